@@ -1,0 +1,28 @@
+"""Fast, exact support vector machines that prove each answer with a duality gap.
+
+Only the names in ``__all__``, the module ``dualsvm.plot`` and the commands are public.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    pass
+
+__version__ = "0.1.0"
+
+__all__: list[str] = []
+
+# Names load on first use, so that `--help` does not wait for scikit-learn and Numba.
+_HOMES: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dualsvm' has no attribute {name!r}")
+    value = globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

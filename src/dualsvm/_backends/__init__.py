@@ -1,0 +1,1 @@
+"""Holders of rows and gradient, which do the heavy steps of the loop."""

@@ -1,0 +1,1 @@
+"""scikit-learn's conventions: validation, labels, weights, class pairs and attributes."""

@@ -1,0 +1,1 @@
+"""Kernel values for dense, sparse, precomputed and callable input."""

@@ -1,0 +1,1 @@
+"""Each formulation as the one QP, and its solution as a model."""

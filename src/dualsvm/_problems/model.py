@@ -1,0 +1,47 @@
+"""Everything that a fit leaves behind, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._solvers.certificate import Certificate
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted SVM. Signs and layouts are those of scikit-learn's public attributes.
+
+    With k classes there are P = k(k - 1)/2 decision functions; otherwise there is one. Fields
+    that default to None are absent where they have no meaning, or where the model came from a
+    file that does not hold them.
+    """
+
+    kernel: Kernel
+    shape_fit: tuple[int, int]
+    support: Ints  # the support vectors' training rows, grouped by class
+    vectors: Matrix  # dense or CSR, as the training data were; (0, 0) for a precomputed kernel
+    n_support: Ints  # (k,), or (1,) without classes
+    dual_coef: Floats  # (k - 1, support vectors), or one row without classes; always dense
+    intercept: Floats  # (P,)
+
+    classes: NDArray[Any] | None = None
+    feature_names: NDArray[Any] | None = None
+    # The linear kernel's w, (P, features), dense or CSR. Summing it again from the support
+    # vectors would cancel badly on data far from the origin.
+    coef: Matrix | None = None
+    prob_a: Floats | None = None  # (P,), as scikit-learn's probA_
+    prob_b: Floats | None = None
+
+    certificate: Certificate | None = None
+    history: Floats | None = None  # a row per round: pair, steps, seconds, dual, violation
+    n_iter: Ints | None = None  # (P,) pair steps
+    squared_norm: Floats | None = None  # (P,) |w|² in feature space
+    # A multiplier's upper bound is cost × class_weight × sample_weight.
+    cost: Floats | None = None  # (P,): C, or for NuSVC the C that gives the same model
+    class_weight: Floats | None = None  # (k,)
+    sample_weight: Floats | None = None  # (training rows,)
+    epsilon: float | None = None  # regression: the tube's half-width, which NuSVR solves for
+    targets: Floats | None = None  # regression: the support vectors' y

@@ -1,0 +1,1 @@
+"""What every layer needs from the machine: compilation, threads, memory and files."""

@@ -1,0 +1,1 @@
+"""Folds, grids and leave-one-out."""
