@@ -1,0 +1,94 @@
+"""Lines and numbers, as LIBSVM's three kinds of text file share them."""
+
+import bz2
+import gzip
+import lzma
+import math
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from dualsvm._io.limits import MAX_LINE_LENGTH
+from dualsvm._runtime.files import atomic_path
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+COMPRESSORS: dict[str, Callable[..., IO[Any]]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_BLOCK_LENGTH = 2**18  # characters; the work on one block stays in the CPU's cache
+_DECIMAL = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d++)?", re.ASCII | re.IGNORECASE)
+_HEXADECIMAL = re.compile(r"[+-]?0x[\da-f]++\.?[\da-f]*+(p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
+
+
+def is_compressed(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in COMPRESSORS
+
+
+def read_blocks(path: FilePath) -> Iterator[list[str]]:
+    """Yield a file's lines, many at a time and in one pass. `-` is standard input."""
+    opener = COMPRESSORS.get(Path(path).suffix.lower(), open)
+    source = os.dup(sys.stdin.fileno()) if path == "-" else path
+    # Only comments may hold more than ASCII, so an undecodable byte there does no harm.
+    with opener(source, "rt", encoding="utf-8-sig", errors="replace") as stream:
+        try:
+            while block := stream.read(_BLOCK_LENGTH):
+                if "\0" in block:
+                    raise ValueError(
+                        f"{path} is not plain text. Save it as UTF-8 or, if it is compressed, "
+                        "end its name in .gz, .bz2 or .xz"
+                    )
+                rest = stream.readline(MAX_LINE_LENGTH)
+                if len(rest) == MAX_LINE_LENGTH:
+                    raise ValueError(
+                        f"{path} has a line above the limit of {MAX_LINE_LENGTH:,} characters"
+                    )
+                yield (block + rest).removesuffix("\n").split("\n")
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise ValueError(f"{path} is damaged, or is not what its name says: {error}") from None
+
+
+@contextmanager
+def write_text(path: FilePath) -> Iterator[IO[str]]:
+    """Write a file whole or not at all, compressed if its name says so."""
+    opener = COMPRESSORS.get(Path(path).suffix.lower(), open)
+    with atomic_path(path) as draft, opener(draft, "wt", encoding="ascii", newline="\n") as stream:
+        yield stream
+
+
+def quote(text: str) -> str:
+    """Show a piece of a file in a message, however long or strange it is."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def parse_number(text: str, role: str) -> float:
+    """Read a finite number as C writes it. `role` names it in an error."""
+    if _DECIMAL.fullmatch(text):
+        value = float(text)
+    elif _HEXADECIMAL.fullmatch(text):
+        try:
+            value = float.fromhex(text)
+        except OverflowError:
+            value = math.inf
+    elif text.lower().lstrip("+-") in ("nan", "inf", "infinity"):
+        raise ValueError(f"{role} is {text}, and must be a finite number")
+    else:
+        raise ValueError(f"{role} is {quote(text)}, and must be a number such as 2 or -0.5")
+    if math.isinf(value):
+        raise ValueError(f"{role} is {quote(text)}, which is too large for a 64-bit float")
+    return value
+
+
+def parse_integer(text: str, role: str) -> int:
+    """Read a whole number that LIBSVM's programs can hold too."""
+    value = parse_number(text, role)
+    if not value.is_integer() or not -(2**31) <= value < 2**31:
+        raise ValueError(f"{role} is {quote(text)}, and must be a whole number of 32 bits")
+    return int(value)
