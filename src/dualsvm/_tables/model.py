@@ -1,0 +1,181 @@
+"""An estimator together with the preparation of its table."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, ValidationError
+from scipy import sparse
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
+
+from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._tables.cells import Cells, Notation
+from dualsvm._tables.preparation import Features, NamedPreparation, Preparation
+from dualsvm._tables.stored import Count, Positive, Stored
+from dualsvm._tables.target import Labels, Task
+
+VERSION = 1
+
+
+class Target(Stored):
+    """The estimator of a regression learns (y - centre) / scale."""
+
+    name: str
+    task: Task
+    centre: float = 0.0
+    scale: Positive = 1.0
+
+    def encode(self, y: Labels) -> Labels:
+        return (y - self.centre) / self.scale if self.task == "regression" else y
+
+    def decode(self, y: Labels) -> Labels:
+        return y * self.scale + self.centre if self.task == "regression" else y
+
+
+class Source(Stored):
+    """Where the training rows came from. Their numbers are kept as runs without a gap."""
+
+    file: str
+    run_starts: list[Count]
+    run_lengths: list[Count]
+
+    @classmethod
+    def of(cls, file: str, rows: Ints) -> Self:
+        firsts = np.flatnonzero(np.diff(rows, prepend=rows[0]) != 1)
+        lengths = np.diff(firsts, append=len(rows))
+        return cls(file=file, run_starts=rows[firsts].tolist(), run_lengths=lengths.tolist())
+
+    def row_numbers(self, positions: Ints) -> Ints:
+        """The file's own numbers for these positions among the training rows."""
+        firsts = np.cumsum([0, *self.run_lengths])
+        runs = np.searchsorted(firsts, positions, side="right") - 1
+        return np.array(self.run_starts, dtype=np.int64)[runs] + positions - firsts[runs]
+
+
+class Validation(Stored):
+    """Cross-validated scores by metric."""
+
+    folds: Count
+    model: dict[str, float]
+    baseline: dict[str, float]
+
+
+class Description(Stored):
+    version: Literal[1]
+    target: Target
+    preparation: Annotated[Preparation, Field(discriminator="kind")]
+    missing: list[str]
+    match_case: bool
+    source: Source
+    validation: Validation | None
+
+
+class TableModel:
+    """Predicts from a raw DataFrame, as `dualsvm predict` does from a file.
+
+    Columns are matched by name. A model made from a LIBSVM file takes a matrix instead, whose
+    column j holds the feature of index j.
+
+    Attributes
+    ----------
+    estimator : SVC, NuSVC, SVR or NuSVR
+        Fitted to the prepared rows, which `transform` gives.
+    """
+
+    def __init__(self, description: Description, estimator: Any) -> None:
+        self._description = description
+        self.estimator = estimator
+
+    def __repr__(self) -> str:
+        return f"TableModel(target={self._description.target.name!r}, estimator={self.estimator})"
+
+    def describe(self) -> dict[str, Any]:
+        """Everything but the estimator, as plain JSON data."""
+        return self._description.model_dump(mode="json")
+
+    @classmethod
+    def restore(cls, description: object, estimator: Any) -> Self:
+        """The inverse of `describe`. Raises ValueError for anything that it could not have made."""
+        version = description.get("version") if isinstance(description, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            raise ValueError("the table model comes from a newer release. Upgrade dualsvm")
+        try:
+            checked = Description.model_validate(description)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"]))[:100]
+            raise ValueError(f"the table's description is damaged at {place!r}") from error
+        if mismatch := _find_mismatch(checked, estimator):
+            raise ValueError(f"the table's description and its estimator differ in {mismatch}")
+        return cls(checked, estimator)
+
+    @property
+    def classes_(self) -> Labels:
+        return self.estimator.classes_
+
+    @property
+    def certificate_(self) -> Any:
+        return self.estimator.certificate_
+
+    def transform(self, X: Features) -> Matrix:
+        """The prepared rows, as the estimator takes them."""
+        preparation = self._description.preparation
+        if not isinstance(preparation, NamedPreparation):
+            return preparation.apply(sparse.csr_matrix(X))
+        if not isinstance(X, pd.DataFrame):
+            raise TypeError("This model finds its columns by name, so it needs a pandas DataFrame")
+        missing, match_case = tuple(self._description.missing), self._description.match_case
+        cells = Cells(X, Notation(missing=missing, match_case=match_case))
+        return preparation.apply(preparation.read(cells))
+
+    def predict(self, X: Features) -> Labels:
+        """A class for each row, or a value in the target's own units."""
+        return self._description.target.decode(self.estimator.predict(self.transform(X)))
+
+    def decision_function(self, X: Features) -> Floats:
+        return self.estimator.decision_function(self.transform(X))
+
+    def predict_proba(self, X: Features) -> Floats:
+        return self.estimator.predict_proba(self.transform(X))
+
+    def score(self, X: Features, y: Labels) -> float:
+        """Accuracy, or R² in regression."""
+        measure = accuracy_score if is_classifier(self.estimator) else r2_score
+        return float(measure(y, self.predict(X)))
+
+    def explain(self, X: Features, top: int = 10) -> pd.DataFrame:
+        """As the estimator's, with `row` as the training file numbers it.
+
+        In regression, `label`, `alpha` and `contribution` are in the target's own units.
+        """
+        return in_table_terms(self.estimator.explain(self.transform(X), top=top), self._description)
+
+
+def description_of(model: TableModel) -> Description:
+    """For the commands. `load` hands a TableModel to users, so its own surface stays small."""
+    return model._description
+
+
+def in_table_terms(terms: pd.DataFrame, description: Description) -> pd.DataFrame:
+    target, is_row = description.target, terms["term"] == "support_vector"
+    positions = terms.loc[is_row, "row"].to_numpy(np.int64)
+    terms.loc[is_row, "row"] = description.source.row_numbers(positions)
+    if target.task == "regression":
+        terms["label"] = target.decode(terms["label"])
+        terms[["alpha", "contribution"]] *= target.scale
+        terms.loc[terms["term"] == "intercept", "contribution"] += target.centre
+    return terms
+
+
+def _find_mismatch(description: Description, estimator: Any) -> str | None:
+    suits_task = is_regressor if description.target.task == "regression" else is_classifier
+    rows, width = estimator.shape_fit_
+    source = description.source
+    if not suits_task(estimator):
+        return "their task"
+    if len(description.preparation.feature_names) != width:
+        return "their number of features"
+    if len(source.run_starts) != len(source.run_lengths) or sum(source.run_lengths) != rows:
+        return "their number of training rows"
+    return None

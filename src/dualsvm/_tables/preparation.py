@@ -1,0 +1,192 @@
+"""What is learnt from the training rows to turn features into a matrix.
+
+Features are either a DataFrame of floats and pandas categoricals, or a LIBSVM file's CSR matrix.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Annotated, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+from scipy import sparse
+
+from dualsvm._runtime.types import Bools, Floats, Ints, Matrix
+from dualsvm._tables.cells import Cells
+from dualsvm._tables.names import find_columns
+from dualsvm._tables.stored import Count, Positive, Stored
+
+Features: TypeAlias = pd.DataFrame | Matrix
+
+MAX_LEVELS = 200
+
+
+def centre_and_scale(values: Floats) -> tuple[float, float]:
+    """The mean and standard deviation, or a scale of 1 where the values do not vary."""
+    if values.min() == values.max():
+        return float(values[0]), 1.0
+    size = np.abs(values).max()  # squares of very large or very small numbers leave the range
+    return float((values / size).mean() * size), float((values / size).std() * size) or 1.0
+
+
+class NumberColumn(Stored):
+    kind: Literal["number"] = "number"
+    name: str
+    fill: float
+    centre: float
+    scale: Positive
+
+    @classmethod
+    def learn(cls, series: pd.Series, scale: bool) -> Self:
+        fill = float(series.median()) if series.notna().any() else 0.0
+        centre, spread = centre_and_scale(series.fillna(fill).to_numpy()) if scale else (0.0, 1.0)
+        return cls(name=series.name, fill=fill, centre=centre, scale=spread)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+    def read(self, cells: Cells, column: Hashable) -> Floats:
+        return cells.numbers(column)
+
+    def encode(self, series: pd.Series) -> Floats:
+        return ((series.fillna(self.fill).to_numpy() - self.centre) / self.scale)[:, None]
+
+
+class CategoryColumn(Stored):
+    kind: Literal["category"] = "category"
+    name: str
+    levels: Annotated[list[str], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        if len(set(self.levels)) < len(self.levels):
+            raise ValueError("a level is listed twice")
+        return self
+
+    @classmethod
+    def learn(cls, series: pd.Series) -> Self:
+        counts = series.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        return cls(name=series.name, levels=sorted(counts[counts > 0].index[:MAX_LEVELS]))
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={level or '(empty)'}" for level in self.levels]
+
+    def read(self, cells: Cells, column: Hashable) -> pd.Categorical:
+        return pd.Categorical(cells.words(column))
+
+    def encode(self, series: pd.Series) -> Bools:
+        """A value outside the levels is all zeros, and so equally far from each of them."""
+        places = pd.Index(self.levels).get_indexer(series.cat.categories)
+        return places[series.cat.codes.to_numpy(), None] == np.arange(len(self.levels))
+
+
+class NamedPreparation(Stored):
+    """For a table, whose columns have names."""
+
+    kind: Literal["named"] = "named"
+    columns: Annotated[
+        list[Annotated[NumberColumn | CategoryColumn, Field(discriminator="kind")]],
+        Field(min_length=1),
+    ]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len(set(self.names)) < len(self.columns):
+            raise ValueError("a column is listed twice")
+        return self
+
+    @classmethod
+    def learn(cls, features: pd.DataFrame, scale: bool) -> Self:
+        return cls(
+            columns=[
+                CategoryColumn.learn(series)
+                if isinstance(series.dtype, pd.CategoricalDtype)
+                else NumberColumn.learn(series, scale)
+                for _, series in features.items()
+            ]
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for column in self.columns for name in column.feature_names]
+
+    def read(self, cells: Cells) -> pd.DataFrame:
+        found = find_columns(cells.frame.columns, self.names)
+        pairs = zip(self.columns, found, strict=True)
+        return pd.DataFrame({column.name: column.read(cells, key) for column, key in pairs})
+
+    def apply(self, features: pd.DataFrame) -> Floats:
+        parts = [column.encode(features[column.name]) for column in self.columns]
+        return np.hstack(parts, dtype=float)
+
+
+class IndexedPreparation(Stored):
+    """For a LIBSVM file, whose features have indices. A sparse feature stays sparse."""
+
+    kind: Literal["indexed"] = "indexed"
+    indices: Annotated[list[Count], Field(min_length=1)]
+    centres: list[float]
+    scales: list[Positive]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if not len(self.indices) == len(self.centres) == len(self.scales):
+            raise ValueError("indices, centres and scales differ in length")
+        if (np.diff(self.indices) <= 0).any():
+            raise ValueError("the indices do not ascend")
+        return self
+
+    @classmethod
+    def learn(cls, features: Matrix, scale: bool) -> Self:
+        indices = np.unique(features.indices) if features.nnz else np.array([1])
+        centres, scales = np.zeros(len(indices)), np.ones(len(indices))
+        if scale:
+            columns = select_indices(features, indices).tocsc()
+            sizes = abs(columns).max(axis=0).toarray().ravel()
+            scales[sizes > 0] = sizes[sizes > 0]
+            # Standardising a rare feature would magnify it, and a flag needs no scaling.
+            for place in np.flatnonzero(np.diff(columns.indptr) > features.shape[0] / 2):
+                values = columns[:, [place]].toarray().ravel()
+                if not np.isin(values, (0, 1)).all():
+                    centres[place], scales[place] = centre_and_scale(values)
+        return cls(indices=indices.tolist(), centres=centres.tolist(), scales=scales.tolist())
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"feature {index}" for index in self.indices]
+
+    def apply(self, features: Matrix) -> Matrix:
+        matrix = select_indices(features, np.array(self.indices))
+        ones = sparse.csr_matrix(np.ones((matrix.shape[0], 1)))
+        matrix = (matrix - ones @ sparse.csr_matrix([self.centres])).sorted_indices()
+        matrix.data /= np.array(self.scales)[matrix.indices]
+        # Decided by the training rows alone, so that a model always meets one kind of input.
+        is_dense = np.count_nonzero(self.centres) > len(self.centres) / 2
+        return matrix.toarray() if is_dense else matrix
+
+
+Preparation: TypeAlias = NamedPreparation | IndexedPreparation
+
+
+def learn_preparation(features: Features, scale: bool = True) -> Preparation:
+    kind = NamedPreparation if isinstance(features, pd.DataFrame) else IndexedPreparation
+    return kind.learn(features, scale)
+
+
+def take_rows(features: Features, rows: Sequence[int] | Ints) -> Features:
+    return features.iloc[rows] if isinstance(features, pd.DataFrame) else features[rows]
+
+
+def select_indices(features: Matrix, indices: Ints) -> Matrix:
+    """Take ascending columns, which may lie past the edge, at a cost free of the matrix's width."""
+    places = np.searchsorted(indices, features.indices).clip(max=len(indices) - 1)
+    kept = (indices[places] == features.indices) & (features.data != 0)
+    starts = np.concatenate([[0], np.cumsum(kept)])[features.indptr]
+    shape = (features.shape[0], len(indices))
+    return sparse.csr_matrix((features.data[kept], places[kept], starts), shape=shape, dtype=float)
