@@ -7,14 +7,25 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    pass
+    from dualsvm._io.libsvm_model import load_libsvm_model, save_libsvm_model
+    from dualsvm._io.saved_model import load, save
 
 __version__ = "0.1.0"
 
-__all__: list[str] = []
+__all__: list[str] = [
+    "load",
+    "load_libsvm_model",
+    "save",
+    "save_libsvm_model",
+]
 
 # Names load on first use, so that `--help` does not wait for scikit-learn and Numba.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {
+    "load": "._io.saved_model",
+    "save": "._io.saved_model",
+    "load_libsvm_model": "._io.libsvm_model",
+    "save_libsvm_model": "._io.libsvm_model",
+}
 
 
 def __getattr__(name: str) -> object:

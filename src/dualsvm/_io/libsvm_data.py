@@ -6,14 +6,16 @@ a whole block at once, and leaves any block that it has doubts about to `parse_l
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from dualsvm._io.limits import MAX_FEATURE_INDEX
-from dualsvm._io.text import FilePath, parse_number, quote, read_blocks
+from dualsvm._io.text import FilePath, LineError, parse_number, quote, read_blocks
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _QUERY = re.compile(r"(?<=\s)qid:[^\s:]++")
@@ -21,15 +23,8 @@ _SPACE_AFTER_COLON = re.compile(r":\s++")
 _INDEX = re.compile(r"\+?\d++", re.ASCII)
 
 
-class LineError(ValueError):
-    """A line that cannot be read. The message's first line is LIBSVM's, which scripts look for."""
-
-    def __init__(self, path: FilePath, line: int, cause: str) -> None:
-        super().__init__(path, line, cause)
-
-    def __str__(self) -> str:
-        path, line, cause = self.args
-        return f"Wrong input format at line {line}\n{path}: {cause}"
+class LabelError(ValueError):
+    """A LineError's cause, when the fault is in the label."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +78,8 @@ def parse_rows(
 
 
 def parse_clean_lines(lines: list[str], numbers: list[int], n_leading: int) -> Rows | None:
-    word = r"[-+.\deE]++"
-    layout = rf"{word}(?:[ \t]++{word}){{{n_leading - 1}}}(?:[ \t]++\d++:{word})*+[ \t]*+"
-    if not all(map(re.compile(layout, re.ASCII).fullmatch, lines)):
-        return None
-    try:
-        flat = np.loadtxt([" ".join(lines).replace(":", " ")], comments=None, ndmin=1)
-    except ValueError:
+    flat = _parse_numbers(lines, n_leading)
+    if flat is None:
         return None
     lengths = np.array([line.count(":") for line in lines])
     pairs_before = np.cumsum(lengths) - lengths
@@ -103,13 +93,24 @@ def parse_clean_lines(lines: list[str], numbers: list[int], n_leading: int) -> R
     return Rows(flat[leading], lengths, indices.astype(np.int32), values.copy(), np.array(numbers))
 
 
+def _parse_numbers(lines: list[str], n_leading: int) -> Floats | None:
+    # NumPy reads whole numbers (flags, counts, pixels) five times faster as integers.
+    for word, dtype in (r"[-+]?+\d{1,15}+", "int64"), (r"[-+.\deE]++", "float64"):
+        layout = rf"{word}(?:[ \t]++{word}){{{n_leading - 1}}}(?:[ \t]++\d++:{word})*+[ \t]*+"
+        if all(map(re.compile(layout, re.ASCII).fullmatch, lines)):
+            text = " ".join(lines).replace(":", " ")
+            with suppress(ValueError):
+                return np.loadtxt([text], dtype, comments=None, ndmin=1).astype(float, copy=False)
+    return None
+
+
 def parse_each_line(lines: list[str], numbers: list[int], path: FilePath, n_leading: int) -> Rows:
     parsed = []
     for number, line in zip(numbers, lines, strict=True):
         try:
             parsed.append(parse_line(line, n_leading))
         except ValueError as error:
-            raise LineError(path, number, str(error)) from None
+            raise LineError(path, number, error) from None
     return Rows(
         leading=np.array([leading for leading, _ in parsed]).reshape(-1, n_leading),
         lengths=np.array([len(pairs) for _, pairs in parsed], dtype=np.int64),
@@ -150,21 +151,22 @@ def parse_index(text: str) -> int:
 
 def _parse_leading(word: str) -> float:
     if ":" in word:
-        raise ValueError(f"the line has {quote(word)} where its label belongs")
+        raise LabelError(f"the line has {quote(word)} where its label belongs")
     if "," in word or ";" in word:
-        raise ValueError(
+        raise LabelError(
             f"the label {quote(word)} must be one number, with a point for decimals. A row cannot "
             "have several labels, and a table such as CSV goes to `dualsvm fit`"
         )
-    return parse_number(word, "the label")
+    try:
+        return parse_number(word, "the label")
+    except ValueError as error:
+        raise LabelError(error) from None
 
 
 def format_rows(leading: Floats, features: Matrix, value_format: str) -> Iterator[str]:
     """Yield a line for each row of CSR `features`, ending in a space as LIBSVM's do."""
     head, pair = "%.17g " * leading.shape[1], f"%d:{value_format} "
-    for numbers, start, stop in zip(
-        leading, features.indptr[:-1].tolist(), features.indptr[1:].tolist(), strict=True
-    ):
+    for numbers, (start, stop) in zip(leading, pairwise(features.indptr.tolist()), strict=True):
         pairs = [0] * (2 * (stop - start))
         pairs[::2] = features.indices[start:stop].tolist()
         pairs[1::2] = features.data[start:stop].tolist()

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from dualsvm._io.limits import MAX_LINE_LENGTH
+from dualsvm._io import limits
 from dualsvm._runtime.files import atomic_path
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -28,16 +28,37 @@ _DECIMAL = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d++)?", re.ASCII | re.I
 _HEXADECIMAL = re.compile(r"[+-]?0x[\da-f]++\.?[\da-f]*+(p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
 
 
-def is_compressed(path: FilePath) -> bool:
-    return Path(path).suffix.lower() in COMPRESSORS
+class LineError(ValueError):
+    """A line that cannot be read. The message's first line is LIBSVM's, which scripts look for."""
+
+    def __init__(self, path: FilePath, line: int, cause: str | ValueError) -> None:
+        super().__init__(path, line, cause)
+
+    def __str__(self) -> str:
+        path, line, cause = self.args
+        return f"Wrong input format at line {line}\n{path}: {cause}"
 
 
-def read_blocks(path: FilePath) -> Iterator[list[str]]:
+def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]]:
     """Yield a file's lines, many at a time and in one pass. `-` is standard input."""
-    opener = COMPRESSORS.get(Path(path).suffix.lower(), open)
+    length, text = 0, "\n"
+    for text in _read_text(path):
+        length += len(text)
+        if is_model and is_compressed(path) and length > limits.MAX_UNPACKED_BYTES:
+            raise ValueError(
+                f"{path} unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes. "
+                "If you trust it, decompress it first"
+            )
+        yield text.removesuffix("\n").split("\n")
+    # A program wrote it, so a missing end of line means that the last row is cut short.
+    if is_model and not text.endswith(("\n", " ")):
+        raise ValueError(f"{path} looks truncated. If it is whole, end its last line")
+
+
+def _read_text(path: FilePath) -> Iterator[str]:
     source = os.dup(sys.stdin.fileno()) if path == "-" else path
     # Only comments may hold more than ASCII, so an undecodable byte there does no harm.
-    with opener(source, "rt", encoding="utf-8-sig", errors="replace") as stream:
+    with _opener(path)(source, "rt", encoding="utf-8-sig", errors="replace") as stream:
         try:
             while block := stream.read(_BLOCK_LENGTH):
                 if "\0" in block:
@@ -45,20 +66,28 @@ def read_blocks(path: FilePath) -> Iterator[list[str]]:
                         f"{path} is not plain text. Save it as UTF-8 or, if it is compressed, "
                         "end its name in .gz, .bz2 or .xz"
                     )
-                rest = stream.readline(MAX_LINE_LENGTH)
-                if len(rest) == MAX_LINE_LENGTH:
+                rest = stream.readline(limits.MAX_LINE_LENGTH)
+                if len(rest) == limits.MAX_LINE_LENGTH:
                     raise ValueError(
-                        f"{path} has a line above the limit of {MAX_LINE_LENGTH:,} characters"
+                        f"{path} has a line above the limit of {len(rest):,} characters"
                     )
-                yield (block + rest).removesuffix("\n").split("\n")
+                yield block + rest
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise ValueError(f"{path} is damaged, or is not what its name says: {error}") from None
+
+
+def is_compressed(path: FilePath) -> bool:
+    return _opener(path) is not open
+
+
+def _opener(path: FilePath) -> Callable[..., IO[Any]]:
+    return COMPRESSORS.get(Path(path).suffix.lower(), open)
 
 
 @contextmanager
 def write_text(path: FilePath) -> Iterator[IO[str]]:
     """Write a file whole or not at all, compressed if its name says so."""
-    opener = COMPRESSORS.get(Path(path).suffix.lower(), open)
+    opener = _opener(path)
     with atomic_path(path) as draft, opener(draft, "wt", encoding="ascii", newline="\n") as stream:
         yield stream
 

@@ -45,3 +45,9 @@ class Model:
     sample_weight: Floats | None = None  # (training rows,)
     epsilon: float | None = None  # regression: the tube's half-width, which NuSVR solves for
     targets: Floats | None = None  # regression: the support vectors' y
+
+    # What LIBSVM's model files hold beyond scikit-learn's attributes.
+    laplace_scale: float | None = None  # regression: the spread of held-out residuals
+    density_marks: Floats | None = None  # one class: (10,) decision values that bound deciles
+    label_order: Ints | None = None  # (k,) positions in `classes`; a tied vote goes to the earliest
+    open_width: bool = False  # the number of features is unknown: shape_fit is a lower bound

@@ -1,0 +1,155 @@
+"""dualsvm-train's work: from a data file and flags to an estimator's problem, and back."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import dualsvm
+from dualsvm._cli.libsvm_settings import Settings
+from dualsvm._cli.libsvm_shell import warn
+from dualsvm._io import libsvm_probability, limits
+from dualsvm._io.columns import gather_columns, scatter_columns, used_columns
+from dualsvm._io.libsvm_data import LibsvmData
+from dualsvm._io.libsvm_model import ESTIMATOR_OF
+from dualsvm._io.libsvm_text import (
+    CLASSIFIERS,
+    KERNEL_NAMES,
+    KERNEL_PARAMETERS,
+    REGRESSORS,
+    SVM_TYPES,
+)
+from dualsvm._io.precomputed import kernel_values, serial_numbers
+from dualsvm._io.text import LineError
+from dualsvm._problems.model import Model
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+SEED = 0  # as in LIBSVM, a command gives the same result each time
+_FOR_REGRESSION = "For regression, use -s 3 or -s 4"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Classes are numbered in LIBSVM's order, so pairs and tied votes come out as they do there."""
+
+    svm_type: str
+    estimator: Any
+    X: Matrix
+    y: Any
+    labels: Ints | None  # of each class
+    columns: Ints  # of each column of X: its index in the file, or its serial number
+    wants_probability: bool
+
+    @property
+    def class_sizes(self) -> Ints:
+        return np.array([len(self.y)]) if self.labels is None else np.bincount(self.y)
+
+    def fit(self) -> Model:
+        """The model as its file holds it."""
+        model = self.estimator.fit(self.X, self.y)._model
+        if self.wants_probability and self.svm_type in REGRESSORS:
+            residuals = self.y - self.cross_validate(min(5, len(self.y)))
+            model = replace(model, laplace_scale=libsvm_probability.laplace_scale(residuals))
+        elif self.wants_probability and self.svm_type == "one_class":
+            marks = libsvm_probability.density_marks(self.estimator.decision_function(self.X))
+            if marks is None:
+                warn("fewer than 5 rows lie on one side: too few for probability estimates")
+            model = replace(model, density_marks=marks)
+        if model.kernel.is_formula:
+            vectors = scatter_columns(model.vectors, self.columns)
+            return replace(model, classes=self.labels, vectors=vectors)
+        return replace(model, classes=self.labels, support=self.columns[model.support] - 1)
+
+    def cross_validate(self, folds: int) -> Floats:
+        """Each row's prediction by a model that did not see it."""
+        from dualsvm._selection.folds import cross_val_predictions
+
+        rows = len(self.y)
+        if rows < 2:
+            raise ValueError("cross-validation needs two rows or more")
+        if folds > rows:
+            warn(f"# folds ({folds}) > # data ({rows}). Each row is a fold of its own instead")
+        fold_of = self._deal(min(folds, rows))
+        splits = [
+            (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
+            for fold in range(min(folds, rows))
+        ]
+        return cross_val_predictions(self.estimator, self.X, self.y, splits)
+
+    def _deal(self, folds: int) -> Ints:
+        """Deal shuffled rows round the folds, class by class. A class may have a single row."""
+        order = np.random.default_rng(SEED).permutation(len(self.y))
+        if self.labels is not None:
+            order = order[np.argsort(self.y[order], kind="stable")]
+        return np.argsort(order) % folds
+
+
+def prepare(data: LibsvmData, settings: Settings, path: str) -> Job:
+    svm_type, largest_index = SVM_TYPES[settings.svm_type], data.features.shape[1] - 1
+    if KERNEL_NAMES[settings.kernel] == "precomputed":
+        columns = serial_numbers(data.features, data.lines, largest_index, path)
+        X = kernel_values(data, columns, path)
+    else:
+        columns = used_columns(data.features)
+        X = gather_columns(data.features, columns)
+    parameters = _parameters(settings, largest_index)
+    y: Any = data.labels
+    labels = None
+    if svm_type in CLASSIFIERS:
+        labels, y = _number_classes(data, path)
+        parameters |= _class_parameters(settings, labels, np.bincount(y))
+    estimator = getattr(dualsvm, ESTIMATOR_OF[svm_type])(**parameters)
+    return Job(svm_type, estimator, X, y, labels, columns, bool(settings.probability))
+
+
+def _parameters(settings: Settings, largest_index: int) -> dict[str, Any]:
+    """LIBSVM ignores a flag that the type or the kernel has no use for, whatever its value."""
+    kernel = KERNEL_NAMES[settings.kernel]
+    gamma = settings.gamma or (1 / largest_index if largest_index else 1.0)
+    shape = {"degree": settings.degree, "gamma": gamma, "coef0": settings.coef0}
+    cost, nu = {"C": settings.cost}, {"nu": settings.nu}
+    return {
+        "kernel": kernel,
+        **{key: shape[key] for key in KERNEL_PARAMETERS[kernel]},
+        **(cost, nu, nu, cost | {"epsilon": settings.epsilon}, cost | nu)[settings.svm_type],
+        **({} if settings.cache_size is None else {"cache_size": settings.cache_size}),
+        "tol": settings.tol,
+        "shrinking": bool(settings.shrinking),
+        "device": settings.device,
+    }
+
+
+def _number_classes(data: LibsvmData, path: str) -> tuple[Ints, Ints]:
+    """Return the labels in LIBSVM's order, and each row's position among them."""
+    wrong = np.flatnonzero((data.labels % 1 != 0) | (np.abs(data.labels + 0.5) > 2**31))
+    if len(wrong):
+        label = data.labels[wrong[0]]
+        cause = f"the class label {label} is not a whole number of 32 bits. {_FOR_REGRESSION}"
+        raise LineError(path, data.lines[wrong[0]], cause)
+    labels, first_rows, codes = np.unique(data.labels, return_index=True, return_inverse=True)
+    if len(labels) == 1:
+        raise ValueError(
+            f"{path} has only one class, {labels[0]:g}. Classification needs two or more; "
+            "to find outliers, use -s 2"
+        )
+    try:
+        limits.check_class_count(len(labels))
+    except ValueError as error:
+        raise ValueError(f"{error}. {_FOR_REGRESSION}") from None
+    order = np.array([1, 0]) if labels.tolist() == [-1, 1] else np.argsort(first_rows)
+    return labels[order].astype(np.int64), np.argsort(order)[codes]
+
+
+def _class_parameters(settings: Settings, labels: Ints, counts: Ints) -> dict[str, Any]:
+    parameters: dict[str, Any] = {"probability": bool(settings.probability), "random_state": SEED}
+    for label in settings.weights:
+        if label not in labels:
+            warn(f"class label {label} specified in weight is not found")
+    if SVM_TYPES[settings.svm_type] == "nu_svc":
+        if settings.nu * (counts.min() + counts.max()) / 2 > counts.min():
+            largest = 2 * counts.min() / (counts.min() + counts.max())
+            raise ValueError(f"specified nu is infeasible\nThese classes allow up to {largest:g}")
+    elif settings.weights:
+        weights = [settings.weights.get(label, 1.0) for label in labels.tolist()]
+        parameters["class_weight"] = dict(enumerate(weights))
+    return parameters

@@ -1,0 +1,153 @@
+"""What the three LIBSVM-style commands share: their option syntax, messages and exit codes.
+
+An option library cannot express that syntax: `-w-1 2`, `-h` as shrinking, `-cost` as `-c`.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dualsvm import __version__
+from dualsvm._io.text import LineError, parse_integer, parse_number
+
+DEVICES = ("cpu", "cuda")
+
+
+class Exit(Exception):
+    """End the command with this message, word for word, on standard error."""
+
+    def __init__(self, message: str, status: int = 1, *, show_usage: bool = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.show_usage = show_usage
+
+
+@dataclass(frozen=True)
+class Arguments:
+    options: list[tuple[str, str, list[str]]]  # the flag, the word as typed, and its values
+    files: list[str]
+
+    def get(self, flag: str) -> list[str] | None:
+        """The values that `flag` had when it was last given."""
+        return {name: values for name, _, values in self.options}.get(flag)
+
+    def has(self, flag: str) -> bool:
+        return self.get(flag) is not None
+
+    def number(self, flag: str, default: float) -> float:
+        values = self.get(flag)
+        return parse_number(values[0], f"the value of {flag}") if values else default
+
+    def integer(self, flag: str, default: int) -> int:
+        values = self.get(flag)
+        return parse_integer(values[0], f"the value of {flag}") if values else default
+
+    @property
+    def device(self) -> str:
+        (device,) = self.get("--device") or ["cpu"]
+        if device not in DEVICES:
+            raise ValueError(f"--device must be cpu or cuda, not {device!r}")
+        return device
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    usage: str
+    flags: Mapping[str, int]  # how many values each takes
+    file_counts: tuple[int, ...]
+    unknown_option: str = "Unknown option: {}"
+
+    def run(self, body: Callable[[Arguments], None], argv: Sequence[str] | None) -> int:
+        """Run `body` on the parsed command line, and return the exit status."""
+        words = list(sys.argv[1:] if argv is None else argv)
+        try:
+            if "--help" in words:
+                print(self.usage)
+            elif "--version" in words:
+                print(self.name, __version__)
+            else:
+                with _plain_warnings():
+                    body(self._parse(words))
+            sys.stdout.flush()
+        except Exit as stop:
+            if str(stop):
+                print(stop, file=sys.stderr)
+            if stop.show_usage:
+                print(self.usage)
+            return stop.status
+        except LineError as error:
+            print(error, file=sys.stderr)
+            return 1
+        except BrokenPipeError:
+            # The reader left, as `head` does. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except KeyboardInterrupt:
+            return 130
+        except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
+            print(f"ERROR: {str(error) or 'out of memory'}", file=sys.stderr)
+            return 1
+        return 0
+
+    def _parse(self, words: list[str]) -> Arguments:
+        options = []
+        while words and words[0].startswith("-") and words[0] != "-":
+            word = words.pop(0)
+            if word.startswith("--") and "=" in word:
+                word, value = word.split("=", 1)
+                words.insert(0, value)
+            flag = word if word.startswith("--") else word[:2]
+            if flag not in self.flags:
+                raise Exit(self.unknown_option.format(flag), show_usage=True)
+            count = self.flags[flag]
+            if len(words) < count:
+                raise Exit(f"ERROR: {word} lacks a value", show_usage=True)
+            options.append((flag, word, words[:count]))
+            del words[:count]
+        if late := [word for word in words if word.startswith("-") and word != "-"]:
+            raise Exit(f"ERROR: the option {late[0]} must come before the files", show_usage=True)
+        if len(words) not in self.file_counts:
+            expected = " or ".join(map(str, self.file_counts))
+            complaint = f"ERROR: got {len(words)} file names, and expected {expected}"
+            raise Exit(complaint if words else "", show_usage=True)
+        return Arguments(options, words)
+
+
+def warn(message: object) -> None:
+    print(f"WARNING: {message}", file=sys.stderr)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(message)
+        yield
+
+
+@contextmanager
+def failing_as(message: str) -> Iterator[None]:
+    """Report a file that cannot be used in LIBSVM's words, with the cause on the next line."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Exit(f"{message}\n{error.strerror or error}") from error
+
+
+def check_output(path: str, inputs: Sequence[str], message: str) -> None:
+    """Refuse a place that cannot or must not be written, before the work and not after it."""
+    target = Path(path)
+    if target.is_dir():
+        raise Exit(f"{message}\nIt is a folder")
+    if not target.parent.is_dir():
+        raise Exit(f"{message}\nThe folder {target.parent} does not exist")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise Exit(f"{message}\nPermission denied")
+    if target.is_file() and any(Path(name).exists() and target.samefile(name) for name in inputs):
+        raise Exit(f"{message}\nIt is also an input, and would be lost")

@@ -1,0 +1,226 @@
+"""The container of a saved model: a ZIP file with one JSON document and its NumPy arrays.
+
+It holds data alone. Nothing in a file is imported, unpickled or evaluated.
+"""
+
+import json
+import math
+import os
+import struct
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dualsvm import __version__
+from dualsvm._io import limits
+from dualsvm._io.text import FilePath
+from dualsvm._runtime.files import atomic_path
+
+FORMAT, VERSION = "dualsvm", 1
+DOCUMENT = "model.json"
+_TAG = "$type"
+_ARRAY_KINDS = "biufSUMm"
+_NPY_HEADER_BYTES = 256  # more than any array of ours needs
+_SPARSE_TYPES = {"csr_matrix": sparse.csr_matrix, "csr_array": sparse.csr_array}
+
+# What zipfile, json, NumPy and our own look-ups raise on bytes that they did not write.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    tokenize.TokenError,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+class Refusal(ValueError):
+    """A file that may well be intact, but that this release will not open."""
+
+
+class Unstorable(TypeError):
+    """A value that is not plain data."""
+
+
+def write_archive(content: dict[str, Any], path: FilePath) -> None:
+    arrays: dict[str, NDArray[Any]] = {}
+    header = {"format": FORMAT, "version": VERSION, "written_by": f"dualsvm {__version__}"}
+    document = json.dumps(header | pack(content, "", arrays), indent=1, allow_nan=False).encode()
+    if len(document) > limits.MAX_DOCUMENT_BYTES:
+        raise ValueError(
+            f"the model's names and settings take {len(document):,} bytes, above the limit of "
+            f"{limits.MAX_DOCUMENT_BYTES:,}"
+        )
+    size = len(document) + sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
+    method = zipfile.ZIP_DEFLATED if size <= limits.MAX_UNPACKED_BYTES else zipfile.ZIP_STORED
+    with atomic_path(path) as draft, zipfile.ZipFile(draft, "w", method, compresslevel=1) as file:
+        with file.open(DOCUMENT, "w") as member:
+            member.write(document)
+        for name, array in arrays.items():
+            with file.open(name, "w", force_zip64=array.nbytes > 2**30) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def read_archive(path: FilePath) -> dict[str, Any]:
+    with Path(path).open("rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as file:
+                _check_sizes(file, os.fstat(stream.fileno()).st_size)
+                with file.open(DOCUMENT) as member:
+                    document = json.loads(member.read(limits.MAX_DOCUMENT_BYTES + 1))
+                _check_version(document)
+                return _Unpacker(file).unpack(document)
+        except DAMAGE as error:
+            raise explain_failure(path, error) from error
+
+
+def explain_failure(path: FilePath, error: Exception) -> ValueError:
+    if isinstance(error, Refusal):
+        return ValueError(f"{path} {error}")
+    if isinstance(error, zipfile.BadZipFile) and "not a zip file" in str(error):
+        return ValueError(
+            f"{path} is truncated, or is not a dualsvm model. A model in LIBSVM's format opens "
+            "with load_libsvm_model or dualsvm-predict"
+        )
+    cause = f"missing: {error.args[0]}" if isinstance(error, KeyError) else str(error)
+    return ValueError(f"{path} is corrupt, or is not a dualsvm model ({cause[:200]})")
+
+
+def _check_sizes(file: zipfile.ZipFile, size_on_disk: int) -> None:
+    members = file.infolist()
+    # The other methods unpack without a bound, whatever size the directory states.
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("a member is neither stored nor deflated")
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > max(limits.MAX_UNPACKED_BYTES, size_on_disk):
+        raise Refusal(
+            f"would unpack to {unpacked:,} bytes, above the limit of "
+            f"{limits.MAX_UNPACKED_BYTES:,} for a compressed model"
+        )
+    if file.getinfo(DOCUMENT).file_size > limits.MAX_DOCUMENT_BYTES:
+        raise Refusal(f"has a {DOCUMENT} above the limit of {limits.MAX_DOCUMENT_BYTES:,} bytes")
+
+
+def _check_version(document: Any) -> None:
+    version = document["version"]
+    if document["format"] != FORMAT or type(version) is not int or version < 1:
+        raise ValueError("its format or version is unknown")
+    if version > VERSION:
+        raise Refusal(
+            f"is from a newer release: it has format version {version}, and dualsvm "
+            f"{__version__} reads up to version {VERSION}. Upgrade dualsvm"
+        )
+
+
+def pack(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    """Turn `value` into JSON data. Its arrays go to `arrays`, named after their `place`."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {_TAG: "float", "value": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [pack(item, place, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {_TAG: "tuple", "items": pack(list(value), place, arrays)}
+    if isinstance(value, dict):
+        if all(isinstance(key, str) and key != _TAG for key in value):
+            return {key: pack(item, key, arrays) for key, item in value.items()}
+        return {_TAG: "dict", "items": pack([list(item) for item in value.items()], place, arrays)}
+    if isinstance(value, np.ndarray):
+        return _pack_array(value, place, arrays)
+    if type(value) in _SPARSE_TYPES.values():
+        parts = {name: getattr(value, name) for name in ("data", "indices", "indptr")}
+        packed = {name: pack(part, f"{place}_{name}", arrays) for name, part in parts.items()}
+        return {_TAG: type(value).__name__, "shape": pack(list(value.shape), "", {}), **packed}
+    raise Unstorable(f"{place} holds a {type(value).__name__}, which is not plain data")
+
+
+def _pack_array(array: NDArray[Any], place: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    if isinstance(array, np.ma.MaskedArray):
+        parts = {"data": np.ma.getdata(array), "mask": np.ma.getmaskarray(array)}
+        return {_TAG: "masked", **pack(parts, place, arrays)}
+    if array.dtype.kind in "OT" and array.ndim == 1:
+        return {_TAG: "objects", "items": pack(array.tolist(), place, arrays)}
+    if array.dtype.kind not in _ARRAY_KINDS:
+        raise Unstorable(f"{place} holds an array of {array.dtype}, which is not plain data")
+    name = f"{len(arrays)}-{place if place.isidentifier() else 'array'}.npy"
+    arrays[name] = array
+    return {_TAG: "array", "file": name}
+
+
+class _Unpacker:
+    def __init__(self, file: zipfile.ZipFile) -> None:
+        self.file = file
+        # Each member is read once, so the stated sizes bound the memory.
+        self.unread = {member.filename: member for member in file.infolist()}
+
+    def unpack(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.unpack(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        parts = {key: self.unpack(item) for key, item in value.items()}
+        match parts.get(_TAG):
+            case None:
+                return parts
+            case "float":
+                return float(parts["value"])
+            case "tuple":
+                return tuple(parts["items"])
+            case "dict":
+                return dict(parts["items"])
+            case "objects":
+                return np.fromiter(parts["items"], dtype=object)
+            case "masked":
+                return np.ma.MaskedArray(parts["data"], mask=parts["mask"])
+            case "array":
+                return self._read_array(self.unread.pop(parts["file"]))
+            case kind if kind in _SPARSE_TYPES:
+                return _sparse_matrix(parts)
+        raise ValueError(f"unknown {_TAG} {parts[_TAG]!r}")
+
+    def _read_array(self, info: zipfile.ZipInfo) -> NDArray[Any]:
+        with self.file.open(info) as member:
+            if npy.read_magic(member) != (1, 0):
+                raise ValueError(f"{info.filename} is not of NPY version 1.0")
+            shape, _, dtype = npy.read_array_header_1_0(member)
+            if dtype.kind not in _ARRAY_KINDS or not dtype.itemsize:
+                raise ValueError(f"{info.filename} holds {dtype}, which is not plain data")
+            if member.tell() + math.prod(shape) * dtype.itemsize != info.file_size:
+                raise ValueError(f"the size of {info.filename} does not match its shape")
+            member.seek(0)
+            array = npy.read_array(member, allow_pickle=False)
+        return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _sparse_matrix(parts: dict[str, Any]) -> Any:
+    """Compiled loops trust a matrix's indices, so each one is checked here."""
+    data, indices, indptr = parts["data"], parts["indices"], parts["indptr"]
+    rows, columns = parts["shape"]
+    if not (
+        data.dtype in (np.float32, np.float64)
+        and indices.dtype.kind == indptr.dtype.kind == "i"
+        and indptr.shape == (rows + 1,)
+        and data.shape == indices.shape == (indptr[-1],)
+        and indptr[0] == 0
+        and (indptr[:-1] <= indptr[1:]).all()
+        and ((indices >= 0) & (indices < columns)).all()
+    ):
+        raise ValueError("the parts of a sparse matrix do not fit together")
+    return _SPARSE_TYPES[parts[_TAG]]((data, indices, indptr), shape=(rows, columns))

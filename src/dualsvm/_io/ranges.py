@@ -1,0 +1,124 @@
+"""svm-scale's linear maps, and the range file that holds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dualsvm._io.columns import gather_columns, scatter_columns, used_columns
+from dualsvm._io.libsvm_data import parse_index
+from dualsvm._io.text import FilePath, LineError, parse_number, read_blocks, write_text
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+_BLOCK_VALUES = 2**20
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Features that vary: each one's `minima` to `maxima` become `limits`."""
+
+    limits: tuple[float, float]
+    indices: Ints
+    minima: Floats
+    maxima: Floats
+    target: tuple[float, ...] | None = None  # lower, upper, minimum, maximum
+
+
+def measure_features(features: Matrix, limits: tuple[float, float]) -> Ranges:
+    """The ranges of CSR `features`, in which an absent value counts as 0."""
+    columns = used_columns(features)
+    by_column = gather_columns(features, columns).tocsc()
+    minima = by_column.min(axis=0).toarray().ravel()
+    maxima = by_column.max(axis=0).toarray().ravel()
+    varies = minima != maxima
+    return Ranges(limits, columns[varies], minima[varies], maxima[varies])
+
+
+def rescale(
+    values: Floats, lower: float, upper: float, minima: Floats | float, maxima: Floats | float
+) -> Floats:
+    """The arithmetic is in svm-scale's order, so that the printed digits are the same."""
+    with np.errstate(all="ignore"):
+        scaled = lower + (upper - lower) * (values - minima) / (maxima - minima)
+    scaled = np.where(values == minima, lower, np.where(values == maxima, upper, scaled))
+    if not np.isfinite(scaled).all():
+        raise ValueError("a scaled value is not finite: a range is empty, or too wide for a float")
+    return scaled
+
+
+def scale_features(features: Matrix, ranges: Ranges) -> Iterator[Matrix]:
+    """Yield the scaled rows in blocks, because zeros may fill in far beyond the input's size."""
+    if not len(ranges.indices):
+        yield sparse.csr_matrix((features.shape[0], 1))
+        return
+    columns = np.union1d(used_columns(features), ranges.indices)
+    known = gather_columns(features, columns)[:, np.searchsorted(columns, ranges.indices)]
+    minima, maxima = ranges.minima, ranges.maxima
+    zero_becomes = rescale(np.zeros(len(minima)), *ranges.limits, minima, maxima)
+    known.data = rescale(known.data, *ranges.limits, minima[known.indices], maxima[known.indices])
+    fill = sparse.csr_matrix(zero_becomes[None, :])
+    step = 1 + _BLOCK_VALUES // (1 + fill.nnz)
+    for start in range(0, known.shape[0], step):
+        block = known[start : start + step]
+        replaced = block.copy()
+        replaced.data = zero_becomes[block.indices]
+        # The difference is exactly 0 where the block has a value, so the sum rounds nothing.
+        scaled = (fill[np.zeros(block.shape[0], dtype=int)] - replaced) + block
+        scaled.sort_indices()
+        yield scatter_columns(scaled, ranges.indices)
+
+
+def write_ranges(ranges: Ranges, path: FilePath) -> None:
+    with write_text(path) as stream:
+        if ranges.target:
+            stream.write("y\n{:.17g} {:.17g}\n{:.17g} {:.17g}\n".format(*ranges.target))
+        stream.write("x\n{:.17g} {:.17g}\n".format(*ranges.limits))
+        for row in zip(ranges.indices, ranges.minima, ranges.maxima, strict=True):
+            stream.write("{} {:.17g} {:.17g}\n".format(*row))
+
+
+def read_ranges(path: FilePath) -> Ranges:
+    parser = _RangeParser()
+    lines = (line for block in read_blocks(path) for line in block)
+    for number, line in enumerate(lines, 1):
+        try:
+            if words := line.partition("#")[0].split():
+                parser.take(words)
+        except ValueError as error:
+            raise LineError(path, number, error) from None
+    if len(parser.bounds.get("x", ())) != 2:
+        raise ValueError(f"{path} needs a line `x`, and then the lower and upper limits")
+    rows = sorted((index, *ends) for index, ends in parser.features.items() if ends[0] != ends[1])
+    indices, minima, maxima = np.array(rows).reshape(-1, 3).T
+    lower, upper = parser.bounds["x"]
+    target = tuple(parser.bounds.get("y", ())) or None
+    return Ranges((lower, upper), indices.astype(np.int32), minima, maxima, target)
+
+
+class _RangeParser:
+    def __init__(self) -> None:
+        self.bounds: dict[str, list[float]] = {}
+        self.features: dict[int, list[float]] = {}
+
+    def take(self, words: list[str]) -> None:
+        if words == ["y"] and not self.bounds:
+            self.bounds["y"] = []
+        elif "y" in self.bounds and len(self.bounds["y"]) < 4:
+            self.bounds["y"] += _parse_ends(words)
+        elif "x" not in self.bounds:
+            if words != ["x"]:
+                raise ValueError("the line `x` belongs here. Is this a range file?")
+            self.bounds["x"] = []
+        elif not self.bounds["x"]:
+            self.bounds["x"] = _parse_ends(words)
+        elif (index := parse_index(words[0])) in self.features:
+            raise ValueError(f"feature {index} has a range already")
+        else:
+            self.features[index] = _parse_ends(words[1:])
+
+
+def _parse_ends(words: list[str]) -> list[float]:
+    if len(words) != 2:
+        raise ValueError("a range needs two numbers: its lower and its upper end")
+    return [parse_number(word, "the end of a range") for word in words]

@@ -1,0 +1,94 @@
+"""`save` and `load`."""
+
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+import dualsvm
+from dualsvm._io.archive import DAMAGE, explain_failure, read_archive, write_archive
+from dualsvm._io.model_record import from_record, to_record
+from dualsvm._io.parameters import restore_parameters, store_parameters
+from dualsvm._io.text import FilePath
+
+ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVDD")
+SEARCHES = ("SVCCV", "SVRCV")
+
+
+def save(model: Any, path: FilePath) -> None:
+    """Write a fitted model to a file that holds data alone: no pickle and no code.
+
+    The file is replaced whole or not at all. Every later release can `load` it.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted dualsvm estimator without a callable kernel, or a model made from a table.
+    path : str or path-like
+        By convention it ends in ``.dsvm``.
+    """
+    if is_table_model(model):
+        content = {"estimator": _to_content(model.estimator), "table": model.describe()}
+    else:
+        content = {"estimator": _to_content(model)}
+    write_archive(content, path)
+
+
+def load(path: FilePath) -> Any:
+    """Read a model that `save` or `dualsvm fit` wrote. It is safe on a stranger's file.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    estimator
+        Fitted, on the CPU. A model made from a table predicts from a raw DataFrame.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, corrupt, past a limit, or from a newer release.
+    """
+    content = read_archive(path)
+    try:
+        estimator = _from_content(content["estimator"])
+        if "table" not in content:
+            return estimator
+        from dualsvm._tables.model import TableModel  # it brings in pandas
+
+        return TableModel.restore(content["table"], estimator)
+    except DAMAGE as error:
+        raise explain_failure(path, error) from error
+
+
+def is_table_model(model: Any) -> bool:
+    return type(model).__name__ == "TableModel" and type(model).__module__.startswith("dualsvm.")
+
+
+def fitted_type(estimator: Any) -> str:
+    """The public name of a fitted estimator of ours, or of the one that it inherits from."""
+    for kind in type(estimator).__mro__:
+        if kind.__module__.startswith("dualsvm.") and kind.__name__ in ESTIMATORS + SEARCHES:
+            check_is_fitted(estimator)
+            return kind.__name__
+    raise TypeError(
+        f"Expected a fitted dualsvm estimator and then a path, but got a "
+        f"{type(estimator).__module__}.{type(estimator).__name__} first"
+    )
+
+
+def _to_content(estimator: Any) -> dict[str, Any]:
+    name = fitted_type(estimator)
+    if type(estimator) is not getattr(dualsvm, name):
+        raise TypeError(f"A subclass of {name} cannot be saved, because the file holds no code")
+    record = to_record(estimator._model)
+    return {"type": name, "parameters": store_parameters(estimator), "model": record}
+
+
+def _from_content(content: dict[str, Any]) -> Any:
+    if content["type"] not in ESTIMATORS + SEARCHES:
+        raise ValueError(f"unknown estimator {content['type']!r}")
+    estimator = getattr(dualsvm, content["type"])(**restore_parameters(content["parameters"]))
+    return estimator._adopt(from_record(content["model"], has_classes=is_classifier(estimator)))
