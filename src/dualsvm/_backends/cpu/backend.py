@@ -1,0 +1,78 @@
+"""Training rows in this process, and how its threads share the problems."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dualsvm._backends.cpu.workspace import CpuWorkspace
+from dualsvm._backends.in_turn import InTurn
+from dualsvm._backends.moments import distant_origin, moments, moved_to
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Batch, Result
+from dualsvm._kernels.choice import training_matrix
+from dualsvm._kernels.given import CalledMatrix, take_rows
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.matrix import KernelMatrix
+from dualsvm._runtime.buffers import Buffers
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+_WORTH_A_THREAD = 400  # rows: a smaller problem spends its time in Python, under the GIL
+_MEMORY_PER_PROBLEM = 16 << 20
+
+
+class CpuBackend:
+    def __init__(self, X: Matrix, n_threads: int, memory: int) -> None:
+        self._X, self._team, self._memory = X, Team(n_threads), memory
+        self.origin: Floats | None = None
+
+    def variance(self, weights: Floats | None) -> float:
+        return moments(self._X, weights).variance
+
+    def use(self, kernel: Kernel, shift_invariant: bool) -> None:
+        if kernel.name == "linear" and shift_invariant:
+            self.origin = distant_origin(self._X)
+        moved = moved_to(self._X, self.origin)
+        self.use_matrix(training_matrix(kernel, moved, self._memory, self._team))
+
+    def use_matrix(self, matrix: KernelMatrix) -> None:
+        self._matrix = matrix
+        with np.errstate(over="ignore"):
+            self._amplitudes = matrix.amplitudes()
+        require_finite_kernel(float(self._amplitudes.max()))
+
+    def diagonal(self) -> Floats:
+        return self._matrix.diagonal()
+
+    def take(self, rows: Ints) -> Matrix:
+        return take_rows(self._X, rows)
+
+    def run(
+        self, problems: Sequence[Problem], drive: Callable[[Batch, Sequence[int]], list[Result]]
+    ) -> list[Result]:
+        """Many problems run side by side, largest first; few take all the threads in turn."""
+        sizes = [len(problem.rows) for problem in problems]
+        ways = self._side_by_side(sizes)
+        team, memory, buffers = self._team.split(ways), self._memory // ways, Buffers()
+
+        def solve(number: int) -> Result:
+            held = self._matrix, self._amplitudes, problems[number], memory, buffers, team
+            return drive(InTurn([CpuWorkspace(*held)], self._matrix.is_convex), [number])[0]
+
+        order = sorted(range(len(problems)), key=lambda number: -sizes[number])
+        results = dict(zip(order, self._team.limited(ways).map(solve, order), strict=True))
+        return [results[number] for number in range(len(problems))]
+
+    def _side_by_side(self, sizes: list[int]) -> int:
+        if max(sizes) < _WORTH_A_THREAD or isinstance(self._matrix, CalledMatrix):
+            return 1
+        balanced = int(sum(sizes) / max(sizes) / 2)  # so that the last ones leave little idle
+        return max(1, min(self._team.size, balanced, self._memory // _MEMORY_PER_PROBLEM))
+
+
+def require_finite_kernel(largest_amplitude: float) -> None:
+    if not largest_amplitude < 1e140:
+        raise ValueError(
+            "The kernel's values overflow on these data. Scale the features, for example with "
+            "StandardScaler, or lower gamma or degree."
+        )

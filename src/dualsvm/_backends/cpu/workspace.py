@@ -1,0 +1,219 @@
+"""One problem's rows and gradient on this machine, and the loop's steps on them."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from dualsvm._backends import survey as surveys
+from dualsvm._backends.block.block import LARGEST_BLOCK, Block
+from dualsvm._backends.block.solve import solve_block
+from dualsvm._backends.cpu.cache import KernelCache, cache_memory
+from dualsvm._backends.cpu.selection import most_violating, unsettled
+from dualsvm._backends.cpu.sieve import Sieve
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Evidence, Plan, Progress
+from dualsvm._backends.survey import FREE_COUNT, Variables, survey, violation_of
+from dualsvm._kernels.matrix import KernelMatrix, Precision
+from dualsvm._runtime.buffers import PADDING, Buffers
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints
+
+T = lambda k, v: float(os.environ.get(k, v))
+_SMALLEST_BLOCK = 640  # allowed whatever the memory cap, so that small problems fit in one
+_BASE = int(T("BASE", 512))
+_BLOCK_REDUCTION = T("RED", 0.1)  # of the violation: solving a block further is wasted on the rest
+_PATIENCE = T("PAT", 0.5)
+_WORTH_SHRINKING = T("SHR", 0.8)
+_WORTH_CACHING = T("CACHE", 100)  # a value's cost, above which reading it back beats computing it again
+_WORTH_SIEVING = 1e8  # the cost of a plain float64 pass
+_FLOAT32_REACH = 1e6  # kernel value × bound, in units of the gradient
+_GROW = T("GROW", 1.5)
+_WHOLE = T("WHOLE", 2)
+_KEEP = T("KEEP", 0.5)
+
+
+class Move(NamedTuple):
+    chosen: Ints
+    beta: Floats
+    progress: Progress
+    gradient: Floats
+
+
+class CpuWorkspace:
+    def __init__(
+        self,
+        matrix: KernelMatrix,
+        amplitudes: Floats,
+        problem: Problem,
+        memory: int,
+        buffers: Buffers,
+        team: Team,
+    ) -> None:
+        self.problem, self._matrix, self._buffers, self._team = problem, matrix, buffers, team
+        self._memory, self._amplitudes = memory, amplitudes[problem.rows]
+        self._variables = Variables.at_start(problem)
+        self._everything = np.arange(len(problem.target))
+        self._active = self._everything
+        self._active_rows = self._everything[: len(problem.rows)]
+        self._found = np.empty((problem.n_groups, 4))
+        self._recent = self._everything[:0]  # the last block, newest variables first
+        self._cache: KernelCache | None = None
+        self._sieve: Sieve | None = None
+        self._has_stepped = False
+
+    def may_round(self) -> bool:
+        return may_round(self._matrix, self.problem, float(self._amplitudes.max()))
+
+    def multipliers(self) -> Floats:
+        return self._variables.beta.copy()
+
+    def select(self, plan: Plan) -> Ints:
+        size = self._block_size(plan)
+        if len(self._active) <= min(_WHOLE * size, self._largest_block(plan)):
+            return self._active
+        variables, recent, n_groups = self._variables, self._recent, self.problem.n_groups
+        beta = variables.beta[recent]
+        kept = recent[(beta > variables.lower[recent]) & (beta < variables.upper[recent])]
+        kept = kept[: int(size * _KEEP)]
+        taken = np.zeros(len(variables.beta), bool)
+        taken[kept] = True
+        each_way = (size - len(kept)) // (2 * n_groups)
+        fresh = most_violating(variables, self._active, n_groups, each_way, taken)
+        self._recent = np.concatenate([fresh, kept])
+        return self._recent
+
+    def solve(self, chosen: Ints, plan: Plan) -> Move:
+        is_whole, violation = len(chosen) == len(self._active), violation_of(self._found)
+        goal = plan.goal if is_whole else max(plan.goal, _BLOCK_REDUCTION * violation)
+        chosen, kernel = self._square(chosen, _precision(plan))
+        target, lower, upper, group, beta, output = self._variables
+        gradient = target[chosen] - output[self._rows_of(chosen)]
+        state = beta[chosen], lower[chosen], upper[chosen], group[chosen]
+        block = Block(kernel, gradient, *state, self.problem.n_groups)
+        progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
+        return Move(chosen, block.beta, progress, gradient)
+
+    def apply(self, move: Move, plan: Plan) -> Progress:
+        variables, rows = self._variables, self._rows_of(move.chosen)
+        change = move.beta - variables.beta[move.chosen]
+        variables.beta[move.chosen] = move.beta
+        if len(move.chosen) == len(self._active):  # the block's own gradient is all there is
+            variables.output[rows] = variables.target[move.chosen] - move.gradient
+        else:
+            self._add_to_output(rows, change, _precision(plan))
+        self._has_stepped = True
+        self._found = survey(variables, self._active, self.problem.n_groups)
+        violation = violation_of(self._found)
+        if plan.shrinking and violation > plan.goal:
+            self._shrink()
+        return move.progress._replace(violation=violation)
+
+    def recheck(self, plan: Plan) -> Evidence:
+        variables, problem = self._variables, self.problem
+        weights = problem.by_row(variables.beta)
+        believed = variables.output[self._active_rows]
+        trusted = self._refresh_output(weights, plan)
+        drift = np.abs(variables.output[self._active_rows] - believed).max()
+
+        self._found = survey(variables, self._everything, problem.n_groups)
+        self._activate(trusted)
+        self._cache = None
+        weight = float((np.abs(weights) * self._amplitudes).sum())
+        sizes = float(self._amplitudes.max()), weight, float(np.abs(problem.target).max())
+        rounding = surveys.rounding_bound(*sizes)
+        sums = surveys.tally(variables, surveys.offsets_of(self._found), rounding)
+        if plan.shrinking and self._has_stepped and len(trusted) > _SMALLEST_BLOCK:
+            self._shrink()
+        return surveys.evidence(self._found, sums, rounding, float(drift) * self._has_stepped)
+
+    def _refresh_output(self, weights: Floats, plan: Plan) -> Ints:
+        """Recompute Kβ. Returns the variables whose gradient is then current."""
+        ids, terms = self.problem.rows, np.flatnonzero(weights)
+        is_dear = len(ids) * len(terms) * self._matrix.cost > _WORTH_SIEVING
+        if plan.precise or not (is_dear and self._matrix.gains_from_float32):
+            self._sieve = None
+            output = self._matrix.times(ids, ids[terms], weights[terms], np.float64, self._team)
+            self._variables.output[:] = output
+            return self._everything
+        if self._sieve is None:
+            self._sieve = Sieve(self._matrix, self.problem, self._amplitudes, self._team)
+        current = self._sieve.refresh(self._variables, self._active_rows)
+        return np.flatnonzero(np.resize(current, len(self._everything)))
+
+    def _rows_of(self, chosen: Ints) -> Ints:
+        count = len(self.problem.rows)
+        return chosen if len(self._everything) == count else chosen % count
+
+    def _largest_block(self, plan: Plan) -> int:
+        """Half the memory is for the block, and for its factor where there are Newton steps."""
+        fitting = int((self._memory / 2 / (16 if plan.precise else 4)) ** 0.5)
+        return min(LARGEST_BLOCK, max(_SMALLEST_BLOCK, fitting // PADDING * PADDING))
+
+    def _block_size(self, plan: Plan) -> int:
+        n_free = self._found[:, FREE_COUNT].sum()
+        if plan.precise:  # Newton steps do best with every free variable in the block
+            wanted = max(_BASE, 2 * n_free)
+        else:
+            wanted = min(max(_BASE, _GROW * n_free), T("MAX", 1024))
+        return min(int(wanted) // PADDING * PADDING, self._largest_block(plan))
+
+    def _square(self, chosen: Ints, precision: Precision) -> tuple[Ints, Floats]:
+        """The block's kernel values, with `chosen` in the order that they are in."""
+        size = unknown = len(chosen)
+        kernel = self._buffers.matrix("block", size, size, precision)
+        kernel[:, size:] = 0
+        if self._cache is not None:
+            positions = np.searchsorted(self._active_rows, self._rows_of(chosen))
+            held = self._cache.holds(positions)
+            order, unknown = np.argsort(held, kind="stable"), size - int(held.sum())
+            chosen = chosen[order]
+        ids = self.problem.rows[self._rows_of(chosen[:unknown])]
+        self._matrix.fill(ids, ids, kernel, self._everything[:unknown], self._team)
+        if self._cache is not None:
+            self._cache.copy_square(positions[order], size - unknown, kernel)
+        return chosen, kernel
+
+    def _add_to_output(self, rows: Ints, change: Floats, precision: Precision) -> None:
+        moved = np.flatnonzero(change)
+        rows, change = rows[moved], change[moved]
+        if len(self._everything) > len(self.problem.rows):
+            rows, twins = np.unique(rows, return_inverse=True)
+            change = np.bincount(twins, change).astype(np.float64)
+        ids, active = self.problem.rows, self._active_rows
+        if self._matrix.cost < _WORTH_CACHING:
+            added = self._matrix.times(ids[active], ids[rows], change, precision, self._team)
+        else:
+            if self._cache is None:
+                memory = cache_memory(self._buffers, self._memory // 2, len(ids))
+                self._cache = KernelCache(self._matrix, ids[active], precision, memory, self._team)
+            added = self._cache.times(np.searchsorted(active, rows), change)
+        self._variables.output[active] += added
+
+    def _shrink(self) -> None:
+        remaining = unsettled(self._variables, self._active, self._found, _PATIENCE)
+        if not 0 < len(remaining) <= _WORTH_SHRINKING * len(self._active):
+            return
+        before = self._active_rows
+        self._activate(remaining)
+        if self._cache is not None:
+            self._cache.narrow(np.searchsorted(before, self._active_rows))
+
+    def _activate(self, active: Ints) -> None:
+        self._active = self._active_rows = active
+        if len(self._everything) > len(self.problem.rows):
+            flags = np.zeros(len(self.problem.rows), bool)
+            flags[self._rows_of(active)] = True
+            self._active_rows = np.flatnonzero(flags)
+
+
+def may_round(matrix: KernelMatrix, problem: Problem, largest_amplitude: float) -> bool:
+    """Whether float32's error in a kernel value, times a multiplier, stays below the gradient."""
+    largest_value = largest_amplitude**2
+    reach = _FLOAT32_REACH * (float(np.abs(problem.target).max()) or largest_value)
+    in_range = matrix.suits_float32 and 1e-12 < largest_value < 1e12
+    return in_range and largest_value * problem.largest_bound() <= reach
+
+
+def _precision(plan: Plan) -> Precision:
+    return np.float64 if plan.precise else np.float32

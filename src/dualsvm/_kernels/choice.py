@@ -1,0 +1,30 @@
+"""Which kind of kernel matrix serves which kernel and data."""
+
+import scipy.sparse as sp
+
+from dualsvm._kernels.formula import FormulaMatrix
+from dualsvm._kernels.given import CalledMatrix, StoredMatrix, call_kernel, count_rows, symmetric
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.linear import LinearMatrix
+from dualsvm._kernels.matrix import KernelMatrix
+from dualsvm._kernels.rows import Rows, as_rows
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Matrix
+
+
+def training_matrix(kernel: Kernel, X: Matrix, memory: int, team: Team) -> KernelMatrix:
+    """The kernel of X against itself."""
+    if kernel.is_formula:
+        rows = as_rows(X, team)
+        return formula_matrix(kernel, rows, rows)
+    if kernel.function is None:
+        return StoredMatrix(symmetric(X.toarray() if sp.issparse(X) else X))
+    if 16 * count_rows(X) ** 2 <= memory:
+        return StoredMatrix(symmetric(call_kernel(kernel.function, X, X)))
+    return CalledMatrix(kernel.function, X, X)
+
+
+def formula_matrix(kernel: Kernel, left: Rows, right: Rows) -> FormulaMatrix:
+    if kernel.name == "linear":
+        return LinearMatrix(left, right)
+    return FormulaMatrix(kernel, left, right)

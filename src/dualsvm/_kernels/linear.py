@@ -1,0 +1,77 @@
+"""The linear kernel, whose products go through w and need no kernel values."""
+
+import numpy as np
+
+from dualsvm._kernels.formula import FormulaMatrix
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.matrix import Precision
+from dualsvm._kernels.rows import Rows
+from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+_ENTRIES_PER_TASK = 1 << 20
+
+
+class LinearMatrix(FormulaMatrix):
+    gains_from_float32 = False
+
+    def __init__(self, left: Rows, right: Rows) -> None:
+        super().__init__(Kernel("linear"), left, right)
+        self.cost = 0.0
+
+    def times(
+        self, rows: Ints, terms: Ints, weights: Matrix, precision: Precision, team: Team
+    ) -> Floats:
+        if weights.ndim == 2:
+            return super().times(rows, terms, weights, precision, team)
+        w = self._buffers.take("w", self.right.n_features, np.float64)
+        out = np.empty(len(rows))
+        step = int(_ENTRIES_PER_TASK / self._value_cost) + 1
+        try:
+            add_rows(self.right, terms, weights, w)
+            spans = [slice(first, first + step) for first in range(0, len(rows), step)]
+            team.map(lambda span: _dot_rows(self.left, rows[span], w, out[span]), spans)
+        finally:
+            _clear(self.right, terms, w)
+        return out
+
+
+@summing_leaf
+def add_rows(source: Rows, rows: Ints, weights: Floats, w: Floats) -> None:
+    for j in range(len(rows)):
+        first, last = source.starts[rows[j]], source.starts[rows[j] + 1]
+        values, columns, weight = source.values[first:last], source.columns[first:last], weights[j]
+        if source.is_dense:
+            for k in range(len(values)):
+                w[k] += weight * values[k]
+        else:
+            for k in range(len(values)):
+                w[np.uint32(columns[k])] += weight * values[k]
+
+
+@summing_leaf
+def _dot_rows(source: Rows, rows: Ints, w: Floats, out: Floats) -> None:
+    for i in range(len(rows)):
+        first, last = source.starts[rows[i]], source.starts[rows[i] + 1]
+        values, columns = source.values[first:last], source.columns[first:last]
+        product = 0.0
+        if source.is_dense:
+            for k in range(len(values)):
+                product += w[k] * values[k]
+        else:
+            for k in range(len(values)):
+                product += w[np.uint32(columns[k])] * values[k]
+        out[i] = product
+
+
+@summing_leaf
+def _clear(source: Rows, rows: Ints, w: Floats) -> None:
+    """Zero w where `rows` touched it: hashed features can make all of w far longer."""
+    if source.is_dense or len(w) < 256 * len(rows):
+        for k in range(len(w)):
+            w[k] = 0.0
+        return
+    for row in rows:
+        for feature in source.columns[source.starts[row] : source.starts[row + 1]]:
+            w[feature] = 0.0

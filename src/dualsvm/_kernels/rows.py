@@ -1,0 +1,121 @@
+"""Data as the leaves read them: dense or compressed, by density alone.
+
+The form in which the caller holds the data plays no part, so both forms give the same bits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from dualsvm._runtime.jit import leaf, summing_leaf
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+# A stored entry of a compressed row costs about twice a dense one.
+_DENSE_FROM = 0.4
+_ENTRIES_PER_TASK = 1 << 20
+
+
+class Rows(NamedTuple):
+    """Row i is `values[starts[i]:starts[i + 1]]`. Dense rows have no `columns`."""
+
+    values: Floats
+    columns: Ints
+    starts: Ints
+    n_features: int
+    is_dense: bool
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.starts) - 1
+
+    def as_matrix(self) -> Matrix:
+        shape = self.n_rows, self.n_features
+        if self.is_dense:
+            return self.values.reshape(shape)
+        return sp.csr_array((self.values, self.columns, self.starts), shape=shape)
+
+
+def as_rows(X: Matrix, team: Team, dense: bool | None = None) -> Rows:
+    """`X` is a C-ordered float64 array, or CSR with sorted indices and no duplicates."""
+    n_rows, n_features = X.shape
+    if sp.issparse(X):
+        if dense is None:
+            dense = np.count_nonzero(X.data) >= _DENSE_FROM * n_rows * n_features
+        if dense:
+            return _dense_rows(X.toarray())
+        return _frozen(X.data, X.indices, X.indptr, n_features, is_dense=False)
+    if dense:
+        return _dense_rows(X)
+
+    X = read_only(X, np.float64)
+    step = max(1, _ENTRIES_PER_TASK // max(1, n_features))
+    spans = [slice(first, first + step) for first in range(0, n_rows, step)]
+    starts = np.zeros(n_rows + 1, np.int64)
+    team.map(lambda span: _count_nonzeros(X[span], starts[1:][span]), spans)
+    starts = starts.cumsum()
+    if dense is None and starts[-1] >= _DENSE_FROM * X.size:
+        return _dense_rows(X)
+    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    team.map(lambda span: _compress(X[span], starts[span.start :], values, columns), spans)
+    return _frozen(values, columns, starts, n_features, is_dense=False)
+
+
+def squared_norms(rows: Rows, centre: Floats) -> Floats:
+    """Each row's squared distance from `centre`, which is empty for the origin."""
+    norms = np.empty(rows.n_rows)
+    _squared_norms(rows, centre, norms)
+    return norms
+
+
+def _dense_rows(X: Floats) -> Rows:
+    starts = np.arange(X.shape[0] + 1) * X.shape[1]
+    return _frozen(X.reshape(-1), np.empty(0, np.int32), starts, X.shape[1], is_dense=True)
+
+
+def _frozen(values: Floats, columns: Ints, starts: Ints, n_features: int, is_dense: bool) -> Rows:
+    return Rows(
+        read_only(values, np.float64),
+        read_only(columns, np.int32),
+        read_only(starts, np.int64),
+        int(n_features),
+        is_dense,
+    )
+
+
+def read_only(array: Matrix, dtype: type) -> Matrix:
+    """Leaves cannot write to the caller's data, and are compiled for one kind of array only."""
+    view: Matrix = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@leaf
+def _count_nonzeros(X: Floats, counts: Ints) -> None:
+    for i in range(X.shape[0]):
+        count = 0
+        for k in range(X.shape[1]):
+            count += X[i, k] != 0
+        counts[i] = count
+
+
+@leaf
+def _compress(X: Floats, starts: Ints, values: Floats, columns: Ints) -> None:
+    for i in range(X.shape[0]):
+        at, k = starts[i], 0
+        while at < starts[i + 1]:  # write every entry and keep the nonzeros: no branch to miss
+            values[at], columns[at] = X[i, k], k
+            at += X[i, k] != 0
+            k += 1
+
+
+@summing_leaf
+def _squared_norms(rows: Rows, centre: Floats, norms: Floats) -> None:
+    for i in range(len(norms)):
+        row = rows.values[rows.starts[i] : rows.starts[i + 1]]
+        norm = 0.0
+        for k in range(len(row)):
+            offset = row[k] - centre[k] if len(centre) else row[k]
+            norm += offset * offset
+        norms[i] = norm

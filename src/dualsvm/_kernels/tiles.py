@@ -1,0 +1,283 @@
+"""The compiled heart: kernel values of many rows against a few terms, a small tile at a time.
+
+A *panel* is 64 rows (32 in float64), transposed so that one feature of them all is one vector.
+Each *term* is multiplied into the panel entry by entry, which costs only its nonzeros. A tile of
+such products is turned into kernel values and summed while it is still in the first-level cache.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dualsvm._kernels.rows import Rows
+from dualsvm._runtime.jit import helper, leaf
+from dualsvm._runtime.lanes import (
+    PANEL_BYTES,
+    STRIP_BYTES,
+    add_to,
+    exp2,
+    fill_panel,
+    fill_strip,
+    load_panel,
+    load_strip,
+    maximum,
+    store,
+)
+from dualsvm._runtime.types import Floats, Ints
+
+POLYNOMIAL, RBF, SIGMOID = 0, 1, 2
+TILE_TERMS = 32
+# An RBF exponent comes from |x|² + |z|² − 2x·z, which cancels when the norms are large. Beyond
+# this size it is summed from the differences instead.
+LARGEST_EXPANSION = 256.0
+_LOG2_E = math.log2(math.e)
+
+
+class Formula(NamedTuple):
+    """Rows enter as (x − centre) × scale. For RBF that makes the kernel 2^(−|x − z|²/2)."""
+
+    kind: int
+    gamma: float
+    coef0: float
+    degree: int
+    scale: float
+    centre: Floats  # zeros but for dense RBF; empty for compressed rows
+
+
+class Terms(NamedTuple):
+    """Some rows, gathered in the working precision."""
+
+    rows: Ints
+    values: Floats
+    columns: Ints
+    starts: Ints
+    half_norms: Floats
+
+
+class Sums(NamedTuple):
+    """Term j adds weights[e] × its kernel values to out[outputs[e]], for e in its span.
+
+    With one output there are no `starts` or `outputs`, and term j has weights[j].
+    """
+
+    weights: Floats
+    starts: Ints
+    outputs: Ints
+    out: Floats
+
+
+class Scratch(NamedTuple):
+    panel: Floats
+    half_norms: Floats
+    tile: Floats
+    totals: Floats
+    slot_of: Ints  # a feature's line in the panel; 0, a line of zeros, for those not in it
+
+
+@leaf
+def gather(source: Rows, formula: Formula, terms: Terms) -> None:
+    at = 0
+    for j in range(len(terms.rows)):
+        first, last = source.starts[terms.rows[j]], source.starts[terms.rows[j] + 1]
+        row, gathered = source.values[first:last], terms.values[at:]
+        norm = 0.0
+        for k in range(len(row)):
+            if source.is_dense:
+                gathered[k] = (row[k] - formula.centre[k]) * formula.scale
+            else:
+                gathered[k] = row[k] * formula.scale
+                terms.columns[at + k] = source.columns[first + k]
+            norm += np.float64(gathered[k]) * gathered[k]
+        terms.starts[j], terms.half_norms[j] = at, norm / 2
+        at += len(row)
+    terms.starts[len(terms.rows)] = at
+
+
+@leaf
+def sweep(
+    left: Rows,
+    rows: Ints,
+    first: int,
+    last: int,
+    right: Rows,
+    terms: Terms,
+    formula: Formula,
+    sums: Sums,
+    kept: Floats,
+    slots: Ints,
+    scratch: Scratch,
+) -> None:
+    """Add to `sums` for rows[first:last], and keep term j's values in kept[slots[j]], if given."""
+    tile, totals = scratch.tile, scratch.totals
+    width = PANEL_BYTES // tile.itemsize
+    for at in range(first, last, width):
+        members = rows[at : min(at + width, last)]
+        farthest = _pack(left, members, formula, scratch)
+        for k in range(len(totals)):
+            totals[k] = 0.0
+        for start in range(0, len(terms.rows), TILE_TERMS):
+            count = min(TILE_TERMS, len(terms.rows) - start)
+            if left.is_dense:
+                _dense_products(scratch.panel, terms.values, left.n_features, start, count, tile)
+            else:
+                _sparse_products(scratch.panel, scratch.slot_of, terms, start, count, tile)
+            _apply_formula(formula, terms.half_norms[start:], scratch.half_norms, count, tile)
+            for j in range(count if formula.kind == RBF else 0):
+                if not terms.half_norms[start + j] + farthest < LARGEST_EXPANSION:
+                    _mend(left, members, right, terms, start + j, formula, scratch, j * width)
+            _add_up(sums, start, count, tile, totals)
+            for j in range(count if len(slots) else 0):
+                store(kept, slots[start + j] * kept.shape[1] + at, load_panel(tile, j * width))
+        for output in range(sums.out.shape[0]):
+            for lane in range(len(members)):
+                sums.out[output, at + lane] += totals[output * width + lane]
+        if not left.is_dense:
+            for row in members:
+                for feature in left.columns[left.starts[row] : left.starts[row + 1]]:
+                    scratch.slot_of[np.uint32(feature)] = 0
+
+
+@helper
+def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> float:
+    """Transpose `members` into the panel. Returns the largest of their half norms."""
+    panel, slot_of = scratch.panel, scratch.slot_of
+    width = PANEL_BYTES // panel.itemsize
+    zeros = fill_panel(panel, 0)
+    store(panel, 0, zeros)
+    if source.is_dense:
+        lines = source.n_features
+        for k in range(lines):
+            if len(members) < width:
+                store(panel, k * width, zeros)
+            line, column, centre = panel[k * width :], source.values[k:], formula.centre[k]
+            for lane in range(len(members)):
+                line[lane] = (column[np.uint64(members[lane] * lines)] - centre) * formula.scale
+    else:
+        lines = 1
+        for lane in range(len(members)):
+            first, last = source.starts[members[lane]], source.starts[members[lane] + 1]
+            values, columns = source.values[first:last], source.columns[first:last]
+            for k in range(len(values)):
+                feature = np.uint32(columns[k])
+                if slot_of[feature] == 0:
+                    slot_of[feature] = lines
+                    store(panel, lines * width, zeros)
+                    lines += 1
+                panel[np.uint64(slot_of[feature] * width + lane)] = values[k] * formula.scale
+    norms = zeros
+    for k in range(lines):
+        norms = norms + load_panel(panel, k * width) * load_panel(panel, k * width)
+    store(scratch.half_norms, 0, norms * 0.5)
+    farthest = 0.0
+    for lane in range(len(members)):
+        farthest = max(farthest, np.float64(scratch.half_norms[lane]))
+    return farthest
+
+
+@helper
+def _dense_products(
+    panel: Floats, values: Floats, n_features: int, start: int, count: int, tile: Floats
+) -> None:
+    """Four terms at a time, so that each load of the panel serves four multiplications."""
+    width = PANEL_BYTES // tile.itemsize
+    for j in range(0, count, 4):
+        a = values[(start + j) * n_features :]
+        b = values[(start + min(j + 1, count - 1)) * n_features :]
+        c = values[(start + min(j + 2, count - 1)) * n_features :]
+        d = values[(start + min(j + 3, count - 1)) * n_features :]
+        for lane in range(0, width, STRIP_BYTES // tile.itemsize):
+            sum_a = sum_b = sum_c = sum_d = fill_strip(tile, 0)
+            for k in range(n_features):
+                line = load_strip(panel, k * width + lane)
+                sum_a, sum_b = sum_a + line * a[k], sum_b + line * b[k]
+                sum_c, sum_d = sum_c + line * c[k], sum_d + line * d[k]
+            store(tile, j * width + lane, sum_a)
+            store(tile, (j + 1) * width + lane, sum_b)
+            store(tile, (j + 2) * width + lane, sum_c)
+            store(tile, (j + 3) * width + lane, sum_d)
+
+
+@helper
+def _sparse_products(
+    panel: Floats, slot_of: Ints, terms: Terms, start: int, count: int, tile: Floats
+) -> None:
+    width = PANEL_BYTES // tile.itemsize
+    values, columns, starts = terms.values, terms.columns, terms.starts[start:]
+    for j in range(count):
+        products = fill_panel(tile, 0)
+        for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            line = load_panel(panel, slot_of[np.uint32(columns[entry])] * width)
+            products = products + line * values[entry]
+        store(tile, j * width, products)
+
+
+@helper
+def _apply_formula(
+    formula: Formula, term_norms: Floats, row_norms: Floats, count: int, tile: Floats
+) -> None:
+    width = PANEL_BYTES // tile.itemsize
+    if formula.kind == RBF:
+        norms = load_panel(row_norms, 0)
+        for j in range(count):
+            store(tile, j * width, exp2(load_panel(tile, j * width) - (norms + term_norms[j])))
+        return
+    for j in range(count):
+        argument = load_panel(tile, j * width) * formula.gamma + formula.coef0
+        if formula.kind == SIGMOID:
+            value = 2 / (1 + exp2(0 - maximum(argument * (2 * _LOG2_E), -120))) - 1
+        else:
+            value = fill_panel(tile, 1)
+            for _ in range(formula.degree):
+                value = value * argument
+        store(tile, j * width, value)
+
+
+@helper
+def _mend(
+    left: Rows,
+    members: Ints,
+    right: Rows,
+    terms: Terms,
+    term: int,
+    formula: Formula,
+    scratch: Scratch,
+    offset: int,
+) -> None:
+    """Recompute the RBF values of one term that cancellation may have spoilt."""
+    values = scratch.tile[offset:]
+    rounding = np.finfo(values.dtype).eps * (terms.starts[term + 1] - terms.starts[term] + 8)
+    for lane in range(len(members)):
+        size = terms.half_norms[term] + scratch.half_norms[lane]
+        if size < LARGEST_EXPANSION or (values[lane] < 2.0**-59 and size * rounding < 1):
+            continue  # accurate, or surely next to nothing
+        distance = _squared_distance(left, members[lane], right, terms.rows[term])
+        values[lane] = math.exp(-formula.gamma * distance)
+
+
+@helper
+def _squared_distance(left: Rows, i: int, right: Rows, j: int) -> float:
+    a, a_end, b, b_end = left.starts[i], left.starts[i + 1], right.starts[j], right.starts[j + 1]
+    distance = 0.0
+    while a < a_end or b < b_end:
+        in_left = left.is_dense or b == b_end or (a < a_end and left.columns[a] <= right.columns[b])
+        in_right = left.is_dense or a == a_end or (b < b_end and right.columns[b] <= left.columns[a])
+        difference = (left.values[a] if in_left else 0.0) - (right.values[b] if in_right else 0.0)
+        distance += difference * difference
+        a, b = a + in_left, b + in_right
+    return distance
+
+
+@helper
+def _add_up(sums: Sums, start: int, count: int, tile: Floats, totals: Floats) -> None:
+    width = PANEL_BYTES // tile.itemsize
+    if len(sums.starts):
+        for j in range(count):
+            values = load_panel(tile, j * width)
+            for entry in range(sums.starts[start + j], sums.starts[start + j + 1]):
+                add_to(totals, sums.outputs[entry] * width, values * sums.weights[entry])
+    elif len(sums.weights):
+        weights, weighted = sums.weights[start:], fill_panel(tile, 0)
+        for j in range(count):
+            weighted = weighted + load_panel(tile, j * width) * weights[j]
+        add_to(totals, 0, weighted)

@@ -1,0 +1,34 @@
+"""Working memory that is aligned for vectors and reused, since fresh pages are slow to touch."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_ALIGNMENT = 64
+PADDING = 64  # rows of kernel values are padded to this many, so that leaves need no tails
+
+
+def padded(count: int) -> int:
+    return -(-count // PADDING) * PADDING
+
+
+class Buffers(threading.local):
+    """Named arrays, separate for each thread. They start as zeros and then keep their contents."""
+
+    def __init__(self) -> None:
+        self._held: dict[tuple[str, DTypeLike], NDArray[Any]] = {}
+
+    def take(self, name: str, count: int, dtype: DTypeLike) -> NDArray[Any]:
+        held = self._held.get((name, dtype))
+        if held is None or len(held) < count:
+            raw = np.zeros(count * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
+            skip = -raw.ctypes.data % _ALIGNMENT
+            held = self._held[name, dtype] = raw[skip : skip - _ALIGNMENT].view(dtype)
+        return held[:count]
+
+    def matrix(self, name: str, rows: int, columns: int, dtype: DTypeLike) -> NDArray[Any]:
+        """A matrix with padded rows. Both precisions share the memory of one name."""
+        size = rows * padded(columns) * np.dtype(dtype).itemsize
+        return self.take(name, size, np.uint8).view(dtype).reshape(rows, padded(columns))

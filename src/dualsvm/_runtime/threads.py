@@ -1,0 +1,110 @@
+"""Running leaves on several cores.
+
+Numba's own parallel layers are not all safe after a fork or under the caller's threads, so the
+leaves release the GIL and run on a plain pool.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 1024  # the pool starts them only as they are needed
+
+
+class Team:
+    """The threads of one fit. The caller's thread is one of them."""
+
+    def __init__(self, size: int = 1, cancelled: list[bool] | None = None) -> None:
+        self.size = size
+        self._cancelled = [] if cancelled is None else cancelled
+
+    def split(self, ways: int) -> "Team":
+        """A team for each of `ways` tasks that run side by side. It is cancelled with this one."""
+        return Team(max(1, self.size // ways), self._cancelled)
+
+    def limited(self, size: int) -> "Team":
+        return Team(min(size, self.size), self._cancelled)
+
+    def stop_if_cancelled(self) -> None:
+        if self._cancelled:
+            raise CancelledError
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Results in the tasks' order. An error or Ctrl-C stops every thread at its next task."""
+        results: list[Any] = [None] * len(tasks)
+        numbers = iter(range(len(tasks)))
+
+        def work() -> None:
+            try:
+                for number in numbers:
+                    self.stop_if_cancelled()
+                    results[number] = function(tasks[number])
+            except BaseException as error:
+                errors.append(error)
+                self._cancelled.append(True)
+
+        errors: list[BaseException] = []
+        helpers = [_shared.pool.submit(work) for _ in range(min(self.size, len(tasks)) - 1)]
+        work()
+        if started := [each for each in helpers if not each.cancel()]:
+            try:
+                wait(started)
+            except KeyboardInterrupt:
+                self._cancelled.append(True)
+                wait(started)
+                raise
+        if errors:
+            raise min(errors, key=lambda error: isinstance(error, CancelledError))
+        return results
+
+
+class _Shared:
+    """What all fits in a process have in common."""
+
+    def __init__(self) -> None:
+        self.blas_limit: Any = None
+        self.renew()
+
+    def renew(self) -> None:
+        """A forked child has the parent's pool and locks, but none of its threads."""
+        self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="dualsvm")
+        self.blas_lock = threading.Lock()
+        self.blas_holders = 0
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.renew)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread. The limit is process-wide, so its holders are counted."""
+    with _shared.blas_lock:
+        if _shared.blas_limit is None:
+            _shared.blas_limit = _blas_libraries().limit(limits=1)
+        _shared.blas_holders += 1
+    try:
+        yield
+    finally:
+        with _shared.blas_lock:
+            _shared.blas_holders -= 1
+            if not _shared.blas_holders:
+                _shared.blas_limit.restore_original_limits()
+                _shared.blas_limit = None
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,48 @@
+"""From a backend's evidence to a certificate."""
+
+import math
+from dataclasses import replace
+
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Evidence
+from dualsvm._solvers.certificate import Certificate
+
+FINEST_TOLERANCE = 1e-12
+
+
+def unit_of(problem: Problem, evidence: Evidence) -> float:
+    """The size of the decision function's 1 in the gradient; 0 if it is lost in rounding."""
+    if problem.unit is not None:
+        return problem.unit
+    half_distance = float(evidence.offsets[1] - evidence.offsets[0]) / 2
+    return half_distance if half_distance > 16 * evidence.rounding else 0.0
+
+
+def objective_scale(problem: Problem, evidence: Evidence) -> float:
+    if problem.unit is not None:
+        return problem.objective_scale
+    return (unit_of(problem, evidence) or 1.0) ** -2
+
+
+def certify(
+    problem: Problem, evidence: Evidence, weight: float, tol: float, convex: bool | None
+) -> Certificate:
+    """The status is "optimal" or, until the loop knows better, "stalled". `weight` is Σ|β|."""
+    dual = evidence.linear - evidence.quadratic / 2
+    gap = evidence.gap
+    if problem.has_margin and evidence.least_margin > 0 and evidence.quadratic >= 0:
+        without_slack = evidence.quadratic / (2 * evidence.least_margin**2) - dual
+        if convex is not False or without_slack >= 0 or math.isinf(gap):
+            gap = min(gap, max(0.0, without_slack))
+    size = max(abs(dual), abs(dual + gap))
+    # Both objectives vanish, as far as rounding lets us tell. With a margin they cannot.
+    vanishes = not problem.has_margin and size <= 8 * evidence.rounding * weight
+    relative_gap = 0.0 if vanishes or not gap else math.inf if math.isinf(gap) else gap / size
+    unit, scale = unit_of(problem, evidence), objective_scale(problem, evidence)
+    violation = evidence.violation / unit if unit else math.inf
+    objectives = (dual + gap) * scale, dual * scale, gap * scale
+    certificate = Certificate("stalled", *objectives, relative_gap, violation, convex)
+    tol = max(tol, FINEST_TOLERANCE)
+    if violation <= tol and relative_gap <= tol:
+        return replace(certificate, status="optimal")
+    return certificate

@@ -1,0 +1,43 @@
+"""The one loop."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Backend, Batch
+from dualsvm._solvers.run import Run, Settings, Solution
+
+
+class Observer(Protocol):
+    def __call__(self, run: Run, batch: Batch, place: int) -> None:
+        """Look at a run after each round or recheck. Several threads may call at once."""
+
+
+def solve(
+    backend: Backend,
+    problems: Sequence[Problem],
+    settings: Settings,
+    observers: Sequence[Observer] = (),
+) -> list[Solution]:
+    def drive(batch: Batch, numbers: Sequence[int]) -> list[Solution]:
+        runs = [
+            Run(number, batch.problems[place], settings, batch.may_round(place), batch.is_convex)
+            for place, number in enumerate(numbers)
+        ]
+        while unfinished := {place: run for place, run in enumerate(runs) if not run.solution}:
+            # A problem that is ready for a recheck waits for the others, to share the work.
+            if plans := {p: run.plan() for p, run in unfinished.items() if not run.needs_check}:
+                blocks = batch.select(plans)
+                moves = batch.solve(blocks, plans)
+                for place, progress in batch.apply(moves, plans).items():
+                    runs[place].record(progress)
+            else:
+                plans = {place: run.plan() for place, run in unfinished.items()}
+                for place, evidence in batch.recheck(plans).items():
+                    runs[place].judge(evidence, batch.multipliers(place))
+            for observe in observers:
+                for place in plans:
+                    observe(runs[place], batch, place)
+        return [run.solution for run in runs if run.solution]
+
+    return backend.run(problems, drive)

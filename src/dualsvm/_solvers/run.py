@@ -1,0 +1,188 @@
+"""The policy for one problem: how far to aim, at what precision, when to recheck and to stop."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Evidence, Plan, Progress
+from dualsvm._runtime.types import Floats
+from dualsvm._solvers.certificate import Certificate
+from dualsvm._solvers.judge import FINEST_TOLERANCE, certify, objective_scale, unit_of
+
+SMALL_PROBLEM = 512  # rows: solved down to rounding, whatever the tolerance
+_REDUCTION_PER_CHECK = 1e-4  # as far as a rounded gradient and a shrunk problem can be trusted
+_GROWTH_PER_CHECK = 1e3  # of the dual objective, which may be running away
+_NEAR_ROUNDING = 64
+_IDLE_CHECKS, _IDLE_CHECKS_FAR_FROM_ROUNDING = 3, 12
+
+
+class UnboundedError(ValueError):
+    """The dual objective grows without limit, so the primal problem has no feasible point."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    started: float  # on the clock of time.perf_counter
+    deadline: float = math.inf
+    max_steps: int = 2**62
+    shrinking: bool = True
+
+
+class Solution(NamedTuple):
+    beta: Floats
+    evidence: Evidence
+    certificate: Certificate
+    steps: int
+    history: Floats  # a row per round: steps, seconds, dual objective, violation
+
+
+class Run:
+    def __init__(
+        self, number: int, problem: Problem, settings: Settings, may_round: bool, is_convex: bool
+    ) -> None:
+        self.number, self.problem, self.settings = number, problem, settings
+        self.solution: Solution | None = None
+        self.needs_check = True
+        self.steps, self.dual, self.violation, self.goal = 0, 0.0, math.inf, 0.0
+        self._is_small = len(problem.rows) <= SMALL_PROBLEM
+        self._precise = self._is_small or not may_round
+        self._wants_precision = False
+        self._convex: bool | None = True if is_convex else None
+        self._history: list[tuple[float, float, float, float]] = []
+        self._best: Solution | None = None  # the last check's, unless that was a step back
+        self._first_violation = self._least_violation = self._least_checked = math.inf
+        self._dual_at_check = self._dual_to_check = -math.inf
+        self._idle_rounds = self._idle_checks = 0
+        self._patience = 100 + len(problem.target) // 100
+
+    def plan(self) -> Plan:
+        settings = self.settings
+        steps_left, shrinking = settings.max_steps - self.steps, settings.shrinking
+        return Plan(self.goal, steps_left, settings.deadline, self._precise, shrinking)
+
+    def record(self, progress: Progress) -> None:
+        """Take note of a round, and decide whether the next thing is a recheck."""
+        self._log(progress)
+        if progress.curved_down and self._convex is None:
+            self._convex = False
+        self._idle_rounds = 0 if self.violation < self._least_violation else self._idle_rounds + 1
+        self._least_violation = min(self._least_violation, self.violation)
+        self._wants_precision |= progress.zigzagged
+        self.needs_check = (
+            not self.violation > self.goal
+            or not progress.gain > 0
+            or (self._wants_precision and not self._precise)
+            or self._idle_rounds > self._patience
+            or (self._precise and self.dual > self._dual_to_check)
+            or self._limit_reached() is not None
+        )
+
+    def judge(self, evidence: Evidence, beta: Floats) -> None:
+        """Stop on the evidence of a recheck, or set the next goal."""
+        weight = float(np.abs(beta).sum())
+        certificate = certify(self.problem, evidence, weight, self.settings.tol, self._convex)
+        self._note_check(Solution(beta, evidence, certificate, self.steps, np.empty(0)))
+        near_rounding = evidence.violation <= _NEAR_ROUNDING * evidence.rounding
+        patience = _IDLE_CHECKS if near_rounding else _IDLE_CHECKS_FAR_FROM_ROUNDING
+        is_stuck = self._precise and self._idle_checks >= patience
+        is_swamped = self.steps > 0 and not evidence.rounding < 0.05 * self._first_violation
+
+        if certificate.status == "optimal" and evidence.violation <= self._aim(evidence):
+            self._finish("optimal")
+        elif is_swamped and self.problem.largest_bound() == math.inf:
+            raise UnboundedError(self.number)
+        elif limit := self._limit_reached():
+            self._finish(limit)
+        elif is_stuck or not evidence.violation < math.inf:
+            self._finish("stalled")
+        else:
+            self._set_goal(evidence, certificate)
+
+    def _aim(self, evidence: Evidence) -> float:
+        """The violation to stop at. It can be finer than the certificate requires."""
+        tolerance = max(self.settings.tol, FINEST_TOLERANCE) * unit_of(self.problem, evidence)
+        wanted = 0.0 if self._is_small else tolerance * self.problem.aim
+        return max(wanted, 8 * evidence.rounding)
+
+    def _set_goal(self, evidence: Evidence, certificate: Certificate) -> None:
+        tol = max(self.settings.tol, FINEST_TOLERANCE)
+        goal = 0.9 * min(self._aim(evidence), tol * unit_of(self.problem, evidence))
+        if certificate.relative_gap > tol and evidence.violation < 10 * goal:
+            # Near the optimum the gap falls in step with the violation.
+            goal = min(goal, evidence.violation * max(0.5 * tol / certificate.relative_gap, 1e-3))
+        if not self._is_small:
+            goal = max(goal, _REDUCTION_PER_CHECK * evidence.violation)
+        self.goal = max(goal, evidence.rounding / 8)
+        # Rounded kernel values are worth it only while each recheck confirms a real gain.
+        misled = self._idle_checks > 0 and evidence.drift > evidence.violation / 4
+        self._precise |= self._wants_precision or misled or self._idle_checks >= _IDLE_CHECKS
+        if self._idle_rounds > self._patience:
+            self._patience *= 2
+        self._least_violation, self._idle_rounds, self.needs_check = math.inf, 0, False
+
+    def _note_check(self, checked: Solution) -> None:
+        evidence = checked.evidence
+        self.dual, self.violation = evidence.linear - evidence.quadratic / 2, evidence.violation
+        noise = 4 * evidence.rounding * float(np.abs(checked.beta).sum())
+        halved = evidence.violation < self._least_checked / 2
+        rose = self.dual > self._dual_at_check + noise and (self._precise or self._is_small)
+        self._idle_checks = 0 if halved or rose else self._idle_checks + 1
+        self._least_checked = min(self._least_checked, evidence.violation)
+        self._dual_at_check = max(self._dual_at_check, self.dual)
+        self._dual_to_check = _GROWTH_PER_CHECK * self.dual if self.dual > 0 else math.inf
+        if self._best is None:
+            self._first_violation = max(evidence.violation, float(np.abs(self.problem.target).max()))
+        if self._best is None or not self._is_step_back(checked, self._best):
+            self._best = checked
+        if self._history:
+            self._history.pop()
+        self._history.append((self.steps, self._seconds(), self.dual, self.violation))
+
+    def _is_step_back(self, new: Solution, old: Solution) -> bool:
+        """Whether rounding has spoilt an earlier answer."""
+        if new.certificate.status == "optimal":
+            return False
+        if old.certificate.status == "optimal" or not math.isfinite(new.certificate.dual):
+            return True
+        is_noise = self._idle_checks > 0 and self._precise
+        return is_noise and new.certificate.relative_gap > old.certificate.relative_gap
+
+    def _log(self, progress: Progress) -> None:
+        now, before = self._seconds(), self._history[-1][1]
+        if progress.trace is not None and progress.steps > 1:
+            gains, violations = progress.trace[:-1, 0], progress.trace[1:, 1]
+            counts = np.arange(1, progress.steps)
+            times = before + (now - before) * counts / progress.steps
+            columns = self.steps + counts, times, self.dual + gains.cumsum(), violations
+            self._history.extend(zip(*(column.tolist() for column in columns), strict=True))
+        self.steps += progress.steps
+        self.dual, self.violation = self.dual + progress.gain, progress.violation
+        self._history.append((self.steps, now, self.dual, self.violation))
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self.settings.started
+
+    def _limit_reached(self) -> str | None:
+        if self.steps >= self.settings.max_steps:
+            return "max_iter"
+        return "max_time" if time.perf_counter() > self.settings.deadline else None
+
+    def _finish(self, status: str) -> None:
+        assert self._best is not None
+        beta, evidence, certificate, *_ = self._best
+        status = "optimal" if certificate.status == "optimal" else status
+        history = np.array(self._history)
+        history[:, 2] *= objective_scale(self.problem, evidence)
+        history[:, 3] /= unit_of(self.problem, evidence) or 1.0
+        certificate = replace(certificate, status=status, convex=self._convex)
+        self.solution = Solution(beta, evidence, certificate, self.steps, history)
+        self.needs_check = False
