@@ -7,12 +7,21 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from dualsvm._estimators.classifiers import SVC, NuSVC
+    from dualsvm._estimators.one_class import SVDD, OneClassSVM
+    from dualsvm._estimators.regressors import SVR, NuSVR
     from dualsvm._io.libsvm_model import load_libsvm_model, save_libsvm_model
     from dualsvm._io.saved_model import load, save
 
 __version__ = "0.1.0"
 
-__all__: list[str] = [
+__all__ = [
+    "SVC",
+    "SVDD",
+    "SVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "load",
     "load_libsvm_model",
     "save",
@@ -20,7 +29,13 @@ __all__: list[str] = [
 ]
 
 # Names load on first use, so that `--help` does not wait for scikit-learn and Numba.
-_HOMES: dict[str, str] = {
+_HOMES = {
+    "SVC": "._estimators.classifiers",
+    "NuSVC": "._estimators.classifiers",
+    "SVR": "._estimators.regressors",
+    "NuSVR": "._estimators.regressors",
+    "OneClassSVM": "._estimators.one_class",
+    "SVDD": "._estimators.one_class",
     "load": "._io.saved_model",
     "save": "._io.saved_model",
     "load_libsvm_model": "._io.libsvm_model",

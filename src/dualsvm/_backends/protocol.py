@@ -72,6 +72,8 @@ class Batch(Protocol):
 class Backend(Protocol):
     """The training rows of one fit, wherever they are held."""
 
+    origin: Floats | None  # what `use` subtracted from every row
+
     def variance(self, weights: Floats | None) -> float:
         """Of all the data's entries, with each row counted `weights` times."""
 
@@ -86,7 +88,8 @@ class Backend(Protocol):
     ) -> list[Result]:
         """Put the problems into batches and `drive` each, giving it their places in `problems`."""
 
+    def times(self, rows: Ints, terms: Ints, weights: Floats) -> Floats:
+        """K[rows, terms] @ weights in float64, on the host."""
+
     def take(self, rows: Ints) -> Matrix:
         """The caller's rows, on the host."""
-
-    origin: Floats | None  # what `use` subtracted from every row

@@ -1,5 +1,6 @@
 """Which kind of kernel matrix serves which kernel and data."""
 
+import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._kernels.formula import FormulaMatrix
@@ -9,7 +10,7 @@ from dualsvm._kernels.linear import LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.rows import Rows, as_rows
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Matrix
+from dualsvm._runtime.types import Floats, Matrix
 
 
 def training_matrix(kernel: Kernel, X: Matrix, memory: int, team: Team) -> KernelMatrix:
@@ -28,3 +29,13 @@ def formula_matrix(kernel: Kernel, left: Rows, right: Rows) -> FormulaMatrix:
     if kernel.name == "linear":
         return LinearMatrix(left, right)
     return FormulaMatrix(kernel, left, right)
+
+
+def self_similarities(kernel: Kernel, X: Matrix) -> Floats:
+    """k(x, x) for each row."""
+    if kernel.function is not None:
+        return CalledMatrix(kernel.function, X, X).diagonal()
+    if kernel.name == "rbf":
+        return np.ones(X.shape[0])
+    rows = as_rows(X, Team(), dense=not sp.issparse(X))
+    return FormulaMatrix(kernel, rows, rows).diagonal()

@@ -1,5 +1,6 @@
 """Kernel matrices that are computed from the rows: linear, polynomial, RBF and sigmoid."""
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -36,6 +37,13 @@ class FormulaMatrix(KernelMatrix):
         self._longest_left = _longest(left)
         self._longest_right = self._longest_left if right is left else _longest(right)
         self._buffers = Buffers()
+
+    def with_left(self, left: Rows) -> "FormulaMatrix":
+        """The same right side against other rows, without preparing it again."""
+        other = copy.copy(self)
+        other.left, other._longest_left = left, _longest(left)
+        vars(other).pop("_left_norms", None)
+        return other
 
     def times(
         self, rows: Ints, terms: Ints, weights: Matrix, precision: Precision, team: Team

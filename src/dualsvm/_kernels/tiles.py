@@ -261,7 +261,9 @@ def _squared_distance(left: Rows, i: int, right: Rows, j: int) -> float:
     distance = 0.0
     while a < a_end or b < b_end:
         in_left = left.is_dense or b == b_end or (a < a_end and left.columns[a] <= right.columns[b])
-        in_right = left.is_dense or a == a_end or (b < b_end and right.columns[b] <= left.columns[a])
+        in_right = (
+            left.is_dense or a == a_end or (b < b_end and right.columns[b] <= left.columns[a])
+        )
         difference = (left.values[a] if in_left else 0.0) - (right.values[b] if in_right else 0.0)
         distance += difference * difference
         a, b = a + in_left, b + in_right

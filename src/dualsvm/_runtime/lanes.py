@@ -220,7 +220,9 @@ def exp2(_: Any, lanes: Any) -> Any:
         fraction = builder.fsub(x, builder.fsub(rounded, rounder))
         *rest, value = (_constant(vector, each) for each in _exp2_coefficients(degree))
         for coefficient in reversed(rest):
-            value = builder.fadd(builder.fmul(value, fraction, flags=_FUSE), coefficient, flags=_FUSE)
+            value = builder.fadd(
+                builder.fmul(value, fraction, flags=_FUSE), coefficient, flags=_FUSE
+            )
         power = builder.shl(builder.bitcast(rounded, integers), _constant(integers, mantissa))
         return builder.fmul(value, builder.bitcast(power, vector))
 

@@ -40,4 +40,4 @@ def solve(
                     observe(runs[place], batch, place)
         return [run.solution for run in runs if run.solution]
 
-    return backend.run(problems, drive)
+    return backend.run(problems, drive) if problems else []

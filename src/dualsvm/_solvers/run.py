@@ -140,7 +140,9 @@ class Run:
         self._dual_at_check = max(self._dual_at_check, self.dual)
         self._dual_to_check = _GROWTH_PER_CHECK * self.dual if self.dual > 0 else math.inf
         if self._best is None:
-            self._first_violation = max(evidence.violation, float(np.abs(self.problem.target).max()))
+            self._first_violation = max(
+                evidence.violation, float(np.abs(self.problem.target).max())
+            )
         if self._best is None or not self._is_step_back(checked, self._best):
             self._best = checked
         if self._history:

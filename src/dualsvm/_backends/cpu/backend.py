@@ -44,6 +44,9 @@ class CpuBackend:
     def diagonal(self) -> Floats:
         return self._matrix.diagonal()
 
+    def times(self, rows: Ints, terms: Ints, weights: Floats) -> Floats:
+        return self._matrix.times(rows, terms, weights, np.float64, self._team)
+
     def take(self, rows: Ints) -> Matrix:
         return take_rows(self._X, rows)
 

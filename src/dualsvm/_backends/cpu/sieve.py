@@ -34,7 +34,12 @@ class Sieve:
     def __init__(
         self, matrix: KernelMatrix, problem: Problem, amplitudes: Floats, team: Team
     ) -> None:
-        self._matrix, self._problem, self._amplitudes, self._team = matrix, problem, amplitudes, team
+        self._matrix, self._problem, self._amplitudes, self._team = (
+            matrix,
+            problem,
+            amplitudes,
+            team,
+        )
         count = len(problem.rows)
         self._weights = np.zeros(count)  # β by row, at the last refresh
         self._output = np.zeros(count)

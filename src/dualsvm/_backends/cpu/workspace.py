@@ -1,6 +1,5 @@
 """One problem's rows and gradient on this machine, and the loop's steps on them."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +18,18 @@ from dualsvm._runtime.buffers import PADDING, Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
-T = lambda k, v: float(os.environ.get(k, v))
 _SMALLEST_BLOCK = 640  # allowed whatever the memory cap, so that small problems fit in one
-_BASE = int(T("BASE", 512))
-_BLOCK_REDUCTION = T("RED", 0.1)  # of the violation: solving a block further is wasted on the rest
-_PATIENCE = T("PAT", 0.5)
-_WORTH_SHRINKING = T("SHR", 0.8)
-_WORTH_CACHING = T("CACHE", 100)  # a value's cost, above which reading it back beats computing it again
+_BASE = 512
+_MAX = 1024
+_BLOCK_REDUCTION = 0.1  # of the violation: solving a block further is wasted on the rest
+_PATIENCE = 0.5
+_WORTH_SHRINKING = 0.8
+_WORTH_CACHING = 100  # a value's cost, above which reading it back beats computing it again
 _WORTH_SIEVING = 1e8  # the cost of a plain float64 pass
 _FLOAT32_REACH = 1e6  # kernel value × bound, in units of the gradient
-_GROW = T("GROW", 1.5)
-_WHOLE = T("WHOLE", 2)
-_KEEP = T("KEEP", 0.5)
+_GROW = 1.5
+_WHOLE = 2
+_KEEP = 0.5
 
 
 class Move(NamedTuple):
@@ -155,7 +154,7 @@ class CpuWorkspace:
         if plan.precise:  # Newton steps do best with every free variable in the block
             wanted = max(_BASE, 2 * n_free)
         else:
-            wanted = min(max(_BASE, _GROW * n_free), T("MAX", 1024))
+            wanted = min(max(_BASE, _GROW * n_free), _MAX)
         return min(int(wanted) // PADDING * PADDING, self._largest_block(plan))
 
     def _square(self, chosen: Ints, precision: Precision) -> tuple[Ints, Floats]:

@@ -1,0 +1,61 @@
+"""Evaluating sums of kernel values at new rows."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from dualsvm._kernels.formula import FormulaMatrix
+from dualsvm._kernels.given import CalledMatrix, count_rows
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.rows import as_rows
+from dualsvm._runtime.buffers import padded
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+_ENTRIES_AT_ONCE = 1 << 23
+
+
+class Expansion:
+    """Σ weights[v, p] k(vectors[v], x) for each function p, where `weights` is CSR.
+
+    A precomputed kernel has `support` in place of `vectors`.
+    """
+
+    def __init__(self, kernel: Kernel, vectors: Matrix, support: Ints, weights: Matrix) -> None:
+        self._kernel, self._vectors, self._support = kernel, vectors, support
+        self._weights = weights.toarray()[:, 0] if weights.shape[1] == 1 else weights
+        self._terms = np.arange(weights.shape[0])
+        if kernel.is_formula:
+            rows = as_rows(vectors, Team())
+            self._matrix = FormulaMatrix(kernel, rows, rows)
+
+    def values(self, X: Matrix, team: Team) -> Floats:
+        """A row for each row of X."""
+        count = count_rows(X)
+        out = np.empty((count, 1 if self._weights.ndim == 1 else self._weights.shape[1]))
+        entries = X.nnz if sp.issparse(X) else getattr(X, "size", count)
+        step = max(1, int(_ENTRIES_AT_ONCE / (entries / count + out.shape[1])))
+        for first in range(0, count, step):
+            piece = X if count <= step else X[first : first + step]
+            out[first : first + step] = np.atleast_2d(self._sums(piece, team)).T
+        return out
+
+    def similarities(self, X: Matrix, team: Team) -> Floats:
+        """k(x, v) with a row for each row of X."""
+        if self._kernel.name == "precomputed":
+            values = X[:, self._support]
+            return np.asarray(values.toarray() if sp.issparse(values) else values)
+        count = count_rows(X)
+        out = np.empty((len(self._terms), padded(count)))
+        self._against(X, team).fill(np.arange(count), self._terms, out, self._terms, team)
+        return out[:, :count].T
+
+    def _sums(self, X: Matrix, team: Team) -> Floats:
+        if self._kernel.name == "precomputed":
+            return np.asarray(self.similarities(X, team) @ self._weights).T
+        rows = np.arange(count_rows(X))
+        return self._against(X, team).times(rows, self._terms, self._weights, np.float64, team)
+
+    def _against(self, X: Matrix, team: Team) -> FormulaMatrix | CalledMatrix:
+        if self._kernel.function is not None:
+            return CalledMatrix(self._kernel.function, X, self._vectors)
+        return self._matrix.with_left(as_rows(X, team, self._matrix.right.is_dense))

@@ -1,0 +1,118 @@
+"""Checking the caller's data, and putting them in the form that backends take."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from dualsvm._kernels.given import count_rows
+from dualsvm._runtime.types import Floats, Matrix
+
+
+def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
+    """X as C-ordered float64 or canonical CSR. It is never written to."""
+    if callable(estimator.kernel) and not _is_numeric_table(X):
+        return X  # only the user's function can tell what it accepts
+    if _is_ready(estimator, X, reset):
+        if reset:
+            vars(estimator).pop("feature_names_in_", None)
+            estimator.n_features_in_ = X.shape[1]
+        return X
+    if not reset and estimator.kernel == "precomputed":
+        _require_one_column_per_row(X, estimator.shape_fit_[0])
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    return _canonical(X) if sp.issparse(X) else X
+
+
+def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = None) -> Any:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
+    if not (is_plain and np.isfinite(y).all()):
+        y = column_or_1d(y, warn=True)
+        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
+            f"and y has {len(y)}. Give one label for each row."
+        )
+    return y if dtype is None else y.astype(dtype, copy=False)
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.ndim(sample_weight) == 0:
+        sample_weight = np.full(n_rows, sample_weight)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
+            "Give one weight for each row."
+        )
+    if (weights < 0).any():
+        raise ValueError(
+            f"sample_weight is negative at row {int((weights < 0).argmax())}. Weights must be 0 "
+            "or more; 0 leaves a row out."
+        )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. At least one row needs a positive weight.")
+    return weights
+
+
+def shape_of(X: Matrix) -> tuple[int, int]:
+    """Rows that only a callable kernel understands have no features."""
+    return count_rows(X), int(X.shape[1]) if len(getattr(X, "shape", ())) == 2 else 0
+
+
+def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
+    """scikit-learn's checks take longer than a tiny fit, so clean arrays go round them."""
+    if type(X) is not np.ndarray or X.dtype != np.float64 or X.ndim != 2 or not X.size:
+        return False
+    if not reset and (
+        X.shape[1] != getattr(estimator, "n_features_in_", None)
+        or hasattr(estimator, "feature_names_in_")
+    ):
+        return False
+    return X.flags.c_contiguous and bool(np.isfinite(np.einsum("ij->", X)))
+
+
+def _is_numeric_table(X: Any) -> bool:
+    if sp.issparse(X):
+        return True
+    try:
+        array = np.asarray(X)
+    except ValueError:  # rows of different lengths
+        return False
+    return array.ndim == 2 and array.dtype.kind in "biuf"
+
+
+def _require_one_column_per_row(X: Any, n_training_rows: int) -> None:
+    shape = np.shape(X)
+    if len(shape) == 2 and shape[1] != n_training_rows:
+        raise ValueError(
+            f"X has {shape[1]} features, but the model is expecting {n_training_rows} features as "
+            "input: a precomputed kernel needs one column for each training row."
+        )
+
+
+def _canonical(X: Matrix) -> Matrix:
+    if X.shape[1] >= 2**31:
+        raise ValueError(
+            f"X has {X.shape[1]} columns, over the limit of 2**31 - 1. Drop empty ones."
+        )
+    # A new object over the same arrays: asking about the format caches the answer on it.
+    X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+    if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
+        raise ValueError("X has a column index outside its shape. Rebuild the sparse matrix.")
+    if not (X.has_canonical_format and X.data.all()):
+        X = X.copy()
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    return X

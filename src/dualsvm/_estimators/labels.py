@@ -1,0 +1,86 @@
+"""Classes and their weights."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from dualsvm._problems.pairs import class_pairs
+from dualsvm._runtime.types import Floats, Ints
+
+MOST_CLASSES = 4096
+
+
+class Labels(NamedTuple):
+    """Only classes with some weight count."""
+
+    classes: NDArray[Any]
+    codes: Ints  # each row's place in `classes`, or -1 if it is left out
+    class_weight: Floats
+    sample_weight: Floats | None  # 0 for the rows left out
+
+    def pairs(self) -> list[tuple[Ints, Floats, Floats]]:
+        """Each pair's rows, their signs and their weights. The first class is the positive one."""
+        members = [np.flatnonzero(self.codes == code) for code in range(len(self.classes))]
+        weights = self.class_weight[self.codes]
+        if self.sample_weight is not None:
+            weights = weights * self.sample_weight
+        pairs = []
+        for first, second in zip(*class_pairs(len(self.classes)), strict=True):
+            rows = np.concatenate([members[first], members[second]])
+            signs = np.ones(len(rows))
+            signs[len(members[first]) :] = -1
+            pairs.append((rows, signs, weights[rows]))
+        return pairs
+
+
+def encode_labels(y: NDArray[Any], sample_weight: Floats | None, class_weight: Any) -> Labels:
+    classes, codes = _classes_of(y)
+    totals = np.bincount(codes, sample_weight)
+    by_class = np.ones(len(classes))
+    if isinstance(class_weight, dict):
+        by_class = compute_class_weight(class_weight, classes=classes, y=y)
+        if not (np.isfinite(by_class) & (by_class >= 0)).all():
+            raise ValueError(f"class_weight must hold finite weights of 0 or more: {class_weight}.")
+    counted = (totals > 0) & (by_class > 0)
+    _require_a_choice(classes, counted)
+    if not counted.all():
+        sample_weight = counted[codes] * (1.0 if sample_weight is None else sample_weight)
+        codes = (counted.cumsum() - 1)[codes]
+        classes, totals, by_class = classes[counted], totals[counted], by_class[counted]
+    if sample_weight is not None:
+        codes = np.where(sample_weight > 0, codes, -1)
+    if class_weight == "balanced":
+        by_class = totals.sum() / (len(classes) * totals)
+    return Labels(classes, codes, by_class, sample_weight)
+
+
+def _classes_of(y: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    is_whole = y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.floor(y)).all())
+    if not is_whole:
+        try:
+            check_classification_targets(y)
+        except TypeError:
+            raise ValueError(
+                "y mixes labels that cannot be sorted, such as text with numbers or missing "
+                "values. Make them all text or all numbers, and drop the rows without a label."
+            ) from None
+    classes = np.unique(y)
+    return classes, np.searchsorted(classes, y)
+
+
+def _require_a_choice(classes: NDArray[Any], counted: NDArray[np.bool_]) -> None:
+    count = int(counted.sum())
+    if count < 2:
+        cause = "" if counted.all() else " with a positive weight"
+        raise ValueError(
+            f"The number of classes has to be greater than one; got {count} class{cause}. Add "
+            "rows of another class, or use OneClassSVM to describe a single one."
+        )
+    if count > MOST_CLASSES:
+        raise ValueError(
+            f"y has {count} classes, over the limit of {MOST_CLASSES}: one model is trained for "
+            "each pair. If y is a quantity, use SVR."
+        )

@@ -1,0 +1,136 @@
+"""SVR and NuSVR."""
+
+import time
+from collections.abc import Callable
+from numbers import Real
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval
+
+from dualsvm._backends.problem import Problem
+from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, taking_part
+from dualsvm._estimators.inputs import checked_targets, shape_of
+from dualsvm._problems.formulations import epsilon_regression, nu_regression
+from dualsvm._runtime.types import Floats, Ints
+
+
+class BaseSVR(RegressorMixin, BaseSVM):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A weight of k counts a row k times."""
+        started = time.perf_counter()
+        X, sample_weight = self._check_input(X, sample_weight)
+        y = checked_targets(self, y, shape_of(X)[0], np.float64)
+        rows, weights = taking_part(sample_weight, len(y))
+        level = float(np.median(y[rows]))  # targets far from 0 would drown the objective
+        problem = self._problem(rows, y[rows] - level, float(self.C) * weights)
+        model, solution = self._fit_one(self._open(X, sample_weight, started), problem, self.C)
+        return self._finish(
+            model,
+            intercept=model.intercept + level,
+            epsilon=self._tube(solution.evidence.offsets),
+            targets=y[model.support],
+            sample_weight=sample_weight,
+        )
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted function at each row."""
+        return self._decide(X, np.ravel)
+
+    def _problem(self, rows: Ints, y: Floats, bounds: Floats) -> Problem:
+        raise NotImplementedError
+
+    def _tube(self, offsets: Floats) -> float:
+        raise NotImplementedError
+
+
+class SVR(BaseSVR):
+    """Support vector regression, as `sklearn.svm.SVR`, with a certificate.
+
+    Errors up to `epsilon` are free, and each unit beyond it costs `C`.
+
+    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `device`,
+    `warm_start`, `max_time` and `checkpoint`, and `certificate_`, `alpha_`, `margin_`, `gamma_`
+    and `history_`. docs/api.md describes them all.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **BaseSVM._parameter_constraints,
+        "C": [POSITIVE_OR_INFINITE],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float | str = "auto",
+        verbose: bool = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        warm_start: bool = False,
+        max_time: float | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _problem(self, rows: Ints, y: Floats, bounds: Floats) -> Problem:
+        return epsilon_regression(rows, y, bounds, float(self.epsilon))
+
+    def _tube(self, offsets: Floats) -> float:
+        return float(self.epsilon)
+
+
+class NuSVR(BaseSVR):
+    """Support vector regression, as `sklearn.svm.NuSVR`, with a certificate.
+
+    The tube is as narrow as leaves at most a share `nu` of the rows outside it.
+
+    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `device`,
+    `warm_start`, `max_time` and `checkpoint`, and `certificate_`, `alpha_`, `margin_`, `gamma_`
+    and `history_`. docs/api.md describes them all.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **BaseSVM._parameter_constraints,
+        "C": [Interval(Real, 0, None, closed="neither")],  # the multipliers sum to C nu n
+        "nu": [FRACTION],
+    }
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | str = "auto",
+        verbose: bool = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        warm_start: bool = False,
+        max_time: float | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def _problem(self, rows: Ints, y: Floats, bounds: Floats) -> Problem:
+        return nu_regression(rows, y, bounds, float(self.nu))
+
+    def _tube(self, offsets: Floats) -> float:
+        return max(0.0, float(offsets[0] - offsets[1]) / 2)
