@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dualsvm._backends.problem import Problem
-from dualsvm._runtime.types import Floats
+from dualsvm._runtime.types import Floats, Ints
 
 _ROUNDING = 1e-13
 
@@ -32,7 +32,7 @@ def started_near(problem: Problem, guess: Floats) -> Problem:
     return replace(problem, start=beta)
 
 
-def _make_up(problem: Problem, beta: Floats, members: Floats, shortfall: float) -> None:
+def _make_up(problem: Problem, beta: Floats, members: Ints, shortfall: float) -> None:
     """Spread the change over the free variables if they can take it, since that disturbs least."""
     bound = (problem.upper if shortfall > 0 else problem.lower)[members]
     now = beta[members]

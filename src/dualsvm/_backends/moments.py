@@ -14,13 +14,13 @@ _FAR = 4.0  # standard deviations
 class Moments(NamedTuple):
     """Of all entries of some rows."""
 
-    count: float
+    weight: float
     mean: float
     squares: float  # the sum of squared distances from the mean
 
     @property
     def variance(self) -> float:
-        return self.squares / self.count
+        return self.squares / self.weight
 
 
 def moments(X: Matrix, weights: Floats | None) -> Moments:
@@ -40,9 +40,9 @@ def moments(X: Matrix, weights: Floats | None) -> Moments:
 def merge_moments(parts: list[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
-    count = sum(part.count for part in parts)
-    mean = sum(part.count * part.mean for part in parts) / count if count else 0.0
-    squares = sum(part.squares + part.count * (part.mean - mean) ** 2 for part in parts)
+    count = sum(part.weight for part in parts)
+    mean = sum(part.weight * part.mean for part in parts) / count if count else 0.0
+    squares = sum(part.squares + part.weight * (part.mean - mean) ** 2 for part in parts)
     return Moments(count, mean, squares)
 
 

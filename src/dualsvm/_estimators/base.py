@@ -72,7 +72,8 @@ class BaseSVM(BaseEstimator):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """scikit-learn reads the names off each `__init__`, and wants the values untouched."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -129,7 +130,8 @@ class BaseSVM(BaseEstimator):
     def _finish(self, model: Model, **fields: Any) -> Self:
         names = getattr(self, "feature_names_in_", None)
         self._adopt(replace(model, feature_names=names, **fields))
-        warn_if_short(type(self).__name__, self.certificate_, self.tol, stacklevel=3)
+        assert model.certificate is not None
+        warn_if_short(type(self).__name__, model.certificate, self.tol, stacklevel=3)
         return self
 
     def _settings(self, started: float) -> Settings:

@@ -128,7 +128,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def _adopt(self, model: Model) -> Self:
         super()._adopt(model)
         self.classes_: Any = model.classes
-        unweighted = np.ones(len(self.classes_))
+        unweighted = np.ones(len(model.n_support))
         self.class_weight_ = unweighted if model.class_weight is None else model.class_weight
         uncounted = np.zeros(len(model.intercept), np.int32)
         self.n_iter_ = uncounted if model.n_iter is None else model.n_iter

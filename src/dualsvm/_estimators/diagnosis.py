@@ -65,7 +65,7 @@ def _pairs(model: Model) -> tuple[Ints, Ints]:
 def _table(
     model: Model, pair: int, rows: Ints, margins: Floats, needed: float, codes: Ints | None = None
 ) -> pd.DataFrame:
-    """`bound` comes from α alone and `position` from the margin alone: neither implies the other."""
+    """`bound` comes from α and `position` from the margin: neither implies the other."""
     assert model.cost is not None and model.certificate is not None
     alpha = np.zeros(model.shape_fit[0])
     alpha[model.support] = decider_of(model).weights[:, [pair]].toarray()[:, 0]

@@ -27,7 +27,7 @@ class Labels(NamedTuple):
         weights = self.class_weight[self.codes]
         if self.sample_weight is not None:
             weights = weights * self.sample_weight
-        pairs = []
+        pairs: list[tuple[Ints, Floats, Floats]] = []
         for first, second in zip(*class_pairs(len(self.classes)), strict=True):
             rows = np.concatenate([members[first], members[second]])
             signs = np.ones(len(rows))

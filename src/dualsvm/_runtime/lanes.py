@@ -79,7 +79,9 @@ def _width(n_bytes: int) -> tuple[Any, Any]:
     def load(_: Any, array: Any, offset: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             vector = context.get_value_type(signature.return_type)
-            return builder.load(_address(context, builder, array, *args, vector), align=1)
+            return builder.load(
+                _address(context, builder, array, args[0], args[1], vector), align=1
+            )
 
         return lanes_of(array)(array, types.intp), emit
 
@@ -198,7 +200,7 @@ def _exp2_coefficients(degree: int) -> list[float]:
     """A near-minimax polynomial for 2**x on [-1/2, 1/2] that gives exactly 1 at 0."""
     series = np.polynomial.Polynomial([math.log(2) ** n / math.factorial(n) for n in range(1, 20)])
     economised = series.convert(kind=np.polynomial.Chebyshev, domain=[-0.5, 0.5]).truncate(degree)
-    return [1.0, *economised.convert(kind=np.polynomial.Polynomial).coef.tolist()]
+    return [1.0, *map(float, economised.convert(kind=np.polynomial.Polynomial).coef)]
 
 
 # By width in bits: degree, lowest exponent, mantissa bits, exponent bias. Float32 stops well

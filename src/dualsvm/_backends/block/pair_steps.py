@@ -42,7 +42,7 @@ def take_pair_steps(
     gradient, diagonal = work[_GRADIENT], work[_DIAGONAL]
     centre_0, centre_1, scale = _prepare(block, work)
     rounding = np.finfo(kernel.dtype).eps
-    group = settled = steps = np.int64(0)
+    group = settled = steps = len(beta) * 0  # not a literal, or helpers would compile twice
     rising = _update_and_search(work, kernel[0], kernel[0], 0.0, group, 0.0)
     while settled < block.n_groups and steps < max_steps:
         i = tag_of(rising)

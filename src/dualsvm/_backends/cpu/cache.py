@@ -6,7 +6,7 @@ from dualsvm._kernels.matrix import KernelMatrix, Precision
 from dualsvm._runtime.buffers import Buffers, padded
 from dualsvm._runtime.jit import leaf
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Bools, Floats, Ints
 
 _VALUES_PER_TASK = 1 << 20
 
@@ -21,7 +21,7 @@ class KernelCache:
         self, matrix: KernelMatrix, ids: Ints, precision: Precision, memory: Floats, team: Team
     ) -> None:
         self._matrix, self._ids, self._precision, self._team = matrix, ids, precision, team
-        self._memory = memory.view(precision)
+        self._memory: Floats = memory.view(precision)
         self._slot_of = np.full(len(ids), -1)
         self._last_use = np.zeros(len(ids), np.int64)
         self._clock = 0
@@ -48,7 +48,7 @@ class KernelCache:
         )
         return out
 
-    def holds(self, rows: Ints) -> Floats:
+    def holds(self, rows: Ints) -> Bools:
         return self._slot_of[rows] >= 0
 
     def copy_square(self, rows: Ints, n_known: int, out: Floats) -> None:

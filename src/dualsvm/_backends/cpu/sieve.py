@@ -41,7 +41,7 @@ class Sieve:
             team,
         )
         count = len(problem.rows)
-        self._weights = np.zeros(count)  # β by row, at the last refresh
+        self._weights: Floats = np.zeros(count)  # β by row, at the last refresh
         self._output = np.zeros(count)
         self._rounded = np.zeros(count)  # a bound on each output's error when it was computed
         self._stale = np.zeros(count)  # and on how far it has moved since

@@ -53,10 +53,10 @@ class CpuWorkspace:
         self._memory, self._amplitudes = memory, amplitudes[problem.rows]
         self._variables = Variables.at_start(problem)
         self._everything = np.arange(len(problem.target))
-        self._active = self._everything
-        self._active_rows = self._everything[: len(problem.rows)]
-        self._found = np.empty((problem.n_groups, 4))
-        self._recent = self._everything[:0]  # the last block, newest variables first
+        self._active: Ints = self._everything
+        self._active_rows: Ints = self._everything[: len(problem.rows)]
+        self._found: Floats = np.empty((problem.n_groups, 4))
+        self._recent: Ints = self._everything[:0]  # the last block, newest variables first
         self._cache: KernelCache | None = None
         self._sieve: Sieve | None = None
         self._has_stepped = False
