@@ -70,6 +70,10 @@ class Description(Stored):
     source: Source
     validation: Validation | None
 
+    @property
+    def notation(self) -> Notation:
+        return Notation(missing=tuple(self.missing), match_case=self.match_case)
+
 
 class TableModel:
     """Predicts from a raw DataFrame, as `dualsvm predict` does from a file.
@@ -125,9 +129,7 @@ class TableModel:
             return preparation.apply(sparse.csr_matrix(X))
         if not isinstance(X, pd.DataFrame):
             raise TypeError("This model finds its columns by name, so it needs a pandas DataFrame")
-        missing, match_case = tuple(self._description.missing), self._description.match_case
-        cells = Cells(X, Notation(missing=missing, match_case=match_case))
-        return preparation.apply(preparation.read(cells))
+        return preparation.apply(preparation.read(Cells(X, self._description.notation)))
 
     def predict(self, X: Features) -> Labels:
         """A class for each row, or a value in the target's own units."""
@@ -162,7 +164,7 @@ def in_table_terms(terms: pd.DataFrame, description: Description) -> pd.DataFram
     positions = terms.loc[is_row, "row"].to_numpy(np.int64)
     terms.loc[is_row, "row"] = description.source.row_numbers(positions)
     if target.task == "regression":
-        terms["label"] = target.decode(terms["label"])
+        terms["label"] = target.decode(terms["label"].astype(float))
         terms[["alpha", "contribution"]] *= target.scale
         terms.loc[terms["term"] == "intercept", "contribution"] += target.centre
     return terms

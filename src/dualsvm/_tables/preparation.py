@@ -3,7 +3,7 @@
 Features are either a DataFrame of floats and pandas categoricals, or a LIBSVM file's CSR matrix.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
@@ -179,7 +179,7 @@ def learn_preparation(features: Features, scale: bool = True) -> Preparation:
     return kind.learn(features, scale)
 
 
-def take_rows(features: Features, rows: Sequence[int] | Ints) -> Features:
+def take_rows(features: Features, rows: slice | Ints) -> Features:
     return features.iloc[rows] if isinstance(features, pd.DataFrame) else features[rows]
 
 

@@ -37,11 +37,15 @@ def infer_role(cells: Cells, column: Hashable) -> Role:
     reading = cells.try_numbers(column)
     name = name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", str(column)))  # CustomerID: customer id
     is_code = bool(_IDENTIFIER.fullmatch(name) or _POSTAL_CODE.fullmatch(name))
-    values = reading.values[~np.isnan(reading.values)]
-    is_whole = bool((values == np.round(values)).all())
-    if not holds_numbers(cells, column, reading) or (is_code and is_whole):
+    if not holds_numbers(cells, column, reading):
         return _role_of_words(cells.words(column), is_code)
-    if reading.unreadable.any():
+    is_sound = not (reading.unreadable.any() or np.isinf(reading.values).any())
+    values = cells.numbers(column) if is_sound else reading.values
+    values = values[~np.isnan(values)]
+    is_whole = bool((values == np.round(values)).all())
+    if is_code and is_whole:
+        return _role_of_words(cells.words(column), is_code)
+    if not is_sound:
         return Role("number")  # reading it will name the faulty cell
     if values.min() == values.max():
         is_flag = len(values) < len(reading.values)
@@ -73,7 +77,7 @@ def _role_of_words(words: np.ndarray, is_code: bool) -> Role:
     sample = distinct[:200]
     if sum(bool(_DATE.fullmatch(word)) for word in sample) >= 0.9 * len(sample):
         return Role("left out", "dates or times; add a column such as month or age to use them")
-    is_scattered = len(distinct) > max(FEW, len(filled) / 2) or len(distinct) == len(words)
+    is_scattered = len(distinct) > max(FEW, len(filled) / 2) or len(distinct) == len(filled) > 1
     length = np.mean([word.count(" ") + 1 for word in sample])
     count = f"{len(distinct):,} different values in {len(filled):,} cells"
     if (is_scattered and length >= 3) or (len(distinct) > MANY_CODES and length >= 6):

@@ -1,14 +1,14 @@
 """Reading the column to predict, as classes or as a quantity."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dualsvm._runtime.types import Bools, Floats
-from dualsvm._tables.cells import Cells
+from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._tables.cells import Cells, Notation
 from dualsvm._tables.names import quoted
 from dualsvm._tables.roles import FEW, holds_numbers
 
@@ -59,6 +59,18 @@ def labels_of_numbers(values: Floats) -> Labels:
     if (values == np.round(values)).all() and np.abs(values).max() < 2**53:
         return values.astype(np.int64)
     return np.array([repr(value).removesuffix(".0") for value in values.tolist()], dtype=object)
+
+
+def place_labels(labels: Iterable[object], classes: Labels) -> Ints:
+    """Each label's position among the classes, however it is spelt; -1 if it is none of them."""
+    frame = pd.DataFrame({"label": pd.Series([*classes.tolist(), *labels], dtype=object)})
+    places = np.full(len(frame) - len(classes), -1)
+    for match_case in (False, True):  # a match in case too overrides one without
+        words = Cells(frame, Notation(missing=(), match_case=match_case)).words("label")
+        place_of = {word: place for place, word in enumerate(words[: len(classes)])}
+        found = np.array([place_of.get(word, -1) for word in words[len(classes) :]])
+        places = np.where(found >= 0, found, places)
+    return places
 
 
 def read_labels(cells: Cells, column: Hashable) -> tuple[Labels, list[str]]:

@@ -1,0 +1,1 @@
+"""The `dualsvm` command: fit, tune, predict and report, for people with tables."""

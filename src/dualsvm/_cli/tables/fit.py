@@ -1,0 +1,108 @@
+"""`dualsvm fit`, and the steps that `dualsvm tune` shares with it."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dualsvm
+from dualsvm._cli.tables import options
+from dualsvm._cli.tables.inputs import check_output, read_examples
+from dualsvm._cli.tables.results import Results, as_json
+from dualsvm._cli.tables.settings import build_estimator, positive_number
+from dualsvm._cli.tables.summary import print_summary
+from dualsvm._cli.tables.terminal import progress
+from dualsvm._io.table_read import is_table
+from dualsvm._tables.cells import Notation
+from dualsvm._tables.examples import Examples
+from dualsvm._tables.model import Validation
+from dualsvm._tables.scores import Scores, choose_metric
+from dualsvm._tables.training import Split, cross_validate, fit_table, split_rows
+from dualsvm._tables.tuning import Grid
+
+
+@dataclass(frozen=True)
+class Job:
+    """What `fit` and `tune` are both told."""
+
+    data: Path
+    output: Path | None
+    columns: options.ColumnOptions
+    scoring: options.ScoringOptions
+    model: options.ModelOptions
+    reading: options.ReadOptions
+    machine: options.MachineOptions
+
+
+@dataclass(frozen=True)
+class Study:
+    """A job with its data read and split."""
+
+    job: Job
+    examples: Examples
+    notation: Notation
+    metric: str
+    splits: list[Split]
+
+
+def run_fit(job: Job, cost: float | None, gamma: str, nu: float | None) -> None:
+    settings: dict[str, Any] = {}
+    settings["gamma"] = gamma if gamma in ("scale", "auto") else positive_number(gamma, "--gamma")
+    if cost is not None:
+        settings["C"] = positive_number(cost, "--C")
+    study = begin(job)
+    if nu is not None and cost is not None and study.examples.task == "classification":
+        raise ValueError("For classes, --nu takes the place of --C. Give only one of them")
+    estimator = build_estimator(study.examples, job.model, job.machine, nu).set_params(**settings)
+    scores = None
+    if study.splits:
+        with progress("Cross-validating", len(study.splits)) as advance:
+            scale = job.columns.scale
+            scores = cross_validate(study.examples, estimator, study.splits, scale, advance)
+    finish(study, estimator, scores)
+
+
+def begin(job: Job) -> Study:
+    check_output(job.output, job.data)
+    if job.output is not None and is_table(job.output):
+        raise ValueError(
+            f"-o names the model to save, and {job.output} is a table's name. Use .dsvm"
+        )
+    if job.scoring.folds == 1:
+        raise ValueError("--folds takes 2 or more, or 0 to skip cross-validation")
+    with progress("Reading"):
+        examples, notation = read_examples(job.data, job.columns, job.scoring.group, job.reading)
+    metric = choose_metric(job.scoring.metric, examples.task, examples.y)
+    splits = split_rows(examples, job.scoring.folds, job.scoring.seed) if job.scoring.folds else []
+    return Study(job, examples, notation, metric, splits)
+
+
+def finish(study: Study, estimator: Any, scores: Scores | None, grid: Grid | None = None) -> None:
+    """Fit to all the rows, save the model, and print what was done."""
+    job, folds = study.job, len(study.splits)
+    if job.model.probability:
+        estimator.set_params(probability=True, random_state=job.scoring.seed)
+    estimator.set_params(verbose=sys.stderr.isatty())
+    validation = None
+    if scores is not None:
+        validation = Validation(folds=folds, model=scores.model, baseline=scores.baseline)
+    model = fit_table(
+        study.examples, estimator, job.columns.scale, study.notation, job.data.name, validation
+    )
+    model.estimator.set_params(verbose=False)
+    if job.output is not None:
+        dualsvm.save(model, job.output)
+    results = Results(
+        data=job.data,
+        output=job.output,
+        examples=study.examples,
+        model=model,
+        metric=study.metric,
+        folds=folds,
+        scores=scores,
+        grid=grid,
+    )
+    if job.scoring.json:
+        print(as_json(results))
+    else:
+        print_summary(results)

@@ -1,0 +1,83 @@
+"""From a command's paths and options to cells and training examples."""
+
+import os
+from pathlib import Path
+
+from dualsvm._cli.tables.options import ColumnOptions, ReadOptions
+from dualsvm._io.libsvm_data import read_libsvm_data
+from dualsvm._io.limits import check_class_count
+from dualsvm._io.table_read import Layout, Table, format_suffix, is_table, read_table
+from dualsvm._tables.cells import MISSING, Cells, Notation
+from dualsvm._tables.examples import Choices, Examples, examples_from_cells, examples_from_matrix
+from dualsvm._tables.target import Task
+
+_LIBSVM = {".libsvm", ".svm", ".svmlight"}
+_NAMED_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Find out before the work, not after it, that the result has nowhere to go."""
+    if output is None or (output.exists() and not (output.is_file() or output.is_dir())):
+        return
+    if output.is_dir():
+        raise ValueError(f"{output} is a folder. Give -o the name of a file")
+    if not output.parent.is_dir():
+        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}")
+    if not os.access(output.resolve().parent, os.W_OK):
+        raise ValueError(f"Cannot write {output}: no permission to write in {output.parent}")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is an input, and would be lost. Give -o another name")
+
+
+def is_libsvm(path: Path, by_default: bool) -> bool:
+    """Go by the file's name where it tells, as a.csv and a.libsvm do and a.txt does not."""
+    return format_suffix(path) in _LIBSVM or (by_default and not is_table(path))
+
+
+def read_cells(
+    path: Path, reading: ReadOptions, expected: list[str], usual: Notation
+) -> tuple[Table, Cells]:
+    """Read a table. `usual` supplies what the options leave unsaid."""
+    separator = _NAMED_SEPARATORS.get(reading.separator or "", reading.separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError("--separator takes one character, such as ';', or the word tab")
+    if reading.decimal not in (None, ".", ","):
+        raise ValueError("--decimal takes a point or a comma: --decimal . or --decimal ,")
+    layout = Layout(separator, reading.encoding, reading.sheet, reading.header_row)
+    table = read_table(path, layout, expected)
+    missing = tuple(reading.missing) if reading.missing else usual.missing
+    notation = Notation(reading.decimal, missing, usual.match_case, table.separator == ";")
+    return table, Cells(table.frame, notation)
+
+
+def read_examples(
+    path: Path, columns: ColumnOptions, group: str | None, reading: ReadOptions
+) -> tuple[Examples, Notation]:
+    task: Task | None = columns.task and columns.task.value  # type: ignore[assignment]
+    lists = (columns.drop or (), columns.numeric or (), columns.categorical or ())
+    choices = Choices(columns.target, task, group, *lists)
+    notation = Notation(missing=MISSING, match_case=columns.match_case)
+    if is_libsvm(path, by_default=columns.target is None):
+        examples = _read_libsvm_examples(path, choices)
+    else:
+        names = [] if columns.target is None else [columns.target]
+        _, cells = read_cells(path, reading, names, notation)
+        examples, notation = examples_from_cells(cells, choices), cells.notation
+    if examples.task == "classification":
+        check_class_count(len(set(examples.y.tolist())))
+    return examples, notation
+
+
+def _read_libsvm_examples(path: Path, choices: Choices) -> Examples:
+    if choices != Choices(task=choices.task):
+        raise ValueError(
+            f"{path} is read as a LIBSVM file, which has no named columns. Do without --target, "
+            "--group, --drop, --numeric and --categorical"
+        )
+    try:
+        data = read_libsvm_data(path)
+    except ValueError as error:
+        if format_suffix(path) in _LIBSVM:
+            raise
+        raise ValueError(f"{error}\nIf it is a table, name a column with --target") from None
+    return examples_from_matrix(data.features, data.labels, data.lines, choices.task)

@@ -1,0 +1,102 @@
+"""`dualsvm predict`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dualsvm._cli.tables.inputs import check_output
+from dualsvm._cli.tables.options import MachineOptions, ReadOptions
+from dualsvm._cli.tables.saved import Rows, Saved, load_model, prepare_rows, read_rows
+from dualsvm._cli.tables.terminal import counted, printable, progress, tell
+from dualsvm._io.table_write import Dialect, check_writable, keeps_types, write_table
+from dualsvm._tables.cells import Cells
+from dualsvm._tables.names import name_key, quoted
+from dualsvm._tables.outputs import Extras, check_extras, predict_columns
+from dualsvm._tables.preparation import take_rows
+
+_BATCH = 20_000  # rows between two steps of the progress bar
+_CODE = r"\s*(0\d|\+|\d{16})"  # digits that are no number: a postcode, a phone, a long identifier
+
+
+def run_predict(
+    model: Path,
+    data: Path,
+    output: Path | None,
+    extras: Extras,
+    escape: bool,
+    zero_based: bool,
+    reading: ReadOptions,
+    machine: MachineOptions,
+) -> None:
+    check_output(output, model, data)
+    if output is not None:
+        check_writable(output)
+    saved = load_model(model, machine)
+    check_extras(saved.estimator, extras)
+    with progress("Reading"):
+        rows = read_rows(saved, data, reading)
+        X = prepare_rows(saved, rows, zero_based)
+    starts, parts = range(0, X.shape[0], _BATCH), []
+    with progress("Predicting", len(starts)) as advance:
+        for start in starts:
+            batch = take_rows(X, slice(start, start + _BATCH))
+            parts.append(predict_columns(saved.estimator, saved.description, batch, extras))
+            advance()
+    frame = _typed(rows.cells) if keeps_types(output) else rows.cells.frame
+    added = _named_apart(pd.concat(parts), frame).set_axis(frame.index)
+    write_table(pd.concat([frame, added], axis=1), output, _dialect(rows, escape))
+    for note in rows.notes:
+        tell(f"Note: {note}")
+    if output is not None:
+        count = counted(len(frame), "row")
+        print(printable(f"Wrote {count} to {output}, adding {quoted(added.columns, 6)}."))
+        if extras.explain:
+            print(printable(_key_to_explanation(saved)))
+
+
+def _key_to_explanation(saved: Saved) -> str:
+    source = "the training array, from 0"
+    if saved.description is not None:
+        source = saved.description.source.file
+    key, classes = f"Rows are numbered as in {source}.", getattr(saved.estimator, "classes_", ())
+    if len(classes) < 2:
+        return key
+    above, below = "the prediction", "the runner-up"
+    if len(classes) == 2:
+        above, below = quoted(classes[1:]), quoted(classes[:1])
+    return f"{key} A contribution above 0 favours {above}, and one below 0 favours {below}."
+
+
+def _dialect(rows: Rows, escape: bool) -> Dialect:
+    cells, table = rows.cells, rows.table
+    separator = table.separator if table.separator in (";", "\t") else ","
+    has_commas = separator != "," and (
+        cells.notation.decimal == "," or cells.proven_decimals == {","}
+    )
+    return Dialect(separator, "," if has_commas else ".", table.has_byte_order_mark, escape)
+
+
+def _typed(cells: Cells) -> pd.DataFrame:
+    """Turn a text file's columns of numbers into numbers, for a format that tells them apart."""
+    frame = cells.frame.copy()
+    for name, series in cells.frame.items():
+        if series.dtype != "string[pyarrow]" or series.str.match(_CODE).any():
+            continue
+        try:
+            numbers = pd.Series(cells.numbers(name), index=frame.index)
+        except ValueError:
+            continue
+        # A dash or a word may stand for no value to the model, but it is the user's to keep.
+        is_blank = series[numbers.isna()].str.strip().isin(["", "NA", "NaN", "nan"])
+        if numbers.notna().any() and is_blank.all():
+            frame[name] = numbers.convert_dtypes() if numbers.abs().max() < 1e15 else numbers
+    return frame
+
+
+def _named_apart(added: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    """Number the new columns if the table has such names already, as an earlier output does."""
+    taken, suffix, number = set(map(name_key, frame.columns)), "", 1
+    while any(name_key(name + suffix) in taken for name in added):
+        number += 1
+        suffix = f"_{number}"
+    return added.add_suffix(suffix)

@@ -1,0 +1,83 @@
+"""From options to an unfitted estimator."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import dualsvm
+from dualsvm._cli.tables.options import MachineOptions, ModelOptions
+from dualsvm._tables.examples import Examples
+from dualsvm._tables.names import quoted
+from dualsvm._tables.target import Labels, place_labels
+
+
+def positive_number(text: str | float, option: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not value > 0:
+        raise ValueError(f"{option} takes a number above 0, not {text!r}")
+    return value
+
+
+def machine_settings(machine: MachineOptions) -> dict[str, Any]:
+    settings: dict[str, Any] = {"device": machine.device.value, "n_jobs": machine.jobs}
+    if machine.cache_size is not None:
+        settings["cache_size"] = positive_number(machine.cache_size, "--cache-size")
+    return settings
+
+
+def build_estimator(
+    examples: Examples, model: ModelOptions, machine: MachineOptions, nu: float | None = None
+) -> Any:
+    """The estimator that suits the task, with every setting but C and gamma."""
+    settings: dict[str, Any] = machine_settings(machine) | {
+        "kernel": model.kernel.value,
+        "degree": model.degree,
+        "coef0": model.coef0,
+        "tol": positive_number(model.tol, "--tol"),
+        "max_iter": model.max_iter or -1,
+        "max_time": model.max_time,
+    }
+    if examples.task == "classification":
+        _refuse(examples, "--epsilon", model.epsilon is not None)
+        weights = _class_weights(model.class_weight or [], np.unique(examples.y))
+        settings |= {"class_weight": weights}
+        return dualsvm.SVC(**settings) if nu is None else dualsvm.NuSVC(nu=nu, **settings)
+    _refuse(examples, "--class-weight", bool(model.class_weight))
+    _refuse(examples, "--probability", model.probability)
+    if nu is None:
+        return dualsvm.SVR(epsilon=0.1 if model.epsilon is None else model.epsilon, **settings)
+    if model.epsilon is not None:
+        raise ValueError("--nu takes the place of --epsilon. Give only one of them")
+    return dualsvm.NuSVR(nu=nu, **settings)
+
+
+def _refuse(examples: Examples, option: str, is_given: bool) -> None:
+    if is_given:
+        raise ValueError(
+            f"{option} does not apply to {examples.task}. Leave it out, or use --task if "
+            f"{quoted([examples.target])} was mistaken"
+        )
+
+
+def _class_weights(texts: Sequence[str], classes: Labels) -> str | dict[Any, float] | None:
+    if [text.strip().lower() for text in texts] == ["balanced"]:
+        return "balanced"
+    weights = {}
+    for text in texts:
+        # A label may itself hold a comma or an equals sign, so try the whole text first.
+        is_single = place_labels([text.rpartition("=")[0]], classes)[0] >= 0
+        for pair in [text] if is_single else text.split(","):
+            label, _, weight = pair.rpartition("=")
+            (place,) = place_labels([label], classes)
+            if place < 0:
+                raise ValueError(
+                    f"--class-weight takes 'balanced' or CLASS=WEIGHT, not {pair!r}. The classes "
+                    f"are {quoted(classes)}"
+                )
+            weights[classes.tolist()[place]] = positive_number(weight, "--class-weight")
+    return weights or None

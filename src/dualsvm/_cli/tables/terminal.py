@@ -1,0 +1,69 @@
+"""Talking to the user: messages, errors and progress."""
+
+import io
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """Text from a file, without the codes that would steer a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def tell(message: str) -> None:
+    """Write to standard error, so that standard output can carry a table or JSON."""
+    typer.echo(printable(message), err=True)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn bad input into a message and exit code 1, and show each kind of warning once."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            yield
+        except BrokenPipeError:
+            raise  # Typer ends quietly, as after `| head`
+        except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
+            tell(f"Error: {_cause(error)}")
+            raise typer.Exit(1) from None
+    # Folds repeat a warning with other figures. The last is the saved model's own.
+    kinds = {re.sub(r"[\d.,e+-]", "", str(each.message)): each.message for each in caught}
+    for message in kinds.values():
+        tell(f"Warning: {message}")
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"Out of memory. Use fewer rows or columns, or a smaller --cache-size. {error}"
+    return str(error)
+
+
+@contextmanager
+def progress(activity: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
+    """Show a bar that `steps` calls fill, on a terminal only, and clear it afterwards."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = (activity, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(activity, total=steps)
+        yield lambda: bar.advance(task)

@@ -1,0 +1,180 @@
+"""Reading tables as people save them, and writing them back."""
+
+import csv
+import datetime
+import gzip
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dualsvm._io.table_read import Layout, read_table
+from dualsvm._io.table_write import Dialect, write_table
+
+CLEAN = 'name,size,y\n"Åsa, Jr",1.5,y\nBo,2,n\n'
+CELLS = [["Åsa, Jr", "1.5", "y"], ["Bo", "2", "n"]]
+
+
+def read(tmp_path, content, name="t.csv", expected=("y",), **layout):
+    path = tmp_path / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(path, Layout(**layout), expected).frame
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (CLEAN, [2, 3]),
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), [2, 3]),
+        (CLEAN.replace("\n", "\r").rstrip(), [2, 3]),
+        ("name;size;y\nÅsa, Jr;1.5;y\nBo;2;n\n", [2, 3]),
+        ("name\tsize\ty\nÅsa, Jr\t1.5\ty\nBo\t2\tn\n", [2, 3]),
+        ("sep=|\nname|size|y\nÅsa, Jr|1.5|y\nBo|2|n\n", [3, 4]),
+        ('name , size, y\n "Åsa, Jr", 1.5, y\nBo, 2, n\n', [2, 3]),
+        ("Sizes; 2024,,\n,,\n" + CLEAN, [4, 5]),
+        ("y\n# Exported today\n\n" + CLEAN, [5, 6]),
+        (CLEAN.replace("Bo", "\n,,\n  \nBo") + ",,\n\n", [2, 6]),
+        (CLEAN.replace("\n", ",\n"), [2, 3]),
+    ],
+)
+@pytest.mark.parametrize("expected", [["Y"], []])
+def test_delimited_files(tmp_path, content, rows, expected):
+    frame = read(tmp_path, content, expected=expected)
+    assert list(frame.columns) == ["name", "size", "y"]
+    assert frame.to_numpy().tolist() == CELLS
+    assert list(frame.index) == rows
+
+
+def test_options_and_compression(tmp_path):
+    for encoding in ("cp1252", "utf-16"):
+        frame = read(tmp_path, CLEAN.encode(encoding), encoding=encoding)
+        assert frame.to_numpy().tolist() == CELLS
+    assert read(tmp_path, gzip.compress(CLEAN.encode()), "t.CSV.gz").to_numpy().tolist() == CELLS
+    assert read(tmp_path, "a,b,y\n" + CLEAN, header_row=2).to_numpy().tolist() == CELLS
+    assert read(tmp_path, "a  y\n1  2\n", separator=" ").to_numpy().tolist() == [["1", "2"]]
+
+
+def test_decimal_commas_do_not_pass_for_separators(tmp_path):
+    frame = read(tmp_path, "mass, kg;height, m\n1,5;2,5\n3,5;4,5\n", expected=[])
+    assert list(frame.columns) == ["mass, kg", "height, m"]
+
+
+def test_a_cell_of_several_lines_is_one_row(tmp_path):
+    frame = read(tmp_path, 'a,y\n"one\ntwo",1\nthree,2\n')
+    assert frame["a"].to_dict() == {2: "one\ntwo", 3: "three"}
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "t.csv", "no rows of data"),
+        ("a,y\n", "t.csv", "no rows of data"),
+        ("a,a,y\n1,2,3\n", "t.csv", "several columns named 'a'"),
+        ("a,y\n1,2\n1,5,2\n", "t.csv", "row 3: 3 cells under 2 column names"),
+        ('a,y\n1,2\n"open,2\n3,4\n', "t.csv", "line 3: .*quotation mark"),
+        (CLEAN.encode("cp1252"), "t.csv", "--encoding cp1252"),
+        (CLEAN, "t.csv.gz", "damaged"),
+        (CLEAN, "t.xlsx", "not a spreadsheet"),
+        (CLEAN, "t.parquet", "not a Parquet file"),
+    ],
+)
+def test_faulty_files(tmp_path, content, name, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content, name)
+
+
+def test_the_sheet_and_header_are_found_by_the_expected_names(tmp_path):
+    table = [["Title"], [], [None, "size", 2024, "y"], [None, 1.5, 3, "a"], [], [None, 2, 4, "b"]]
+    path = workbook(tmp_path / "t.xlsx", notes=[["Read me"]] * 9, data=table)
+    frame = read_table(path, Layout(), ["y"]).frame
+    assert frame.to_dict("index") == {
+        4: {"size": 1.5, "2024": 3, "y": "a"},
+        6: {"size": 2, "2024": 4, "y": "b"},
+    }
+
+
+def test_two_sheets_that_both_fit_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", old=[["y"], [1]], new=[["y"], [2]])
+    with pytest.raises(ValueError, match=r"'old', 'new'.*--sheet"):
+        read_table(path, Layout(), ["y"])
+    assert read_table(path, Layout(sheet="NEW"), ["y"]).frame["y"].tolist() == [2]
+    with pytest.raises(ValueError, match="no sheet 'other'"):
+        read_table(path, Layout(sheet="other"), ["y"])
+
+
+def test_parquet_keeps_its_types_and_a_named_index(tmp_path):
+    source = pd.DataFrame({"id": [2**60 + 1, 7], "n": pd.array([1, None], dtype="Int64")})
+    source.set_index("id").to_parquet(tmp_path / "t.parquet")
+    frame = read_table(tmp_path / "t.parquet", Layout()).frame
+    write_table(frame, tmp_path / "out.csv", Dialect())
+    assert (tmp_path / "out.csv").read_text() == f"id,n\n{2**60 + 1},1\n7,\n"
+    assert list(frame.index) == [1, 2]
+
+
+FORMULAS = ["=1+1", "{=SUM(A1)}", "@cmd", "+A1", "-A1", "\t=A1", "https://example.org", "007"]
+
+
+def test_text_stays_text_in_xlsx(tmp_path):
+    day = datetime.datetime(2024, 1, 31)
+    frame = pd.DataFrame({"=head": FORMULAS, "n": 1.5, "flag": True, "day": day, "id": 2**60})
+    write_table(frame, tmp_path / "t.xlsx", Dialect())
+    sheet = openpyxl.load_workbook(tmp_path / "t.xlsx").active
+    assert [cell.value for cell in sheet["A"]] == ["=head", *FORMULAS]
+    assert {(cell.data_type, cell.hyperlink) for cell in sheet["A"]} == {("s", None)}
+    assert [cell.value for cell in sheet[2]][1:] == [1.5, True, day, str(2**60)]
+
+
+def test_text_stays_text_in_csv(tmp_path):
+    harmless = ["-1.5", "+3", "-1e-5", "-1.234,5", "-5%", "-", "a=b"]
+    frame = pd.DataFrame({"=head": [*FORMULAS[2:6], *harmless]})
+    for escape, mark in [(True, "'"), (False, "")]:
+        write_table(frame, tmp_path / "t.csv", Dialect(escape_formulas=escape))
+        with (tmp_path / "t.csv").open(newline="") as stream:
+            cells = [cell for (cell,) in csv.reader(stream)]
+        assert cells == [mark + text for text in ["=head", *FORMULAS[2:6]]] + harmless
+
+
+def test_a_spreadsheets_mixed_column_can_go_to_parquet(tmp_path):
+    frame = pd.DataFrame({"mixed": ["A5", 12.0, ""], "numbers": [1.5, "", 2.0]}, dtype=object)
+    write_table(frame, tmp_path / "t.parquet", Dialect())
+    written = pd.read_parquet(tmp_path / "t.parquet")
+    assert written["mixed"].dropna().tolist() == ["A5", "12"]
+    assert written["numbers"].dropna().tolist() == [1.5, 2.0]
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "t.xlsx"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="too long"):
+        write_table(pd.DataFrame({"a": ["x" * 40_000]}), path, Dialect())
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.text('a1,;|\t"\r\n é', max_size=6), min_size=1), st.sampled_from(",;\t"))
+def test_what_is_written_is_read_back(tmp_path_factory, texts, separator):
+    path = tmp_path_factory.getbasetemp() / ("t.tsv" if separator == "\t" else "t.csv")
+    texts = [text.lstrip(" ") for text in texts]
+    write_table(pd.DataFrame({"text": texts, "y": "1"}), path, Dialect(separator))
+    assert read_table(path, Layout(), ["text", "y"]).frame["text"].tolist() == texts
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.text('ay1,;\t"\r\n \0', max_size=30))
+def test_any_text_is_a_table_or_a_message_that_names_the_file(tmp_path_factory, text):
+    try:
+        assert read(tmp_path_factory.getbasetemp(), text).columns.is_unique
+    except ValueError as error:
+        assert "t.csv" in str(error)

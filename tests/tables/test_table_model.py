@@ -1,0 +1,114 @@
+"""A table model's stored description."""
+
+import copy
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+import dualsvm
+from dualsvm._tables.model import Source, TableModel
+
+# Version 1 of the format, which every later release must read to the same effect.
+DESCRIPTION = {
+    "version": 1,
+    "target": {"name": "price", "task": "regression", "centre": 100.0, "scale": 10.0},
+    "preparation": {
+        "kind": "named",
+        "columns": [
+            {"kind": "number", "name": "size", "fill": 7.0, "centre": 5.0, "scale": 2.0},
+            {"kind": "category", "name": "town", "levels": ["", "ely"]},
+        ],
+    },
+    "missing": ["NA"],
+    "match_case": False,
+    "source": {"file": "homes.csv", "run_starts": [2, 7], "run_lengths": [3, 1]},
+    "validation": {"folds": 2, "model": {"r2": 0.5}, "baseline": {"r2": 0.0}},
+}
+PREPARED = np.array([[-1.0, 0, 1], [1, 1, 0], [2, 0, 0], [0, 0, 1]])
+
+
+@pytest.fixture(scope="module")
+def estimator():
+    return dualsvm.SVR().fit(PREPARED, [-1.0, 0.5, 2, 0])
+
+
+def test_version_1_is_read_for_good(estimator):
+    model = TableModel.restore(DESCRIPTION, estimator)
+    raw = pd.DataFrame({"Town": ["Ely", "NA", "York", "ely "], "size": [3, None, 9, "5"]})
+    assert model.transform(raw).tolist() == PREPARED.tolist()
+    assert model.predict(raw) == approx(100 + 10 * estimator.predict(PREPARED))
+    assert set(model.explain(raw)["row"].dropna()) == set(
+        np.array([2, 3, 4, 7])[estimator.support_]
+    )
+    assert json.loads(json.dumps(model.describe())) == DESCRIPTION
+    with pytest.raises(TypeError, match="DataFrame"):
+        model.predict(PREPARED)
+
+
+def test_version_1_of_a_libsvm_files_preparation(estimator):
+    preparation = {
+        "kind": "indexed",
+        "indices": [1, 3, 9],
+        "centres": [1, 0, 0],
+        "scales": [2, 4, 1],
+    }
+    model = TableModel.restore(DESCRIPTION | {"preparation": preparation}, estimator)
+    assert model.transform(np.array([[8, 5, 8, 2]])).toarray().tolist() == [[2, 0.5, 0]]
+
+
+def test_the_guide_shows_this_description():
+    guide = (Path(__file__).parents[2] / "docs" / "tables.md").read_text("utf-8")
+    assert json.loads(re.search(r"```json\n(.*?)```", guide, re.DOTALL)[1]) == DESCRIPTION
+
+
+def changed(path, value):
+    description = place = copy.deepcopy(DESCRIPTION)
+    for key in path[:-1]:
+        place = place[key]
+    place[path[-1]] = value
+    return description
+
+
+def paths(value, path=()):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield (*path, key)
+        yield from paths(value[key], (*path, key))
+
+
+@pytest.mark.parametrize("nonsense", [float("nan"), [[]], {"a": None}, 10**400], ids=type)
+def test_nonsense_in_any_field_is_refused(estimator, nonsense):
+    for path in paths(DESCRIPTION):
+        with pytest.raises(ValueError, match=r"damaged|newer"):
+            TableModel.restore(changed(path, nonsense), estimator)
+
+
+@pytest.mark.parametrize(
+    ("description", "message"),
+    [
+        (None, "damaged"),
+        (changed(["version"], 2), "newer release"),
+        (changed(["code"], "import os"), "damaged at 'code'"),
+        (changed(["target", "scale"], 0.0), "damaged at 'target.scale'"),
+        (changed(["target", "task"], "classification"), "task"),
+        (changed(["preparation", "columns", 1, "levels"], ["a"]), "number of features"),
+        (changed(["preparation", "columns", 1, "levels"], ["a", "a"]), "damaged"),
+        (changed(["preparation", "columns", 1, "name"], "size"), "damaged"),
+        (changed(["source", "run_lengths"], [3, 2]), "training rows"),
+    ],
+)
+def test_a_description_that_does_not_fit_is_refused(estimator, description, message):
+    with pytest.raises(ValueError, match=message):
+        TableModel.restore(description, estimator)
+
+
+def test_row_numbers_survive_as_runs():
+    rows = np.flatnonzero(np.random.default_rng(0).random(200) < 0.8)
+    assert Source.of("f", rows).row_numbers(np.arange(len(rows))).tolist() == rows.tolist()
