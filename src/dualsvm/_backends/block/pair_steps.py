@@ -45,7 +45,7 @@ def take_pair_steps(
     group = settled = steps = len(beta) * 0  # not a literal, or helpers would compile twice
     rising = _update_and_search(work, kernel[0], kernel[0], 0.0, group, 0.0)
     while settled < block.n_groups and steps < max_steps:
-        i = tag_of(rising)
+        i = min(tag_of(rising), len(beta) - 1)  # the tag means nothing if no variable can rise
         j, violation = _best_partner(work, kernel[i], i, group)
         step = 0.0
         if rising < -_PENALTY / 2 or not violation * scale > goal or not gradient[i] > gradient[j]:
@@ -87,6 +87,8 @@ def _prepare(block: Block, work: Floats) -> tuple[float, float, float]:
         centre = (high + low) / 2 if abs(high - low) < np.inf else 0.0
         centre_0, centre_1 = (centre_0, centre) if group else (centre, centre_1)
         scale = max(scale, high - low)
+    for v in range(len(block.beta)):  # no entry may come near the penalty
+        scale = max(scale, 1e-20 * abs(block.gradient[v]))
     scale = scale if scale > 0 else 1.0
     for v in range(work.shape[1]):
         for row in range(WORK_ROWS):
@@ -140,4 +142,4 @@ def _best_partner(work: Floats, row_i: Floats, i: int, group: int) -> tuple[int,
         gain = slope * slope / maximum(curvature, least_curvature)
         best, steepest = maximum(best, tagged(gain, at)), maximum(steepest, slope)
     j = tag_of(largest(best))
-    return j, np.float64(largest(steepest)) if penalty[j] == 0 else 0.0
+    return (j, np.float64(largest(steepest))) if penalty[j] == 0 else (i, 0.0)  # j may be padding
