@@ -1,0 +1,287 @@
+import dataclasses
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from libsvm_helpers import make_data
+from scipy import sparse
+from sklearn import model_selection
+from sklearn.exceptions import NotFittedError
+
+from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, load, save
+from dualsvm._io import limits, parameters
+
+X, Y = make_data([3, 1, 2], rows=30)
+fuzz = settings(
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.dsvm"
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    """The bytes of a saved model that has every kind of part."""
+    path = tmp_path_factory.mktemp("sound") / "model.dsvm"
+    estimator = SVC(kernel="linear", probability=True, random_state=0, class_weight={1: 2})
+    save(estimator.fit(sparse.csr_matrix(X), Y), path)
+    return path.read_bytes()
+
+
+def members_of(content):
+    with zipfile.ZipFile(io.BytesIO(content)) as file:
+        members = {name: file.read(name) for name in file.namelist()}
+    return json.loads(members.pop("model.json")), members
+
+
+def write_members(path, document, members, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(path, "w", method) as file:
+        for name, content in {"model.json": json.dumps(document), **members}.items():
+            file.writestr(name, content)
+
+
+def npy_bytes(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def assert_identical(first, second):
+    if dataclasses.is_dataclass(first):
+        assert_identical(vars(first), vars(second))
+    elif isinstance(first, dict):
+        assert first.keys() == second.keys()
+        for key in first:
+            assert_identical(first[key], second[key])
+    elif sparse.issparse(first):
+        assert type(first) is type(second)
+        assert_identical(first.toarray(), second.toarray())
+    else:
+        np.testing.assert_array_equal(first, second, strict=isinstance(first, np.ndarray))
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.float32, sparse.csr_matrix, sparse.csr_array])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(probability=True, random_state=0, class_weight={1: 2.5}, break_ties=True),
+        SVC(C=np.inf, gamma=np.float64(2)),
+        NuSVC(kernel="poly", coef0=1),
+        SVR(kernel="linear"),
+        SVR(epsilon=100),
+        NuSVR(kernel="sigmoid", gamma=0.01),
+        OneClassSVM(),
+        SVDD(),
+    ],
+    ids=repr,
+)
+def test_the_round_trip_is_exact(path, estimator, container):
+    rows = container(X)
+    save(estimator.fit(rows, Y, sample_weight=1 + np.arange(30) % 2), path)
+    loaded = load(path)
+    assert type(loaded) is type(estimator)
+    assert loaded.get_params() == estimator.get_params()
+    assert loaded.certificate_ == estimator.certificate_
+    assert_identical(estimator._model, loaded._model)
+    for method in "predict", "decision_function", "predict_proba":
+        if hasattr(estimator, method):
+            assert_identical(getattr(estimator, method)(rows), getattr(loaded, method)(rows))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["ja", "né", "=1"])[Y - 1],
+        pd.Series(np.array(["a", "b", "c"])[Y - 1]),
+        pd.Series(Y, dtype="category"),
+        Y > 1,
+        Y.astype(np.uint8),
+        Y + 2**60,
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_labels_and_column_names(path, labels):
+    frame = pd.DataFrame(X, columns=list("abcdé"))
+    save(estimator := SVC().fit(frame, labels), path)
+    assert_identical(estimator._model, load(path)._model)
+    assert_identical(estimator.predict(frame), load(path).predict(frame))
+
+
+def test_a_precomputed_kernel(path):
+    save(estimator := SVC(kernel="precomputed").fit(X @ X.T, Y), path)
+    assert_identical(estimator.decision_function(X @ X.T), load(path).decision_function(X @ X.T))
+
+
+def test_a_random_state_goes_on_where_it_was(path):
+    estimator = SVC(random_state=np.random.RandomState(3)).fit(X, Y)
+    save(estimator, path)
+    assert load(path).random_state.rand() == estimator.random_state.rand()
+
+
+@pytest.mark.parametrize("name", parameters._SPLITTERS)
+def test_each_splitter_keeps_its_settings(name):
+    required = {"LeavePGroupsOut": [2], "LeavePOut": [2], "PredefinedSplit": [[0, 1, 1]]}
+    splitter = getattr(model_selection, name)(*required.get(name, []))
+    assert repr(parameters._from_plain(parameters._to_plain(splitter))) == repr(splitter)
+
+
+def test_a_file_chooses_neither_a_device_nor_a_path(path, sound):
+    document, members = members_of(sound)
+    document["estimator"]["parameters"] |= {"device": "cuda", "checkpoint": "precious"}
+    write_members(path, document, members)
+    assert (load(path).device, load(path).checkpoint) == ("cpu", None)
+
+
+def test_a_refused_or_failed_save_leaves_the_old_file(path, monkeypatch):
+    class Mine(SVC):
+        pass
+
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    path.write_text("old")
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    for estimator, error, message in [
+        (SVC(kernel=lambda A, B: A @ B.T).fit(X, Y), ValueError, "callable kernel"),
+        (SVC(), NotFittedError, "not fitted"),
+        (Mine().fit(X, Y), TypeError, "subclass"),
+        ({}, TypeError, "dualsvm estimator"),
+        (SVC().fit(X, Y), OSError, "No space"),
+    ]:
+        with pytest.raises(error, match=message):
+            save(estimator, path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_truncated_foreign_and_newer_files(path, sound):
+    for content in b"", sound[:-1], sound[: len(sound) // 2], b"svm_type c_svc\n":
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated, or is not a dualsvm model"):
+            load(path)
+    document, members = members_of(sound)
+    write_members(path, document | {"version": 2}, members)
+    with pytest.raises(ValueError, match=r"format version 2.*Upgrade dualsvm"):
+        load(path)
+    with pytest.raises(FileNotFoundError):
+        load(path.with_name("absent"))
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_a_pickle_is_never_run(path, sound):
+    document, members = members_of(sound)
+    witness = path.with_name("ran")
+    name = document["estimator"]["model"]["classes"]["file"]
+    write_members(path, document, members | {name: npy_bytes(np.array([Payload(witness)]))})
+    with pytest.raises(ValueError, match="not plain data"):
+        load(path)
+    assert not witness.exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "change"),
+    [
+        ("vectors_indices.npy", lambda array: array + 10**6),
+        ("vectors_indices.npy", lambda array: array - 1),
+        ("vectors_indptr.npy", lambda array: np.r_[0, 10**6, array[2:]]),
+        ("-support.npy", lambda array: array + 30),
+        ("n_support.npy", lambda array: array + np.array([100, -100, 0])),
+        ("dual_coef.npy", lambda array: array[:, 1:]),
+        ("dual_coef.npy", lambda array: array * np.nan),
+        ("intercept.npy", lambda array: array.astype(str)),
+    ],
+)
+def test_arrays_that_do_not_fit_together(path, sound, ending, change):
+    document, members = members_of(sound)
+    (name,) = (name for name in members if name.endswith(ending))
+    members[name] = npy_bytes(change(np.load(io.BytesIO(members[name]))))
+    write_members(path, document, members)
+    with pytest.raises(ValueError, match="corrupt"):
+        load(path)
+
+
+def test_a_small_file_cannot_claim_much_memory(path, sound, monkeypatch):
+    document, members = members_of(sound)
+    header = {"descr": "<f8", "fortran_order": False, "shape": (2**40,)}
+    np.lib.format.write_array_header_1_0(buffer := io.BytesIO(), header)
+    write_members(path, document, dict.fromkeys(members, buffer.getvalue()))
+    with pytest.raises(ValueError, match="does not match its shape"):
+        load(path)
+
+    write_members(path, document, members, zipfile.ZIP_BZIP2)
+    with pytest.raises(ValueError, match="neither stored nor deflated"):
+        load(path)
+
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10**5)
+    write_members(path, document, members | {"more": bytes(10**6)}, zipfile.ZIP_DEFLATED)
+    with pytest.raises(ValueError, match="would unpack to"):
+        load(path)
+
+    document["estimator"]["model"]["shape_fit"][1] = 10**12
+    write_members(path, document, members)
+    with pytest.raises(ValueError, match="above the limit"):
+        load(path)
+
+
+def test_a_model_above_the_unpacked_limit_is_stored_and_loads(path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
+    save(estimator := SVC().fit(X, Y), path)
+    assert_identical(estimator._model, load(path)._model)
+
+
+@fuzz
+@given(st.data())
+def test_a_changed_byte_gives_an_error_or_the_same_model(path, sound, data):
+    path.write_bytes(sound)
+    expected = load(path)._model
+    damaged = bytearray(sound)
+    damaged[data.draw(st.integers(0, len(sound) - 1))] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(damaged)
+    try:
+        loaded = load(path)
+    except ValueError as error:
+        assert str(path) in str(error)
+    else:
+        assert_identical(expected, loaded._model)
+
+
+def slots(node):
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from slots(node[key])
+
+
+@fuzz
+@given(st.data())
+def test_any_document_gives_a_working_model_or_a_value_error(path, sound, data):
+    document, members = members_of(sound)
+    places = list(slots(document))
+    node, key = places[data.draw(st.integers(0, len(places) - 1))]
+    odd = [None, True, -1, 0, 10**30, 0.5, "", "SVR", "precomputed", [], {}, *members]
+    node[key] = data.draw(st.sampled_from(odd))
+    write_members(path, document, members)
+    try:
+        loaded = load(path)
+    except ValueError as error:
+        assert str(path) in str(error)
+    else:
+        assert set(loaded.predict(X)) <= set(loaded.classes_)
