@@ -108,14 +108,10 @@ def test_one_class_probabilities():
     rows = [f"{label:g} {p:g} {q:g}" for label, (p, q) in zip(labels, chances, strict=True)]
     assert Path("out").read_text().splitlines() == ["label normal outlier", *rows]
 
-    result = ours("train", "-s 2 -b 1 -n 0.001 -t 0 -q few ours".replace("few", write_few()))
+    write_data("few", *make_data(None, rows=9))
+    result = ours("train", "-s 2 -b 1 few ours")
     assert "too few for probability" in result.stderr
     assert "prob_density_marks" not in Path("ours").read_text()
-
-
-def write_few():
-    Path("few").write_text("1 1:1\n1 1:2\n2 1:3\n2 1:4\n3 1:9\n")
-    return "few"
 
 
 @needs_programs
@@ -150,11 +146,12 @@ def test_leave_one_out_scores(flags, labels, reference):
     write_data("train", X, y)
     result = ours("train", f"-v 99 -q {flags} train")
     predicted = cross_val_predict(reference, X, y, cv=LeaveOneOut())
+    correlation = np.corrcoef(predicted, y)[0, 1]
     expected = (
         f"Cross Validation Accuracy = {100 * np.mean(predicted == y):g}%\n"
         if labels
         else f"Cross Validation Mean squared error = {np.mean((predicted - y) ** 2):g}\n"
-        f"Cross Validation Squared correlation coefficient = {np.corrcoef(predicted, y)[0, 1] ** 2}\n"
+        f"Cross Validation Squared correlation coefficient = {correlation**2}\n"
     )
     assert_same_text(succeed(result), expected, 1e-5)
     assert result.stderr.startswith("WARNING: # folds")

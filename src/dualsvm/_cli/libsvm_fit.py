@@ -42,7 +42,9 @@ class Job:
 
     @property
     def class_sizes(self) -> Ints:
-        return np.array([len(self.y)]) if self.labels is None else np.bincount(self.y)
+        if self.labels is None:
+            return np.array([len(self.y)])
+        return np.bincount(self.y)[self.estimator.classes_]
 
     def fit(self) -> Model:
         """The model as its file holds it."""
@@ -55,10 +57,11 @@ class Job:
             if marks is None:
                 warn("fewer than 5 rows lie on one side: too few for probability estimates")
             model = replace(model, density_marks=marks)
+        if self.labels is not None:  # a class of weight 0 has dropped out
+            model = replace(model, classes=self.labels[model.classes])
         if model.kernel.is_formula:
-            vectors = scatter_columns(model.vectors, self.columns)
-            return replace(model, classes=self.labels, vectors=vectors)
-        return replace(model, classes=self.labels, support=self.columns[model.support] - 1)
+            return replace(model, vectors=scatter_columns(model.vectors, self.columns))
+        return replace(model, support=self.columns[model.support] - 1)
 
     def cross_validate(self, folds: int) -> Floats:
         """Each row's prediction by a model that did not see it."""

@@ -52,8 +52,7 @@ def _predict(arguments: Arguments) -> None:
     if probability and model.laplace_scale is None:
         predicted, lines = _with_probabilities(estimator, X, model)
     else:
-        predicted = estimator.predict(X)
-        predicted = predicted if model.classes is None else model.classes[predicted]
+        predicted = _predictions(svm_type, estimator, X, model)
         lines = [f"{value:.17g}" for value in predicted.tolist()]
     with failing_as(f"can't open output file {target}"), write_text(target) as stream:
         stream.write("\n".join(lines) + "\n")
@@ -106,6 +105,13 @@ def _estimator_and_rows(
     if model.classes is not None:
         model = replace(model, classes=np.arange(len(model.classes)))
     return as_estimator(svm_type, model, device=device), X
+
+
+def _predictions(svm_type: str, estimator: Any, X: "Matrix", model: "Model") -> "Floats":
+    if svm_type == "one_class":  # for LIBSVM the boundary itself is outside
+        return 2 * (estimator.decision_function(X) > 0) - 1
+    predicted = estimator.predict(X)
+    return predicted if model.classes is None else model.classes[predicted]
 
 
 def _with_probabilities(estimator: Any, X: "Matrix", model: "Model") -> tuple["Floats", list[str]]:

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from dualsvm._problems.model import Model
+from dualsvm._problems.pairs import class_pairs, pair_number
 from dualsvm._runtime.types import Floats, Ints
 
 
@@ -25,9 +26,8 @@ def reorder_classes(model: Model, order: Ints) -> Model:
     rows = np.concatenate([np.arange(blocks[old].start, blocks[old].stop) for old in order])
     dual_coef = np.hstack([_reorder_block(model, blocks, order, new) for new in range(len(order))])
 
-    first, second = (order[side] for side in np.triu_indices(len(order), 1))
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    pairs = low * (2 * len(order) - low - 1) // 2 + high - low - 1
+    first, second = (order[side] for side in class_pairs(len(order)))
+    pairs = pair_number(first, second, len(order))
     signs = np.where(first < second, 1.0, -1.0)
     return Model(
         kernel=model.kernel,

@@ -1,5 +1,6 @@
 """`save_libsvm_model` and `load_libsvm_model`: between our estimators and LIBSVM's file."""
 
+import math
 import numbers
 from dataclasses import replace
 from typing import Any
@@ -8,13 +9,15 @@ import numpy as np
 from scipy import sparse
 
 import dualsvm
+from dualsvm._estimators.export import as_one_class
 from dualsvm._io import limits
 from dualsvm._io.class_pairs import reorder_classes
-from dualsvm._io.columns import with_indices
+from dualsvm._io.columns import gather_columns, scatter_columns, used_columns, with_indices
 from dualsvm._io.libsvm_text import KERNEL_PARAMETERS, SVM_TYPES, read_model_text, write_model_text
 from dualsvm._io.saved_model import SEARCHES, fitted_type, is_table_model
 from dualsvm._io.text import FilePath
 from dualsvm._problems.model import Model
+from dualsvm._problems.pairs import coefficients_by_pair
 from dualsvm._runtime.types import Ints, Matrix
 
 ESTIMATOR_OF = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
@@ -45,7 +48,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     if fitted.kernel.name == "callable":
         raise ValueError("LIBSVM has no callable kernel. Fit with kernel='precomputed' instead")
     if name == "SVDD":
-        fitted = _sphere_as_one_class(fitted)
+        fitted = as_one_class(fitted)
     if fitted.classes is not None:
         limits.check_class_count(len(fitted.classes))
         fitted = replace(fitted, classes=_integer_labels(fitted.classes))
@@ -88,24 +91,28 @@ def load_libsvm_model(
     if model.classes is not None:
         order = np.argsort(model.classes)
         model = replace(reorder_classes(model, order), label_order=np.argsort(order))
+    if model.kernel.is_formula and 2 * model.vectors.nnz >= math.prod(model.vectors.shape) > 0:
+        model = replace(model, vectors=model.vectors.toarray())
     return as_estimator(svm_type, model)
 
 
 def as_estimator(svm_type: str, model: Model, **settings: Any) -> Any:
     kernel = model.kernel
     settings |= {key: getattr(kernel, key) for key in KERNEL_PARAMETERS[kernel.name]}
+    if kernel.name == "linear":
+        model = replace(model, coef=_weight_vectors(model))
     if model.prob_a is not None:
         settings["probability"] = True
     return getattr(dualsvm, ESTIMATOR_OF[svm_type])(kernel=kernel.name, **settings)._adopt(model)
 
 
-def _sphere_as_one_class(model: Model) -> Model:
-    if model.kernel.name != "rbf":
-        raise ValueError(
-            "LIBSVM has no SVDD, and only with the RBF kernel is one the same as a one-class SVM. "
-            "Use dualsvm.save"
-        )
-    return replace(model, dual_coef=2 * model.dual_coef, intercept=model.intercept - 1)
+def _weight_vectors(model: Model) -> Matrix:
+    weights, vectors = coefficients_by_pair(model.dual_coef, model.n_support).T, model.vectors
+    if not sparse.issparse(vectors):
+        return weights @ vectors
+    columns = used_columns(vectors)  # a sparse product sets aside memory for every column
+    coef = scatter_columns(weights @ gather_columns(vectors, columns), columns)
+    return with_indices(coef, coef.indices, vectors.shape[1]).sorted_indices()
 
 
 def _integer_labels(classes: Any) -> Ints:

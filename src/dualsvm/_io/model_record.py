@@ -34,7 +34,12 @@ ARRAYS = {
     "density_marks": ("f", ("marks",)),
     "label_order": ("i", ("classes",)),
 }
-SCALARS = {"epsilon": int | float, "laplace_scale": int | float, "open_width": bool}
+SCALARS = {
+    "epsilon": int | float,
+    "squared_radius": int | float,
+    "laplace_scale": int | float,
+    "open_width": bool,
+}
 _REQUIRED = ("support", "vectors", "n_support", "dual_coef", "intercept")
 _FINITE = ("vectors", "dual_coef", "intercept", "coef", "prob_a", "prob_b")
 _MAY_BE_SPARSE = ("vectors", "coef")
@@ -132,6 +137,8 @@ def _check_values(model: Model, has_classes: bool) -> None:
     _require(min(counts) >= 0 and sum(counts) == len(model.support), "n_support")
     _require(((model.support >= 0) & (model.support < rows)).all(), "support")
     _require(model.kernel.is_formula or rows == features, "shape_fit")
+    _require((model.coef is not None) == (model.kernel.name == "linear"), "coef")
+    _require(model.squared_radius is None or model.kernel.is_formula, "squared_radius")
     _require((model.prob_a is None) == (model.prob_b is None), "prob_b")
     if model.label_order is not None:
         _require(sorted(model.label_order) == list(range(classes)), "label_order")

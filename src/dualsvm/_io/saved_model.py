@@ -84,6 +84,7 @@ def _to_content(estimator: Any) -> dict[str, Any]:
     if type(estimator) is not getattr(dualsvm, name):
         raise TypeError(f"A subclass of {name} cannot be saved, because the file holds no code")
     record = to_record(estimator._model)
+    estimator._validate_params()  # `load` would refuse what `set_params` may have let in
     return {"type": name, "parameters": store_parameters(estimator), "model": record}
 
 
@@ -91,4 +92,5 @@ def _from_content(content: dict[str, Any]) -> Any:
     if content["type"] not in ESTIMATORS + SEARCHES:
         raise ValueError(f"unknown estimator {content['type']!r}")
     estimator = getattr(dualsvm, content["type"])(**restore_parameters(content["parameters"]))
+    estimator._validate_params()
     return estimator._adopt(from_record(content["model"], has_classes=is_classifier(estimator)))
