@@ -89,7 +89,7 @@ def test_probabilities_go_both_ways(flags, labels):
     fitted = []
     for model in "ours", "theirs":
         assert_same_predictions(f"test {model}")
-        assert_same_predictions(f"-b 1 test {model}", tolerance=0.005)
+        assert_same_predictions(f"-b 1 test {model}", tolerance=1e-6)
         fitted.append(re.search("probA.*", Path(model).read_text())[0])
     assert_same_text(*fitted, 0.3)  # the folds differ
 
@@ -264,6 +264,7 @@ def test_usage_needs_no_heavy_import(program):
 @pytest.mark.skipif(not shutil.which("svm-grid"), reason="needs LIBSVM's grid.py")
 def test_grid_py_drives_it():
     write_data("train", *make_data([1, -1]))
+    rate = NUMBER.search(succeed(ours("train", "-c 2 -g 0.25 -v 5 train")))[0]
     program = Path("dualsvm-train").resolve()
     program.write_text(
         f"#!{sys.executable}\nfrom dualsvm._cli.libsvm_train import main\nraise SystemExit(main())"
@@ -271,6 +272,5 @@ def test_grid_py_drives_it():
     program.chmod(0o755)
     grid = f"-log2c 1,1,1 -log2g -2,-2,1 -gnuplot null -out null -svmtrain {program} train"
     command = [sys.executable, shutil.which("svm-grid"), *grid.split()]
-    best = subprocess.check_output(command, text=True, timeout=300).split()[-3:]
-    rate = NUMBER.search(succeed(ours("train", "-c 2 -g 0.25 -v 5 train")))[0]
+    best = subprocess.check_output(command, text=True, timeout=60).split()[-3:]
     assert list(map(float, best)) == [2, 0.25, float(rate)]

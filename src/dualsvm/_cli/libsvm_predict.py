@@ -117,7 +117,7 @@ def _predictions(svm_type: str, estimator: Any, X: "Matrix", model: "Model") -> 
 def _with_probabilities(estimator: Any, X: "Matrix", model: "Model") -> tuple["Floats", list[str]]:
     import numpy as np
 
-    from dualsvm._io.libsvm_probability import normal_probability
+    from dualsvm._io.libsvm_probability import class_probabilities, normal_probability
 
     if model.density_marks is not None:
         decisions = estimator.decision_function(X)
@@ -126,7 +126,8 @@ def _with_probabilities(estimator: Any, X: "Matrix", model: "Model") -> tuple["F
         probabilities = np.column_stack([normal, 1 - normal])
     else:
         assert model.classes is not None
-        probabilities = estimator.predict_proba(X)
+        decisions = estimator.set_params(decision_function_shape="ovo").decision_function(X)
+        probabilities = class_probabilities(decisions, model)
         predicted = model.classes[probabilities.argmax(axis=1)]
         header = " ".join(["labels", *map(str, model.classes)])
     row = "%d" + " %g" * probabilities.shape[1]

@@ -1,11 +1,16 @@
-"""What `-b 1` adds to the model file of a regression or a one-class SVM."""
+"""The probabilities of `-b 1`, where LIBSVM has its own way to them."""
 
 import numpy as np
+from scipy.special import expit
 
+from dualsvm._io.class_pairs import libsvm_sign
 from dualsvm._io.libsvm_text import DENSITY_MARKS
+from dualsvm._problems.model import Model
+from dualsvm._problems.pairs import class_pairs
 from dualsvm._runtime.types import Floats
 
 SIDE = DENSITY_MARKS // 2
+_ENTRIES_AT_ONCE = 2**20
 
 
 def laplace_scale(residuals: Floats) -> float:
@@ -29,3 +34,40 @@ def density_marks(decisions: Floats) -> Floats | None:
 def normal_probability(decisions: Floats, marks: Floats) -> Floats:
     passed = np.searchsorted(marks, decisions, side="right")
     return np.clip(passed / DENSITY_MARKS, 0.001, 0.999)
+
+
+def class_probabilities(decisions: Floats, model: Model) -> Floats:
+    """What svm-predict writes, from a decision value for each pair.
+
+    LIBSVM couples the pairs by an iteration that it stops early, a few thousandths from the exact
+    answer of `predict_proba`. Taking the same steps gives the same digits and the same labels.
+    """
+    assert model.prob_a is not None and model.prob_b is not None
+    classes = len(model.n_support)
+    decisions = libsvm_sign(model.n_support) * decisions.reshape(len(decisions), -1)
+    wins = np.clip(expit(-(decisions * model.prob_a + model.prob_b)), 1e-7, 1 - 1e-7)
+    if classes == 2:
+        return np.column_stack([wins, 1 - wins])
+    step = 1 + _ENTRIES_AT_ONCE // classes**2
+    return np.vstack([_couple(wins[at : at + step], classes) for at in range(0, len(wins), step)])
+
+
+def _couple(wins: Floats, classes: int) -> Floats:
+    """Wu, Lin and Weng's second method: minimise pᵀQp with Σp = 1, a coordinate at a time."""
+    (first, second), diagonal = class_pairs(classes), np.arange(classes)
+    beats = np.zeros((len(wins), classes, classes))
+    beats[:, first, second], beats[:, second, first] = wins, 1 - wins
+    Q = -beats * beats.transpose(0, 2, 1)
+    Q[:, diagonal, diagonal] = (beats**2).sum(axis=1)
+    p = np.full((len(wins), classes), 1 / classes)
+    for _ in range(max(100, classes)):
+        Qp = np.einsum("nij,nj->ni", Q, p)
+        unsettled = np.abs(Qp - (p * Qp).sum(axis=1)[:, None]).max(axis=1) >= 0.005 / classes
+        if not unsettled.any():
+            break
+        for t in range(classes):
+            change = unsettled * ((p * Qp).sum(axis=1) - Qp[:, t]) / Q[:, t, t]
+            p[:, t] += change
+            Qp += change[:, None] * Q[:, t]
+            p, Qp = p / (1 + change[:, None]), Qp / (1 + change[:, None])
+    return p
