@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from dualsvm._runtime.types import Floats, Matrix
 
 _ENTRIES_AT_ONCE = 1 << 17
+_ROUNDING = 1e-14
 _FAR = 4.0  # standard deviations
 
 
@@ -20,7 +21,9 @@ class Moments(NamedTuple):
 
     @property
     def variance(self) -> float:
-        return self.squares / self.weight
+        """0 for equal entries, whose mean can miss them by a rounding."""
+        variance = self.squares / self.weight
+        return 0.0 if variance**0.5 <= _ROUNDING * abs(self.mean) else variance
 
 
 def moments(X: Matrix, weights: Floats | None) -> Moments:

@@ -120,7 +120,9 @@ class SVDD(BaseOneClass):
         model, solution = self._fit_one(fit, problem, cost=1 / (self.nu * float(weights.sum())))
         squared_norm, origin = solution.evidence.quadratic, fit.backend.origin
         intercept = 2 * float(solution.evidence.offsets[0])
-        squared_radius = max(0.0, intercept + squared_norm)
+        squared_radius = intercept + squared_norm
+        if fit.kernel.is_convex:  # otherwise squared distances can really be negative
+            squared_radius = max(0.0, squared_radius)
         if origin is not None:  # the centre was found among moved rows
             centre = moved_to(model.coef, -origin)
             squared_norm += float(2 * (model.coef @ origin)[0] + origin @ origin)  # type: ignore[operator]

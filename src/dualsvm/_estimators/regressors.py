@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -11,10 +12,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from dualsvm._backends.problem import Problem
-from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, taking_part
+from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, Fit, taking_part
 from dualsvm._estimators.inputs import checked_targets, shape_of
+from dualsvm._problems.assembly import assemble
 from dualsvm._problems.formulations import epsilon_regression, nu_regression
+from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints
+from dualsvm._solvers.loop import solve
 
 
 class BaseSVR(RegressorMixin, BaseSVM):
@@ -25,12 +29,11 @@ class BaseSVR(RegressorMixin, BaseSVM):
         y = checked_targets(self, y, shape_of(X)[0], np.float64)
         rows, weights = taking_part(sample_weight, len(y))
         level = float(np.median(y[rows]))  # targets far from 0 would drown the objective
-        problem = self._problem(rows, y[rows] - level, float(self.C) * weights)
-        model, solution = self._fit_one(self._open(X, sample_weight, started), problem, self.C)
+        fit = self._open(X, sample_weight, started)
+        model = self._regress(fit, rows, y[rows] - level, float(self.C) * weights)
         return self._finish(
             model,
             intercept=model.intercept + level,
-            epsilon=self._tube(solution.evidence.offsets),
             targets=y[model.support],
             sample_weight=sample_weight,
         )
@@ -38,6 +41,10 @@ class BaseSVR(RegressorMixin, BaseSVM):
     def predict(self, X: Any) -> Floats:
         """The fitted function at each row."""
         return self._decide(X, np.ravel)
+
+    def _regress(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model:
+        model, solution = self._fit_one(fit, self._problem(rows, y, bounds), self.C)
+        return replace(model, epsilon=self._tube(solution.evidence.offsets))
 
     def _problem(self, rows: Ints, y: Floats, bounds: Floats) -> Problem:
         raise NotImplementedError
@@ -134,3 +141,16 @@ class NuSVR(BaseSVR):
 
     def _tube(self, offsets: Floats) -> float:
         return max(0.0, float(offsets[0] - offsets[1]) / 2)
+
+    def _regress(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model:
+        model, budget = super()._regress(fit, rows, y, bounds), self.nu * bounds.sum()
+        assert model.certificate is not None
+        if model.certificate.status != "stalled" or np.abs(model.dual_coef).sum() > 0.99 * budget:
+            return model
+        # The unspent budget sits in α and α* alike, where a large C drowns their difference.
+        # But a budget that does not bind means a tube of no width, and that needs no budget.
+        problems = [epsilon_regression(rows, y, bounds, 0.0)]
+        solutions = solve(fit.backend, problems, fit.settings)
+        tubeless = assemble(fit.backend, fit.kernel, fit.shape, problems, solutions, self.C)
+        is_affordable = np.abs(tubeless.dual_coef).sum() <= budget
+        return replace(tubeless, epsilon=0.0) if is_affordable else model

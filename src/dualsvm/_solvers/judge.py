@@ -3,11 +3,14 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence
 from dualsvm._solvers.certificate import Certificate
 
 FINEST_TOLERANCE = 1e-12
+_CLEAR_OF_ROUNDING = 1e6
 
 
 def unit_of(problem: Problem, evidence: Evidence) -> float:
@@ -35,8 +38,7 @@ def certify(
         if convex is not False or without_slack >= 0 or math.isinf(gap):
             gap = min(gap, max(0.0, without_slack))
     size = max(abs(dual), abs(dual + gap))
-    # Both objectives vanish, as far as rounding lets us tell. With a margin they cannot.
-    vanishes = not problem.has_margin and size <= 8 * evidence.rounding * weight
+    vanishes = _objectives_vanish(problem, evidence, dual, size, weight)
     relative_gap = 0.0 if vanishes or not gap else math.inf if math.isinf(gap) else gap / size
     unit, scale = unit_of(problem, evidence), objective_scale(problem, evidence)
     violation = evidence.violation / unit if unit else math.inf
@@ -46,3 +48,16 @@ def certify(
     if violation <= tol and relative_gap <= tol:
         return replace(certificate, status="optimal")
     return certificate
+
+
+def _objectives_vanish(
+    problem: Problem, evidence: Evidence, dual: float, size: float, weight: float
+) -> bool:
+    """Whether the optimum is 0 as far as rounding lets us tell. With a margin it cannot be."""
+    noise = 8 * evidence.rounding
+    if problem.has_margin or problem.unit is None or abs(dual) > noise * weight:
+        return False
+    largest_target = float(np.abs(problem.target).max())
+    if 0 < largest_target < _CLEAR_OF_ROUNDING * evidence.rounding:
+        return False  # the objectives are lost, which is not to say small
+    return size <= noise * weight or evidence.violation <= noise

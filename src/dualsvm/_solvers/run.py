@@ -16,8 +16,9 @@ from dualsvm._solvers.judge import FINEST_TOLERANCE, certify, objective_scale, u
 SMALL_PROBLEM = 512  # rows: solved down to rounding, whatever the tolerance
 _REDUCTION_PER_CHECK = 1e-4  # as far as a rounded gradient and a shrunk problem can be trusted
 _GROWTH_PER_CHECK = 1e3  # of the dual objective, which may be running away
+_ENDLESS = 1e90  # a block solver steps further than this only where there is no curvature
 _NEAR_ROUNDING = 64
-_IDLE_CHECKS, _IDLE_CHECKS_FAR_FROM_ROUNDING = 3, 12
+_IDLE_CHECKS, _IDLE_CHECKS_FAR_OFF = 3, 12
 
 
 class UnboundedError(ValueError):
@@ -60,9 +61,10 @@ class Run:
         self._history: list[tuple[float, float, float, float]] = []
         self._best: Solution | None = None  # the last check's, unless that was a step back
         self._first_violation = self._least_violation = self._least_checked = math.inf
-        self._dual_at_check = self._dual_to_check = -math.inf
-        self._idle_rounds = self._idle_checks = 0
-        self._patience = 100 + len(problem.target) // 100
+        self._dual_at_check = -math.inf
+        self._may_run_away = problem.largest_bound() == math.inf
+        self._unproven_rounds = self._idle_checks = 0
+        self._patience = 0 if self._is_small else 100 + len(problem.target) // 100
 
     def plan(self) -> Plan:
         settings = self.settings
@@ -74,38 +76,49 @@ class Run:
         self._log(progress)
         if progress.curved_down and self._convex is None:
             self._convex = False
-        self._idle_rounds = 0 if self.violation < self._least_violation else self._idle_rounds + 1
+        # Float64 is used where rounding threatens, so there only a recheck proves a gain.
+        improved = self.violation < self._least_violation and not self._precise
+        self._unproven_rounds = 0 if improved else self._unproven_rounds + 1
         self._least_violation = min(self._least_violation, self.violation)
         self._wants_precision |= progress.zigzagged
         self.needs_check = (
             not self.violation > self.goal
             or not progress.gain > 0
             or (self._wants_precision and not self._precise)
-            or self._idle_rounds > self._patience
-            or (self._precise and self.dual > self._dual_to_check)
+            or self._unproven_rounds > self._patience
+            or (self._may_run_away and self.dual > _GROWTH_PER_CHECK * self._dual_at_check)
             or self._limit_reached() is not None
         )
 
     def judge(self, evidence: Evidence, beta: Floats) -> None:
         """Stop on the evidence of a recheck, or set the next goal."""
-        weight = float(np.abs(beta).sum())
+        weight = float(np.abs(self.problem.by_row(beta)).sum())
         certificate = certify(self.problem, evidence, weight, self.settings.tol, self._convex)
         self._note_check(Solution(beta, evidence, certificate, self.steps, np.empty(0)))
-        near_rounding = evidence.violation <= _NEAR_ROUNDING * evidence.rounding
-        patience = _IDLE_CHECKS if near_rounding else _IDLE_CHECKS_FAR_FROM_ROUNDING
-        is_stuck = self._precise and self._idle_checks >= patience
-        is_swamped = self.steps > 0 and not evidence.rounding < 0.05 * self._first_violation
 
         if certificate.status == "optimal" and evidence.violation <= self._aim(evidence):
             self._finish("optimal")
-        elif is_swamped and self.problem.largest_bound() == math.inf:
+        elif self._may_run_away and self._has_run_away(evidence, weight):
             raise UnboundedError(self.number)
         elif limit := self._limit_reached():
             self._finish(limit)
-        elif is_stuck or not evidence.violation < math.inf:
+        elif self._is_stuck(evidence, weight) or not evidence.violation < math.inf:
             self._finish("stalled")
         else:
             self._set_goal(evidence, certificate)
+
+    def _has_run_away(self, evidence: Evidence, weight: float) -> bool:
+        """Whether rounding swamps the gradient. Along a kernel of zeros there is no rounding."""
+        is_swamped = not evidence.rounding < 0.05 * self._first_violation
+        return self.steps > 0 and (is_swamped or weight > _ENDLESS * self._first_violation)
+
+    def _is_stuck(self, evidence: Evidence, weight: float) -> bool:
+        if not self._precise or not self._idle_checks:
+            return False
+        if not unit_of(self.problem, evidence) and evidence.quadratic <= evidence.rounding * weight:
+            return True  # w has vanished, and the margin with it
+        near_rounding = self._least_checked <= _NEAR_ROUNDING * evidence.rounding
+        return self._idle_checks >= (_IDLE_CHECKS if near_rounding else _IDLE_CHECKS_FAR_OFF)
 
     def _aim(self, evidence: Evidence) -> float:
         """The violation to stop at. It can be finer than the certificate requires."""
@@ -125,9 +138,9 @@ class Run:
         # Rounded kernel values are worth it only while each recheck confirms a real gain.
         misled = self._idle_checks > 0 and evidence.drift > evidence.violation / 4
         self._precise |= self._wants_precision or misled or self._idle_checks >= _IDLE_CHECKS
-        if self._idle_rounds > self._patience:
+        if self._unproven_rounds > self._patience and not self._idle_checks:
             self._patience *= 2
-        self._least_violation, self._idle_rounds, self.needs_check = math.inf, 0, False
+        self._least_violation, self._unproven_rounds, self.needs_check = math.inf, 0, False
 
     def _note_check(self, checked: Solution) -> None:
         evidence = checked.evidence
@@ -138,7 +151,6 @@ class Run:
         self._idle_checks = 0 if halved or rose else self._idle_checks + 1
         self._least_checked = min(self._least_checked, evidence.violation)
         self._dual_at_check = max(self._dual_at_check, self.dual)
-        self._dual_to_check = _GROWTH_PER_CHECK * self.dual if self.dual > 0 else math.inf
         if self._best is None:
             self._first_violation = max(
                 evidence.violation, float(np.abs(self.problem.target).max())
