@@ -148,6 +148,13 @@ def test_signs_and_width(path):
         load_libsvm_model(path, n_features=2)
 
 
+def test_a_wide_model_stays_sparse(path):
+    path.write_text(BY_HAND.replace("3:0.25", "268435456:0.25"))
+    coef = load_libsvm_model(path).coef_
+    assert coef.shape == (1, 2**28)
+    assert (coef.indices.tolist(), coef.data.tolist()) == ([0, 1, 2**28 - 1], [2, -2, 0.5])
+
+
 def test_the_index_base_is_never_guessed(path):
     path.write_text(BY_HAND.replace("2 1:1", "2 0:1"))
     with pytest.raises(ValueError, match="zero_based=True"):

@@ -91,7 +91,7 @@ def load_libsvm_model(
     if model.classes is not None:
         order = np.argsort(model.classes)
         model = replace(reorder_classes(model, order), label_order=np.argsort(order))
-    if model.kernel.is_formula and 2 * model.vectors.nnz >= math.prod(model.vectors.shape) > 0:
+    if model.kernel.is_formula and _suits_dense(model.vectors):
         model = replace(model, vectors=model.vectors.toarray())
     return as_estimator(svm_type, model)
 
@@ -104,6 +104,10 @@ def as_estimator(svm_type: str, model: Model, **settings: Any) -> Any:
     if model.prob_a is not None:
         settings["probability"] = True
     return getattr(dualsvm, ESTIMATOR_OF[svm_type])(kernel=kernel.name, **settings)._adopt(model)
+
+
+def _suits_dense(vectors: Matrix) -> bool:
+    return math.prod(vectors.shape) <= max(2**20, 2 * vectors.nnz)
 
 
 def _weight_vectors(model: Model) -> Matrix:
