@@ -12,16 +12,21 @@ if _TYPE_CHECKING:
     from dualsvm._estimators.regressors import SVR, NuSVR
     from dualsvm._io.libsvm_model import load_libsvm_model, save_libsvm_model
     from dualsvm._io.saved_model import load, save
+    from dualsvm._selection.leave_one_out import leave_one_out
+    from dualsvm._selection.search import SVCCV, SVRCV
 
 __version__ = "0.1.0"
 
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVDD",
     "SVR",
+    "SVRCV",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "leave_one_out",
     "load",
     "load_libsvm_model",
     "save",
@@ -36,6 +41,9 @@ _HOMES = {
     "NuSVR": "._estimators.regressors",
     "OneClassSVM": "._estimators.one_class",
     "SVDD": "._estimators.one_class",
+    "SVCCV": "._selection.search",
+    "SVRCV": "._selection.search",
+    "leave_one_out": "._selection.leave_one_out",
     "load": "._io.saved_model",
     "save": "._io.saved_model",
     "load_libsvm_model": "._io.libsvm_model",

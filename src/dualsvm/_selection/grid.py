@@ -1,0 +1,98 @@
+"""Grids of C and gamma, and the held-out predictions at their points."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from dualsvm._backends.choice import open_backend
+from dualsvm._estimators.inputs import shape_of
+from dualsvm._selection.engine import Engine, uses_gamma
+from dualsvm._selection.fold import Data, checked_data
+from dualsvm._selection.folds import HeldOut, Split, checked_splits, sweep
+
+N_COSTS, N_GAMMAS = 7, 6
+# The ends of the default grids. A regression's C is in units of the targets' standard deviation,
+# and gamma in units of "scale". Polynomial and sigmoid kernels grow wild at a large gamma.
+_COSTS, _REGRESSION_COSTS = (2.0**-2, 2.0**10), (2.0**-4, 2.0**8)
+_RBF_GAMMAS, _OTHER_GAMMAS = (2.0**-6, 2.0**4), (2.0**-5, 1.0)
+
+
+def held_out_grid(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    splits: Iterable[Split],
+    costs: Sequence[float],
+    gammas: Sequence[Any],
+    sample_weight: Any = None,
+) -> Iterator[HeldOut]:
+    """Every split at every C and gamma, in no set order. A kernel without gamma ignores it.
+
+    Data that are prepared anew in each fold make one call per fold, with a single split.
+    """
+    data = checked_data(estimator, X, y, sample_weight)
+    return outcomes_of(data, checked_splits(splits, len(data.y)), costs, gammas)
+
+
+def default_grid(
+    estimator: Any, X: Any, y: Any, sample_weight: Any = None
+) -> tuple[list[float], list[float] | None]:
+    """Ascending values of C, and of gamma if the kernel has one."""
+    data = checked_data(estimator, X, y, sample_weight)
+    return cost_axis(data, N_COSTS), gamma_axis(data, N_GAMMAS)
+
+
+def outcomes_of(
+    data: Data, splits: Sequence[Split], costs: Sequence[float], gammas: Sequence[Any]
+) -> Iterator[HeldOut]:
+    engine = Engine(data, [test for _, test in splits], gammas)
+    yield from sweep(engine, splits, costs, gammas)
+    engine.warn_if_short(stacklevel=4)
+
+
+def cost_axis(data: Data, Cs: Any) -> list[Any]:
+    if not isinstance(Cs, Integral):
+        return _listed("Cs", Cs, "finite numbers above 0", lambda C: _is_finite(C) and C > 0)
+    if not is_regressor(data.estimator):
+        return _spread(_COSTS, int(Cs), 1.0)
+    offsets = data.y - np.average(data.y, weights=data.weights)
+    deviation = math.sqrt(np.average(offsets**2, weights=data.weights))
+    return _spread(_REGRESSION_COSTS, int(Cs), deviation or 1.0)
+
+
+def gamma_axis(data: Data, gammas: Any) -> list[Any] | None:
+    estimator = data.estimator
+    if not uses_gamma(estimator):
+        return None
+    if not isinstance(gammas, Integral):
+        return _listed("gammas", gammas, "'scale', 'auto' or finite numbers from 0", _is_gamma)
+    estimator.gamma, backend = "scale", open_backend(data.X, "cpu", 1, 0)
+    scale = estimator._resolve_kernel(backend, shape_of(data.X)[1], data.weights).gamma
+    return _spread(_RBF_GAMMAS if estimator.kernel == "rbf" else _OTHER_GAMMAS, int(gammas), scale)
+
+
+def _spread(ends: tuple[float, float], count: int, unit: float) -> list[float]:
+    """Evenly on a log scale, to four digits. A single value is the unit itself."""
+    factors = np.geomspace(*ends, count) if count > 1 else [1.0]
+    return [float(f"{unit * factor:.4g}") for factor in factors]
+
+
+def _listed(name: str, values: Any, wanted: str, is_valid: Any) -> list[Any]:
+    listed = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if not listed or not all(map(is_valid, listed)):
+        raise ValueError(f"{name} must be a count, or a list of {wanted}; got {values!r}.")
+    return listed
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def _is_gamma(value: Any) -> bool:
+    return (
+        value in ("scale", "auto") if isinstance(value, str) else _is_finite(value) and value >= 0
+    )

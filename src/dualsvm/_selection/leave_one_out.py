@@ -1,0 +1,121 @@
+"""Leave-one-out predictions, refitting only what the missing row can change."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dualsvm._backends.feasible import started_near
+from dualsvm._backends.problem import Problem
+from dualsvm._estimators.classifiers import SVC
+from dualsvm._estimators.regressors import SVR
+from dualsvm._problems.assembly import function_of
+from dualsvm._runtime.types import Floats, Ints
+from dualsvm._selection.engine import Engine, uses_gamma
+from dualsvm._selection.fold import Data, Fold, checked_data
+from dualsvm._selection.folds import Split, collect, cost_of, guesses_from, sweep
+from dualsvm._selection.search import BaseSearch
+from dualsvm._solvers.run import Solution
+
+_VARIABLES_AT_ONCE = 1 << 19
+
+
+def leave_one_out(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[Any]:
+    """Predict each row by the model fitted on all the others.
+
+    The result is that of a separate fit for each row. With `SVC` and `SVR`, a row whose
+    multiplier is 0 needs no refit, unless `gamma="scale"` or `class_weight="balanced"` makes the
+    problem depend on it. Every refit starts from the solution on all rows.
+
+    Parameters
+    ----------
+    estimator : SVC, NuSVC, SVR, NuSVR, OneClassSVM or SVDD
+        Only its parameters are read. It need not be fitted, and is not changed.
+    X, y, sample_weight
+        As for `fit`. One-class models need no y.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        What `predict` gives for each held-out row.
+    """
+    if isinstance(estimator, BaseSearch):
+        raise TypeError(
+            "leave_one_out needs one C and one gamma. Pass the search's best_estimator_, or use "
+            "scikit-learn's cross_val_predict to repeat the search for each row."
+        )
+    data = checked_data(estimator, X, y, sample_weight)
+    if np.count_nonzero(data.weights) < 2:
+        raise ValueError("leave_one_out needs two rows or more with a positive weight.")
+    everything, cost = np.arange(len(data.y)), cost_of(estimator)
+    engine = Engine(data, [], [estimator.gamma])
+    whole = engine.fold(everything)
+    engine.use(engine.kernel_of(whole, estimator.gamma))
+    problems = whole.problems(engine.backend)
+    solutions = engine.solve(problems)
+
+    changes_problem = _changes_the_problem(engine, estimator)
+    values = [
+        _held_out_values(engine, whole, problem, solution, ~changes_problem)
+        for problem, solution in zip(problems, solutions, strict=True)
+    ]
+    predictions = whole.predictions(np.array(values).T)
+    if len(rows := np.flatnonzero(changes_problem)):
+        guesses = guesses_from(whole, problems, solutions, cost)
+        refits = sweep(engine, _splits(everything, rows), [cost], [estimator.gamma], guesses)
+        predictions[rows] = collect(refits)
+    engine.warn_if_short(stacklevel=2)
+    return predictions
+
+
+def _changes_the_problem(engine: Engine, estimator: Any) -> NDArray[np.bool_]:
+    """The rows without which the kernel, the others' bounds or sums, or the classes differ."""
+    data: Data = engine.data
+    takes_part = data.weights > 0
+    if (
+        not isinstance(estimator, SVC | SVR)
+        or not engine.may_warm_start
+        or (uses_gamma(estimator) and estimator.gamma == "scale")
+        or getattr(estimator, "class_weight", None) == "balanced"
+    ):
+        return takes_part
+    if data.classes is None:
+        return np.zeros(len(takes_part), bool)
+    return np.asarray(takes_part & (np.bincount(data.y[takes_part])[data.y] == 1))
+
+
+def _splits(everything: Ints, rows: Ints) -> Iterator[Split]:
+    return ((np.delete(everything, row), everything[row : row + 1]) for row in rows)
+
+
+def _held_out_values(
+    engine: Engine, whole: Fold, problem: Problem, solution: Solution, wanted: NDArray[np.bool_]
+) -> Floats:
+    """One decision function at every row, with each `wanted` row taken out of its training."""
+    backend, everything = engine.backend, np.arange(len(wanted))
+    arranged = everything[engine.arrangement(everything)]
+    values = np.empty(len(wanted))
+    values[arranged] = whole.values(backend, function_of(problem, solution), arranged)
+
+    beta = solution.beta
+    # Without a free multiplier, b is the middle of a range that any row may narrow.
+    pins_offset = ((beta > problem.lower) & (beta < problem.upper)).any()
+    matters = (problem.by_row(np.abs(beta)) > 0) | ~pins_offset
+    places = np.flatnonzero(matters & wanted[problem.rows])
+    at_once = max(1, _VARIABLES_AT_ONCE // len(beta))
+    for first in range(0, len(places), at_once):
+        portion = places[first : first + at_once]
+        refits = [_without(problem, beta, place) for place in portion]
+        for place, refit, solved in zip(portion, refits, engine.solve(refits), strict=True):
+            row = problem.rows[place : place + 1]
+            values[row] = whole.values(backend, function_of(refit, solved), row)
+    return values
+
+
+def _without(problem: Problem, beta: Floats, place: int) -> Problem:
+    """Variables that are pinned at 0 have no say in the solution or its certificate."""
+    lower, upper = problem.lower.copy(), problem.upper.copy()
+    lower[place :: len(problem.rows)] = upper[place :: len(problem.rows)] = 0
+    return started_near(replace(problem, lower=lower, upper=upper), beta)

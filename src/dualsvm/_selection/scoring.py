@@ -1,0 +1,110 @@
+"""Scoring held-out predictions as scikit-learn's scorers would score a fitted model."""
+
+import inspect
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.metrics._scorer import _Scorer
+from sklearn.utils import _safe_indexing, get_tags
+
+from dualsvm._runtime.types import Floats
+from dualsvm._selection.folds import HeldOut, Split
+
+
+def _accuracy(y: NDArray[Any], predicted: NDArray[Any], weights: Floats) -> float:
+    return float(np.where(y == predicted, weights, 0).sum() / weights.sum())
+
+
+def _neg_squared_error(y: Floats, predicted: Floats, weights: Floats) -> float:
+    return -float((weights * (y - predicted) ** 2).sum() / weights.sum())
+
+
+# scikit-learn's checks of the input take longer than a warm-started fit.
+_QUICK = {"accuracy": _accuracy, "neg_mean_squared_error": _neg_squared_error}
+
+
+class Scorer:
+    """`X` and `y` are as the caller gave them. A score that fails is NaN, with a warning."""
+
+    def __init__(self, estimator: Any, scoring: Any, X: Any, y: Any, weights: Any) -> None:
+        self._estimator, self._X, self._y, self._weights = estimator, X, y, weights
+        if scoring is None:
+            scoring = "accuracy" if is_classifier(estimator) else "r2"
+        self._scorer = check_scoring(estimator, scoring)
+        is_usual = isinstance(scoring, str) and (scoring == "accuracy") == is_classifier(estimator)
+        self._quick = _QUICK.get(scoring) if is_usual else None
+        self._is_weighted = weights is not None and _accepts_weights(self._scorer)
+        if weights is not None and not self._is_weighted:
+            warnings.warn(
+                f"The scoring {scoring!r} takes no sample_weight, so the fits are weighted but "
+                "the scores are not. Give it a sample_weight parameter.",
+                stacklevel=4,
+            )
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether it may ask for more than predictions and decision values."""
+        if type(self._scorer) is not _Scorer:
+            return True
+        methods = np.atleast_1d(self._scorer._response_method).tolist()
+        offered = [name for name in methods if hasattr(self._estimator, name)]
+        if not offered:
+            raise ValueError(
+                f"The scoring {self._scorer} needs {' or '.join(methods)}, which this model "
+                "lacks. Choose another, or for predict_proba set probability=True."
+            )
+        return offered[0] not in ("predict", "decision_function")
+
+    def of_held_out(self, held: HeldOut) -> float:
+        y = self._y[held.rows]
+        weights = np.ones(len(y)) if self._weights is None else self._weights[held.rows]
+        if self._quick is not None and weights.any():
+            return self._quick(y, held.predictions, weights)
+        return self._score(_Replay(self._estimator, held), None, held.rows)
+
+    def fitted(self, parameters: dict[str, Any], split: Split) -> Any:
+        weights = None if self._weights is None else self._weights[split[0]]
+        model = clone(self._estimator).set_params(**parameters)
+        return model.fit(self._rows(split[0], split), self._y[split[0]], weights)
+
+    def of_model(self, model: Any, split: Split) -> float:
+        return self._score(model, self._rows(split[1], split), split[1])
+
+    def _rows(self, rows: Any, split: Split) -> Any:
+        X = _safe_indexing(self._X, rows)
+        is_pairwise = self._estimator.kernel == "precomputed"
+        return _safe_indexing(X, split[0], axis=1) if is_pairwise else X
+
+    def _score(self, model: Any, X: Any, rows: Any) -> float:
+        extra = {"sample_weight": self._weights[rows]} if self._is_weighted else {}
+        try:
+            return float(self._scorer(model, X, self._y[rows], **extra))
+        except (ValueError, ZeroDivisionError) as error:
+            warnings.warn(f"Scoring failed on a fold, whose score is NaN: {error}", stacklevel=2)
+            return np.nan
+
+
+class _Replay(BaseEstimator):
+    """Gives a scorer the answers that are already known, in place of a fitted model."""
+
+    def __init__(self, estimator: Any, held: HeldOut) -> None:
+        self.estimator, self.held = estimator, held
+        self.classes_ = getattr(held.fold, "classes", None)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+    def predict(self, X: None) -> NDArray[Any]:
+        return self.held.predictions
+
+    def decision_function(self, X: None) -> Floats:
+        return self.held.decisions
+
+
+def _accepts_weights(scorer: Any) -> bool:
+    function = scorer._score_func if isinstance(scorer, _Scorer) else scorer
+    return "sample_weight" in inspect.signature(function).parameters

@@ -1,0 +1,229 @@
+"""SVCCV and SVRCV."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import get_scorer_names
+from sklearn.model_selection import check_cv
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from dualsvm._estimators.base import BaseSVM
+from dualsvm._estimators.classifiers import SVC, BaseSVC
+from dualsvm._estimators.inputs import checked_targets, shape_of
+from dualsvm._estimators.regressors import SVR, BaseSVR
+from dualsvm._problems.model import Model
+from dualsvm._selection.fold import Data, checked_data
+from dualsvm._selection.folds import Split, checked_splits
+from dualsvm._selection.grid import N_COSTS, N_GAMMAS, cost_axis, gamma_axis, outcomes_of
+from dualsvm._selection.results import Search
+from dualsvm._selection.scoring import Scorer
+
+_FOLDS = 5
+_SEARCH_CONSTRAINTS = {
+    "Cs": [Interval(Integral, 1, None, closed="left"), "array-like"],
+    "gammas": [Interval(Integral, 1, None, closed="left"), "array-like"],
+    "cv": ["cv_object"],
+    "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+}
+_OF_ONE_FIT = ("C", "gamma", "warm_start", "max_time", "checkpoint")
+
+
+def _constraints(plain: type[BaseSVM]) -> dict[str, Any]:
+    kept = {k: v for k, v in plain._parameter_constraints.items() if k not in _OF_ONE_FIT}
+    return kept | _SEARCH_CONSTRAINTS
+
+
+class BaseSearch(BaseSVM):
+    """Once fitted it is the model at the best point, with all that model's methods."""
+
+    _plain: ClassVar[type[BaseSVM]]
+    _search: Search
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score every point of the grid on held-out rows, then fit all rows at the best one.
+
+        `sample_weight` weights both the fits and the scores. `groups` goes to the splitter.
+        """
+        checked, weights = self._check_input(X, sample_weight)
+        y = checked_targets(self, y, shape_of(checked)[0], None if is_classifier(self) else float)
+        estimator = self._estimator_at({})
+        data = checked_data(estimator, checked, y, weights)
+        splits = self._splits(checked, y, groups)
+        search = Search.blank(cost_axis(data, self.Cs), gamma_axis(data, self.gammas), len(splits))
+        scorer = Scorer(estimator.set_params(verbose=False), self.scoring, X, y, weights)
+        trials = _separate_trials if scorer.needs_model else _shared_trials
+        for place, *found in self._shown(trials(search, data, splits, scorer), search.scores.size):
+            search.scores[place], search.fit_seconds[place], search.score_seconds[place] = found
+        if np.isnan(search.scores.mean(axis=2)).all():
+            warnings.warn(
+                "No point of the grid has a score on every fold, so the first one was taken. Use "
+                "fewer folds or another scoring.",
+                stacklevel=2,
+            )
+        started = time.perf_counter()
+        best = self._estimator_at(search.best()).fit(X, y, weights)
+        return self._adopt_search(best._model, search, time.perf_counter() - started)
+
+    def to_sklearn(self) -> BaseEstimator:
+        """scikit-learn's own estimator, fitted with the model at the best point."""
+        self._fitted()
+        return self.best_estimator_.to_sklearn()
+
+    def _adopt_search(self, model: Model, search: Search, refit_seconds: float) -> Self:
+        self._search, self.cv_results_ = search, search.table()
+        self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.best_estimator_ = self._estimator_at(self.best_params_)._adopt(model)
+        self.n_splits_, self.refit_time_ = search.scores.shape[2], refit_seconds
+        return self._adopt(model)
+
+    def _estimator_at(self, point: dict[str, Any]) -> Any:
+        shared = self._parameter_constraints.keys() - _SEARCH_CONSTRAINTS.keys()
+        return self._plain(**{name: getattr(self, name) for name in shared}, **point)
+
+    def _splits(self, X: Any, y: Any, groups: Any) -> list[Split]:
+        cv = self.cv
+        if cv is None:  # as many folds as the rows can fill, so that tiny data still fit
+            by_class = is_classifier(self)
+            room = np.unique(y, return_counts=True)[1].max() if by_class else len(y) // 2
+            cv = int(np.clip(room, 2, _FOLDS))
+        splitter = check_cv(cv, y, classifier=is_classifier(self))
+        return checked_splits(splitter.split(X, y, groups), len(y))
+
+    def _shown(self, trials: Iterable[Any], total: int) -> Iterable[Any]:
+        if not self.verbose:
+            return trials
+        from rich.console import Console
+        from rich.progress import track
+
+        return track(trials, type(self).__name__, total, console=Console(stderr=True))
+
+
+Trial = tuple[tuple[int, int, int], float, float, float]  # place, score, seconds to fit and score
+
+
+def _shared_trials(
+    search: Search, data: Data, splits: list[Split], scorer: Scorer
+) -> Iterator[Trial]:
+    for held in outcomes_of(data, splits, search.costs, search.gammas or [0.0]):
+        started = time.perf_counter()
+        score = scorer.of_held_out(held)
+        place = held.cost, held.gamma, held.split
+        yield place, score, held.seconds, time.perf_counter() - started
+
+
+def _separate_trials(
+    search: Search, data: Data, splits: list[Split], scorer: Scorer
+) -> Iterator[Trial]:
+    """For a scorer that must be given real models."""
+    for cost, gamma, split in np.ndindex(search.scores.shape):
+        started = time.perf_counter()
+        model = scorer.fitted(search.parameters(cost, gamma), splits[split])
+        fitted = time.perf_counter()
+        score = scorer.of_model(model, splits[split])
+        yield (cost, gamma, split), score, fitted - started, time.perf_counter() - fitted
+
+
+class SVCCV(BaseSearch, BaseSVC):
+    """`SVC` with C and gamma chosen by cross-validation, in one pass that shares the work.
+
+    Parameters
+    ----------
+    Cs : int or list of float
+        The values of C, or how many to spread on a log scale from 1/4 to 1024.
+    gammas : int or list of float, "scale" and "auto"
+        The values of gamma, or how many to spread on a log scale around "scale".
+    cv : int, splitter or list of (train, test), optional
+        As in GridSearchCV. The default is 5 stratified folds, or fewer if the rows are too few.
+    scoring : str or callable, optional
+        As in GridSearchCV, for one metric. The default is accuracy.
+
+    Attributes
+    ----------
+    cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, refit_time_
+        As in GridSearchCV.
+
+    The other parameters, attributes and methods are `SVC`'s. docs/tuning.md has the details.
+    """
+
+    _plain = SVC
+    _parameter_constraints: ClassVar[dict[str, Any]] = _constraints(SVC)
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = N_COSTS,
+        gammas: Any = N_GAMMAS,
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | str = "auto",
+        verbose: bool = False,
+        max_iter: int = -1,
+        probability: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class SVRCV(BaseSearch, BaseSVR):
+    """`SVR` with C and gamma chosen by cross-validation, in one pass that shares the work.
+
+    Parameters
+    ----------
+    Cs : int or list of float
+        The values of C, or how many to spread on a log scale from 1/16 to 256 times the
+        standard deviation of y.
+    gammas : int or list of float, "scale" and "auto"
+        The values of gamma, or how many to spread on a log scale around "scale".
+    cv : int, splitter or list of (train, test), optional
+        As in GridSearchCV. The default is 5 folds, or fewer if the rows are too few.
+    scoring : str or callable, optional
+        As in GridSearchCV, for one metric. The default is R².
+
+    Attributes
+    ----------
+    cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, refit_time_
+        As in GridSearchCV.
+
+    The other parameters, attributes and methods are `SVR`'s. docs/tuning.md has the details.
+    """
+
+    _plain = SVR
+    _parameter_constraints: ClassVar[dict[str, Any]] = _constraints(SVR)
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = N_COSTS,
+        gammas: Any = N_GAMMAS,
+        cv: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float | str = "auto",
+        verbose: bool = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep_parameters(locals())

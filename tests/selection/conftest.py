@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def blobs():
+    """Overlapping classes of unequal size, in random order."""
+
+    def make(n_rows, n_classes=2, n_features=4, seed=0):
+        generator = np.random.default_rng(seed)
+        shares = np.arange(2, n_classes + 2)
+        y = generator.choice(n_classes, n_rows, p=shares / shares.sum())
+        centres = generator.normal(size=(n_classes, n_features)) * 2 / n_features**0.5
+        return centres[y] + generator.normal(size=(n_rows, n_features)), y
+
+    return make
+
+
+@pytest.fixture
+def wave():
+    def make(n_rows, seed=0):
+        generator = np.random.default_rng(seed)
+        X = generator.normal(size=(n_rows, 3))
+        return X, 50 + np.sin(2 * X[:, 0]) + X[:, 1] + 0.2 * generator.normal(size=n_rows)
+
+    return make
+
+
+@pytest.fixture
+def separate_fits():
+    """The naive twin: a fresh model for each split, and what it says of the held-out rows."""
+    from sklearn.base import clone
+
+    def fit_each(estimator, X, y, splits, weights=None, method="predict"):
+        answers = []
+        for train, test in splits:
+            seen, unseen = X[train], X[test]
+            if estimator.kernel == "precomputed":
+                seen, unseen = seen[:, train], unseen[:, train]
+            model = clone(estimator).fit(
+                seen, y[train], None if weights is None else weights[train]
+            )
+            answers.append(getattr(model, method)(unseen))
+        return answers
+
+    return fit_each

@@ -1,0 +1,110 @@
+"""leave_one_out against a separate fit for each row."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+
+from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, leave_one_out
+from dualsvm._selection.engine import Engine
+
+
+def without_each(rows, n_rows):
+    return [(np.delete(np.arange(n_rows), row), [row]) for row in rows]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(),
+        SVC(gamma=0.5, C=10),
+        SVC(gamma=0.5, C=0.01),
+        SVC(gamma=1.0, C=np.inf, break_ties=True),
+        SVC(gamma=0.5, class_weight="balanced"),
+        SVC(kernel="linear", class_weight={0: 2, 1: 0}),
+        SVC(kernel="sigmoid", gamma=0.3),
+        NuSVC(nu=0.2, gamma=0.3),
+        SVR(),
+        SVR(gamma=0.3, epsilon=0.4),
+        SVR(kernel="linear", C=1e-3, epsilon=0.7),
+        NuSVR(gamma=0.3),
+        OneClassSVM(gamma=0.1),
+        SVDD(gamma=0.1),
+    ],
+    ids=repr,
+)
+def test_equals_brute_force(estimator, weighted, blobs, separate_fits):
+    X, y = blobs(45, n_classes=3)
+    weights = np.random.default_rng(2).integers(0, 4, len(y)) / 2 if weighted else None
+    expected = separate_fits(estimator, X, y, without_each(range(45), 45), weights)
+    assert_allclose(leave_one_out(estimator, X, y, weights), np.concatenate(expected), atol=1e-7)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_equals_libsvm(form, blobs):
+    X, y = blobs(70)
+    y, options = np.array(["no", "yes"])[y], {"C": 5, "gamma": 0.4}
+    expected = cross_val_predict(svm.SVC(tol=1e-8, **options), X, y, cv=LeaveOneOut())
+    if form == "precomputed":
+        X, options["kernel"] = rbf_kernel(X, gamma=0.4), form
+    X = sp.csr_array(X) if form == "sparse" else X
+    assert_array_equal(leave_one_out(SVC(**options), X, y), expected)
+
+
+@pytest.mark.parametrize("C", [1e-4, 3.0])
+@pytest.mark.parametrize("cache_size", ["auto", 1])
+def test_beyond_the_size_that_is_solved_to_rounding(C, cache_size, wave, separate_fits):
+    X, y = wave(540)
+    estimator = SVR(C=C, gamma=0.5, epsilon=0.5 if C > 1 else 2, tol=1e-7, cache_size=cache_size)
+    rows = np.r_[estimator.fit(X, y).support_[:6], 0:3]
+    expected = separate_fits(estimator, X, y, without_each(rows, 540))
+    assert_allclose(leave_one_out(estimator, X, y)[rows], np.concatenate(expected), atol=1e-5)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(st.integers(0, 999), st.integers(3, 12), st.sampled_from([1e-3, 0.1, 1.0, 100.0]))
+def test_tiny_regressions_with_repeated_rows(seed, n_rows, C):
+    generator = np.random.default_rng(seed)
+    X, y = generator.integers(0, 3, (n_rows, 2)), generator.normal(size=n_rows)
+    estimator = SVR(C=C, gamma=0.7, epsilon=0.3)
+    expected = cross_val_predict(estimator, X, y, cv=LeaveOneOut())
+    assert_allclose(leave_one_out(estimator, X, y), expected, atol=1e-7)
+
+
+def test_only_support_vectors_are_refitted(blobs, monkeypatch):
+    X, y = blobs(200)
+    estimator, counts, solve = SVC(gamma=0.2), [], Engine.solve
+    monkeypatch.setattr(Engine, "solve", lambda e, each: counts.append(len(each)) or solve(e, each))
+    leave_one_out(estimator, X, y)
+    assert not hasattr(estimator, "support_")
+    assert sum(counts) <= 1 + len(estimator.fit(X, y).support_) < 150
+
+
+def test_the_only_row_of_a_class_gets_another_class():
+    X, estimator = np.array([[0.0], [0.1], [5.0], [5.1], [6.0]]), SVC(gamma=1.0, C=10)
+    assert leave_one_out(estimator, X, [0, 0, 1, 1, 2]).tolist() == [0, 0, 1, 1, 1]
+    assert leave_one_out(estimator, X[:3], [0, 0, 1]).tolist() == [0, 0, 0]
+
+
+def test_stopping_short_warns(blobs):
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        leave_one_out(SVC(gamma=1.0, max_iter=1), *blobs(30))
+
+
+def test_bad_input(blobs):
+    X, y = blobs(20)
+    with pytest.raises(TypeError, match="dualsvm estimator"):
+        leave_one_out(svm.SVC(), X, y)
+    with pytest.raises(TypeError, match="best_estimator_"):
+        leave_one_out(SVCCV(), X, y)
+    with pytest.raises(ValueError, match="two rows"):
+        leave_one_out(SVR(), X[:1], y[:1])
+    with pytest.raises(ValueError, match="requires y"):
+        leave_one_out(SVC(), X)
