@@ -16,6 +16,7 @@ from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _VALUES_AT_ONCE = 1 << 21
+_TERMS = np.array(["support_vector", "others", "intercept"], dtype=object)
 
 
 def explanation_table(
@@ -24,64 +25,66 @@ def explanation_table(
     if top is not None and not (isinstance(top, Integral) and top >= 0):
         raise ValueError(f"top must be a whole number of 0 or more, or None for all; got {top!r}.")
     n_vectors = model.dual_coef.shape[1]
-    top = n_vectors if top is None else min(top, n_vectors)
-    step = max(64, _VALUES_AT_ONCE // max(1, n_vectors))
-    pieces = [
-        _explain(model, X[first : first + step], first, top, break_ties, team)
-        for first in range(0, count_rows(X), step)
-    ]
-    return pd.concat(pieces, ignore_index=True)
+    top = n_vectors if top is None else min(int(top), n_vectors)
+    step = max(16, _VALUES_AT_ONCE // max(n_vectors, len(model.intercept)))
+    pieces = []
+    for first in range(0, count_rows(X), step):
+        piece = _explain(model, X[first : first + step], top, break_ties, team)
+        piece["sample"] += first
+        pieces.append(piece)
+    return _as_table(model, {key: np.concatenate([p[key] for p in pieces]) for key in pieces[0]})
 
 
-def _explain(
-    model: Model, X: Matrix, first_sample: int, top: int, break_ties: bool, team: Team
-) -> pd.DataFrame:
+def _explain(model: Model, X: Matrix, top: int, break_ties: bool, team: Team) -> dict[str, Any]:
+    """Each term's columns. A term that is no support vector has -1 as its `vector`."""
     decider = decider_of(model)
     values = decider.values(X, team)
     samples = np.arange(len(values))
     pairs, signs, names = _contests(model, values, break_ties)
-    weights = decider.weights[:, pairs].toarray().T
-    similarities = decider.expansion().similarities(X, team)
-    contributions, intercepts = (
-        weights * similarities * signs[:, None],
-        model.intercept[pairs] * signs,
-    )
+    weights = decider.weights[:, pairs].T.toarray(order="C")
+    similarities = decider.expansion().similarities(X, team) if weights.size else weights
+    contributions, intercepts = weights * similarities, model.intercept[pairs] * signs
+    contributions *= signs[:, None]
     if model.squared_radius is not None:
         contributions *= 2
         intercepts = intercepts - self_similarities(model.kernel, X)
 
-    importance = np.where(weights != 0, np.abs(contributions), -1.0)
-    best = np.argsort(-importance, axis=1, kind="stable")[:, :top]
-    is_listed = np.take_along_axis(weights, best, axis=1) != 0
-    owners, vectors = np.nonzero(is_listed)[0], best[is_listed]
+    owners, vectors = _largest(np.where(weights != 0, np.abs(contributions), -1.0), top)
     listed = contributions[owners, vectors]
     # The rest is taken as a difference, so that the parts add up to the value itself.
     rest = values[samples, pairs] * signs - intercepts - np.bincount(owners, listed, len(samples))
-    has_rest = np.flatnonzero((weights != 0).sum(axis=1) > top)
-
-    alpha = weights[owners, vectors]
-    votes = {
-        "row": pd.array(model.support[vectors], dtype="Int64"),
-        "label": pd.Series(_labels(model)[vectors], dtype=object),
-        "alpha": np.abs(alpha) if model.epsilon is None else alpha,
-        "similarity": similarities[owners, vectors],
+    has_rest = np.flatnonzero(np.count_nonzero(weights, axis=1) > top)
+    blank = np.full(len(has_rest) + len(samples), np.nan)
+    columns = {
+        "sample": np.concatenate([owners, has_rest, samples]),
+        "term": _TERMS.repeat([len(owners), len(has_rest), len(samples)]),
+        "vector": np.concatenate([vectors, np.full(len(blank), -1)]),
+        "alpha": np.concatenate([weights[owners, vectors], blank]),
+        "similarity": np.concatenate([similarities[owners, vectors], blank]),
+        "contribution": np.concatenate([listed, rest[has_rest], intercepts]) + 0.0,  # no -0.0
     }
-    parts = [
-        {"sample": owners, "term": "support_vector", **votes, "contribution": listed},
-        {"sample": has_rest, "term": "others", "contribution": rest[has_rest]},
-        {"sample": samples, "term": "intercept", "contribution": intercepts},
-    ]
-    table = pd.concat(map(pd.DataFrame, parts)).sort_values("sample", kind="stable")
-    if names:
-        table.insert(1, "pair", [names[sample] for sample in table["sample"]])
-    return table.assign(sample=table["sample"] + first_sample)
+    if names is not None:
+        columns["pair"] = names[columns["sample"]]
+    order = np.argsort(columns["sample"], kind="stable")
+    return {key: column[order] for key, column in columns.items()}
 
 
-def _contests(model: Model, values: Floats, break_ties: bool) -> tuple[Ints, Floats, list[Any]]:
-    """For each row: the pair of winner and runner-up, and the sign that favours the winner."""
+def _largest(sizes: Floats, top: int) -> tuple[Ints, Ints]:
+    """Where each row's `top` largest sizes of 0 or more are, in order. Ties go to the earliest."""
+    if not top:
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    least = np.partition(sizes, -top, axis=1)[:, [-top]]
+    owners, places = np.nonzero(sizes >= np.maximum(least, 0))
+    places = places[np.lexsort((-sizes[owners, places], owners))]
+    is_kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < top
+    return owners[is_kept], places[is_kept]
+
+
+def _contests(model: Model, values: Floats, break_ties: bool) -> tuple[Ints, Floats, Any]:
+    """For each row: the pair of winner and runner-up, the sign that favours the winner, a name."""
     count, n_classes = len(values), len(model.n_support)
     if n_classes <= 2:
-        return np.zeros(count, np.int64), np.ones(count), []
+        return np.zeros(count, np.int64), np.ones(count), None
     winner, scores = winners(values, n_classes, break_ties), class_scores(values, n_classes)
     scores[np.arange(count), winner] = -np.inf
     runner_up = scores.argmax(axis=1)
@@ -89,8 +92,19 @@ def _contests(model: Model, values: Floats, break_ties: bool) -> tuple[Ints, Flo
     return pair_number(winner, runner_up, n_classes), signs, pair_names(model, winner, runner_up)
 
 
+def _as_table(model: Model, columns: dict[str, Any]) -> pd.DataFrame:
+    vector = columns.pop("vector")
+    columns["row"] = pd.array(model.support, dtype="Int64").take(vector, allow_fill=True)
+    labels = np.append(_labels(model), np.nan)[vector]
+    columns["label"] = pd.Series(labels, dtype=labels.dtype)
+    if model.classes is not None:
+        columns["alpha"] = np.abs(columns["alpha"])
+    names = "sample", "pair", "term", "row", "label", "alpha", "similarity", "contribution"
+    return pd.DataFrame({name: columns[name] for name in names if name in columns})
+
+
 def _labels(model: Model) -> Any:
     """Each support vector's class, or its target in regression."""
     if model.classes is not None:
-        return model.classes.repeat(model.n_support)
-    return np.full(model.dual_coef.shape[1], None) if model.targets is None else model.targets
+        return model.classes.astype(object).repeat(model.n_support)
+    return np.full(model.dual_coef.shape[1], np.nan) if model.targets is None else model.targets
