@@ -52,6 +52,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "plot":
+        return _import_module(".plot", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'dualsvm' has no attribute {name!r}")
     value = globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)
