@@ -1,0 +1,84 @@
+"""Putting the page together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from dualsvm import __version__
+from dualsvm._kernels.given import count_rows
+from dualsvm._report import figures, tables
+from dualsvm._report.study import Study
+from dualsvm._runtime.types import Ints
+from dualsvm.plot._canvas import counted
+from dualsvm.plot._subject import Subject
+
+
+def render_report(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    title: str,
+    feature_names: Sequence[object] | None = None,
+    scores: Mapping[str, Mapping[str, float]] | None = None,
+    row_names: Sequence[object] | None = None,
+    training_row_names: Callable[[Ints], Any] | None = None,
+    cells: pd.DataFrame | None = None,
+    target_name: str | None = None,
+    target_units: tuple[float, float] = (0.0, 1.0),
+    notes: Sequence[str] = (),
+) -> str:
+    """One page that needs no other file and runs no script.
+
+    Parameters
+    ----------
+    X, y : as the estimator takes them. y is None if the data have no target.
+    scores : for each column's heading, the value of each metric.
+    row_names : what to call each row of X.
+    training_row_names : what to call the training rows at these positions.
+    cells : the table that X was prepared from, to show beside the doubtful rows.
+    target_units : the estimator learnt (y - centre) / scale.
+    notes : sentences to put under the title.
+    """
+    subject = Subject(estimator, target_units=target_units)
+    names = feature_names, tables.text(target_name or "y"), row_names, training_row_names
+    study = Study(subject, subject.rows(X), y, *names)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        title=tables.text(title),
+        version=__version__,
+        task=study.task,
+        has_target=y is not None,
+        is_training=study.diagnosis is not None,
+        n_rows=counted(count_rows(study.X), "row"),
+        notes=[*notes, *_strangers(study)],
+        certificate=study.model.certificate,
+        model_facts=tables.model_facts(study),
+        certificate_facts=tables.certificate_facts(study),
+        scores=tables.score_table(scores or {}),
+        classes=tables.class_table(study),
+        suspects=tables.suspect_table(study, cells),
+        fit_images=list(figures.fit_images(study)),
+        vote_images=[figures.vote_image(study, row) for row in study.suspects[:1]],
+        solver_images=list(figures.solver_images(study)),
+    )
+
+
+def _strangers(study: Study) -> list[str]:
+    if study.task != "classes" or study.y is None or not (study.codes < 0).any():
+        return []
+    labels = np.asarray(study.y, dtype=object).ravel()[study.codes < 0]
+    examples = ", ".join(tables.text(label) for label in pd.unique(labels)[:3])
+    return [
+        f"The model does not know the label of {counted(len(labels), 'row')} (such as {examples}). "
+        "The table of classes, the margins and the rows to check leave such rows out."
+    ]
