@@ -139,12 +139,12 @@ def test_index_zero_and_the_default_gamma():
 
 @pytest.mark.parametrize(
     ("flags", "labels", "reference"),
-    [("", [4, 2, 3], svm.SVC(gamma=0.2, tol=1e-8)), ("-s 3", None, svm.SVR(gamma=0.2, tol=1e-8))],
+    [("", [2, 3, 4], svm.SVC(gamma=0.2, tol=1e-8)), ("-s 3", None, svm.SVR(gamma=0.2, tol=1e-8))],
 )
 def test_leave_one_out_scores(flags, labels, reference):
     X, y = make_data(labels, rows=24)
     write_data("train", X, y)
-    result = ours("train", f"-v 99 -q {flags} train")
+    result = ours("train", f"-v 99 -e 1e-8 -q {flags} train")
     predicted = cross_val_predict(reference, X, y, cv=LeaveOneOut())
     correlation = np.corrcoef(predicted, y)[0, 1]
     expected = (
@@ -168,9 +168,25 @@ def test_cross_validation_repeats_and_copes_with_a_rare_class(flags):
     assert succeed(ours("train", f"-v 3 {flags} train")) == printed
 
 
-def test_a_fold_that_trains_on_one_class_predicts_it():
+@pytest.mark.parametrize("flags", ["", "-b 1"])
+def test_a_fold_that_trains_on_one_class_predicts_it(flags):
     Path("train").write_text("1 1:1\n1 1:2\n1 1:3\n2 1:30\n")
-    assert succeed(ours("train", "-v 4 train")) == "Cross Validation Accuracy = 75%\n"
+    assert succeed(ours("train", f"-v 4 {flags} train")) == "Cross Validation Accuracy = 75%\n"
+
+
+@pytest.mark.parametrize("flags", ["", "-b 1", "-s 3"])
+def test_cross_validation_of_a_precomputed_kernel(flags):
+    X, y = make_data([1, 2, 3], rows=30)
+    write_data("rows", X, y)
+    write_kernel("kernel", X @ X.T, y, range(1, 31))
+    by_kernel = succeed(ours("train", f"-v 3 -t 4 {flags} kernel"))
+    assert_same_text(by_kernel, succeed(ours("train", f"-v 3 -t 0 {flags} rows")), 1e-3)
+
+
+def test_a_class_of_weight_zero_is_left_out():
+    write_data("train", *make_data([5, 7, 6], rows=30))
+    succeed(ours("train", "-w5 0 train model"))
+    assert "label 7 6\n" in Path("model").read_text()
 
 
 def test_names_quiet_and_warnings():

@@ -107,6 +107,7 @@ def test_we_read_theirs_and_lose_nothing_of_it(path, flags, labels, kind):
         (SVC(kernel="poly", degree=2, coef0=1, probability=True, random_state=0), [7, -2, 30, 4]),
         (NuSVC(kernel="sigmoid", gamma=0.05), [3.0, 1.0, 2.0]),
         (SVC(kernel="linear"), [True, False]),
+        (dualsvm.SVRCV(Cs=[1, 2], gammas=[1], cv=2), None),
         (OneClassSVM(), None),
         (SVDD(), None),
         (SVR(kernel="linear"), None),

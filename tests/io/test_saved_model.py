@@ -14,9 +14,11 @@ from scipy import sparse
 from sklearn import model_selection
 from sklearn.exceptions import NotFittedError
 
-from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, load, save
-from dualsvm._io import limits, parameters
+from dualsvm import SVC, SVCCV, SVDD, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM, load, save
+from dualsvm._io import archive, limits, model_record, parameters
+from dualsvm._problems.model import Model
 
+FORMATS = Path(__file__).parent / "formats"
 X, Y = make_data([3, 1, 2], rows=30)
 fuzz = settings(
     derandomize=True,
@@ -122,6 +124,57 @@ def test_labels_and_column_names(path, labels):
 def test_a_precomputed_kernel(path):
     save(estimator := SVC(kernel="precomputed").fit(X @ X.T, Y), path)
     assert_identical(estimator.decision_function(X @ X.T), load(path).decision_function(X @ X.T))
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        SVCCV(Cs=np.array([1.0, 10.0]), gammas=["scale", 0.1], cv=model_selection.KFold(2)),
+        SVRCV(Cs=[1, 2], kernel="linear", cv=[(np.arange(20), np.arange(20, 30))]),
+    ],
+    ids=["SVCCV", "SVRCV"],
+)
+def test_a_search_keeps_its_results(path, search):
+    save(search.fit(X, Y), path)
+    loaded = load(path)
+    assert repr(loaded) == repr(search)
+    assert_identical(search.cv_results_, loaded.cv_results_)
+    assert (loaded.best_params_, loaded.best_score_) == (search.best_params_, search.best_score_)
+    assert_identical(search.predict(X), loaded.best_estimator_.predict(X))
+
+    document, members = members_of(path.read_bytes())
+    document["estimator"]["search"]["costs"].append(3)
+    write_members(path, document, members)
+    with pytest.raises(ValueError, match="search is invalid"):
+        load(path)
+
+
+def test_a_scorer_function_is_left_out_with_a_warning(path):
+    search = SVCCV(Cs=[1], gammas=[1], cv=2, scoring=lambda model, X, y: model.score(X, y))
+    with pytest.warns(UserWarning, match="scoring holds a function") as caught:
+        save(search.fit(X, Y), path)
+    assert caught[0].filename == __file__
+    assert load(path).scoring is None
+
+
+def test_every_field_of_a_model_is_stored():
+    stored = {"kernel", "shape_fit", "certificate", *model_record.ARRAYS, *model_record.SCALARS}
+    assert stored == {field.name for field in dataclasses.fields(Model)}
+
+
+@pytest.mark.parametrize("file", sorted(FORMATS.glob("*/*.dsvm")), ids=lambda file: file.name)
+def test_files_of_every_version_still_open(file):
+    """These files are never rewritten."""
+    expected = json.loads(file.with_suffix(".json").read_text())
+    model = load(file)
+    rows = pd.DataFrame(expected["X"]) if isinstance(expected["X"], dict) else expected["X"]
+    assert model.certificate_.gap == expected["gap"]
+    for method, values in expected["results"].items():
+        assert getattr(model, method)(rows).ravel().tolist() == pytest.approx(values, abs=1e-9)
+
+
+def test_each_version_has_files():
+    assert all(any(FORMATS.glob(f"{n}/*.dsvm")) for n in range(1, archive.VERSION + 1))
 
 
 def test_a_random_state_goes_on_where_it_was(path):

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-import dualsvm
 from dualsvm._cli.libsvm_settings import Settings
 from dualsvm._cli.libsvm_shell import warn
 from dualsvm._io import libsvm_probability, limits
@@ -23,6 +23,7 @@ from dualsvm._io.precomputed import kernel_values, serial_numbers
 from dualsvm._io.text import LineError
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._selection.folds import cross_val_predictions
 
 SEED = 0  # as in LIBSVM, a command gives the same result each time
 _FOR_REGRESSION = "For regression, use -s 3 or -s 4"
@@ -65,8 +66,6 @@ class Job:
 
     def cross_validate(self, folds: int) -> Floats:
         """Each row's prediction by a model that did not see it."""
-        from dualsvm._selection.folds import cross_val_predictions
-
         rows = len(self.y)
         if rows < 2:
             raise ValueError("cross-validation needs two rows or more")
@@ -77,7 +76,20 @@ class Job:
             (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
             for fold in range(min(folds, rows))
         ]
-        return cross_val_predictions(self.estimator, self.X, self.y, splits)
+        if self.labels is None or not self.wants_probability:
+            return cross_val_predictions(self.estimator, self.X, self.y, splits)
+        predicted = np.empty(rows)
+        for train, test in splits:
+            predicted[test] = self._most_probable(train, test)
+        return predicted
+
+    def _most_probable(self, train: Ints, test: Ints) -> Any:
+        """With -b 1, LIBSVM scores the most probable class and not the vote."""
+        X, y = self.X[:, train] if self.estimator.kernel == "precomputed" else self.X, self.y[train]
+        if (y == y[0]).all():
+            return y[0]
+        fitted = clone(self.estimator).fit(X[train], y)
+        return fitted.classes_[fitted.predict_proba(X[test]).argmax(axis=1)]
 
     def _deal(self, folds: int) -> Ints:
         """Deal shuffled rows round the folds, class by class. A class may have a single row."""
@@ -101,7 +113,7 @@ def prepare(data: LibsvmData, settings: Settings, path: str) -> Job:
     if svm_type in CLASSIFIERS:
         labels, y = _number_classes(data, path)
         parameters |= _class_parameters(settings, labels, np.bincount(y))
-    estimator = getattr(dualsvm, ESTIMATOR_OF[svm_type])(**parameters)
+    estimator = ESTIMATOR_OF[svm_type](**parameters)
     return Job(svm_type, estimator, X, y, labels, columns, bool(settings.probability))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as
+from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as, importing
 from dualsvm._io.text import write_text
 
 if TYPE_CHECKING:
@@ -35,8 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _predict(arguments: Arguments) -> None:
-    from dualsvm._cli.libsvm_lines import score_lines
-    from dualsvm._io.libsvm_data import read_libsvm_data
+    with importing():
+        from dualsvm._cli.libsvm_lines import score_lines
+        from dualsvm._io.libsvm_data import read_libsvm_data
 
     source, model_path, target = arguments.files
     probability, device = arguments.integer("-b", 0), arguments.device
@@ -88,11 +89,12 @@ def _estimator_and_rows(
     svm_type: str, model: "Model", data: "LibsvmData", path: str, device: str
 ) -> tuple[Any, "Matrix"]:
     """The estimator's classes are positions in the file's order, which settles tied votes."""
-    import numpy as np
+    with importing():
+        import numpy as np
 
-    from dualsvm._io.columns import gather_columns, used_columns
-    from dualsvm._io.libsvm_model import as_estimator
-    from dualsvm._io.precomputed import kernel_values
+        from dualsvm._io.columns import gather_columns, used_columns
+        from dualsvm._io.libsvm_model import as_estimator
+        from dualsvm._io.precomputed import kernel_values
 
     if model.kernel.is_formula:
         columns = used_columns(model.vectors, data.features)

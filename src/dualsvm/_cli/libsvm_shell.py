@@ -3,6 +3,7 @@
 An option library cannot express that syntax: `-w-1 2`, `-h` as shrinking, `-cost` as `-c`.
 """
 
+import gc
 import os
 import sys
 import warnings
@@ -127,6 +128,17 @@ def _plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: warn(message)
         yield
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Modules live as long as the process. Searching them for garbage slows its start and end."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dualsvm._cli.libsvm_settings import read_settings
-from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as
+from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as, importing
 
 COMMAND = Command(
     name="dualsvm-train",
@@ -52,7 +52,8 @@ def _train(arguments: Arguments) -> None:
     source, *named = arguments.files
     target = named[0] if named else f"{'stdin' if source == '-' else Path(source).name}.model"
 
-    from dualsvm._io.libsvm_data import read_libsvm_data
+    with importing():
+        from dualsvm._io.libsvm_data import read_libsvm_data
 
     with failing_as(f"can't open input file {source}"):
         data = read_libsvm_data(source)
@@ -60,8 +61,9 @@ def _train(arguments: Arguments) -> None:
     if not folds:
         check_output(target, [source], f"can't save model to file {target}")
 
-    from dualsvm._cli import libsvm_fit, libsvm_lines
-    from dualsvm._io.libsvm_text import write_model_text
+    with importing():
+        from dualsvm._cli import libsvm_fit, libsvm_lines
+        from dualsvm._io.libsvm_text import write_model_text
 
     job = libsvm_fit.prepare(data, settings, source)
     if folds:

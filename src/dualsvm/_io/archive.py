@@ -152,9 +152,6 @@ def pack(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:
 
 
 def _pack_array(array: NDArray[Any], place: str, arrays: dict[str, NDArray[Any]]) -> Any:
-    if isinstance(array, np.ma.MaskedArray):
-        parts = {"data": np.ma.getdata(array), "mask": np.ma.getmaskarray(array)}
-        return {_TAG: "masked", **pack(parts, place, arrays)}
     if array.dtype.kind in "OT" and array.ndim == 1:
         return {_TAG: "objects", "items": pack(array.tolist(), place, arrays)}
     if array.dtype.kind not in _ARRAY_KINDS:
@@ -187,8 +184,6 @@ class _Unpacker:
                 return dict(parts["items"])
             case "objects":
                 return np.fromiter(parts["items"], dtype=object)
-            case "masked":
-                return np.ma.MaskedArray(parts["data"], mask=parts["mask"])
             case "array":
                 return self._read_array(self.unread.pop(parts["file"]))
             case kind if kind in _SPARSE_TYPES:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-import dualsvm
+from dualsvm._estimators.classifiers import SVC, NuSVC
 from dualsvm._estimators.export import as_one_class
+from dualsvm._estimators.one_class import OneClassSVM
+from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._io import limits
 from dualsvm._io.class_pairs import reorder_classes
 from dualsvm._io.columns import gather_columns, scatter_columns, used_columns, with_indices
@@ -20,8 +22,10 @@ from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import coefficients_by_pair
 from dualsvm._runtime.types import Ints, Matrix
 
-ESTIMATOR_OF = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
-_TYPE_OF = {name: svm_type for svm_type, name in ESTIMATOR_OF.items()} | {"SVDD": "one_class"}
+ESTIMATOR_OF: dict[str, Any] = dict(
+    zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True)
+)
+_TYPE_OF = {kind.__name__: name for name, kind in ESTIMATOR_OF.items()} | {"SVDD": "one_class"}
 
 
 def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -> None:
@@ -103,7 +107,7 @@ def as_estimator(svm_type: str, model: Model, **settings: Any) -> Any:
         model = replace(model, coef=_weight_vectors(model))
     if model.prob_a is not None:
         settings["probability"] = True
-    return getattr(dualsvm, ESTIMATOR_OF[svm_type])(kernel=kernel.name, **settings)._adopt(model)
+    return ESTIMATOR_OF[svm_type](kernel=kernel.name, **settings)._adopt(model)
 
 
 def _suits_dense(vectors: Matrix) -> bool:

@@ -3,6 +3,7 @@
 MAX_FEATURE_INDEX = 2**28
 MAX_CLASSES = 4096
 MAX_ROWS = 2**31 - 1  # support_ is 32 bits wide, as in scikit-learn
+MAX_SEARCH_SCORES = 2**22
 MAX_LINE_LENGTH = 2**28
 
 # A compressed model may grow to this many bytes. A larger one is stored uncompressed, so a small

@@ -1,15 +1,18 @@
 """`save` and `load`."""
 
+from numbers import Real
 from typing import Any
 
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 import dualsvm
+from dualsvm._io import limits
 from dualsvm._io.archive import DAMAGE, explain_failure, read_archive, write_archive
 from dualsvm._io.model_record import from_record, to_record
 from dualsvm._io.parameters import restore_parameters, store_parameters
 from dualsvm._io.text import FilePath
+from dualsvm._selection.results import Search
 
 ESTIMATORS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVDD")
 SEARCHES = ("SVCCV", "SVRCV")
@@ -85,7 +88,11 @@ def _to_content(estimator: Any) -> dict[str, Any]:
         raise TypeError(f"A subclass of {name} cannot be saved, because the file holds no code")
     record = to_record(estimator._model)
     estimator._validate_params()  # `load` would refuse what `set_params` may have let in
-    return {"type": name, "parameters": store_parameters(estimator), "model": record}
+    content = {"type": name, "parameters": store_parameters(estimator), "model": record}
+    if name in SEARCHES:
+        _check_search(estimator._search)
+        content |= {"search": estimator._search._asdict(), "refit_seconds": estimator.refit_time_}
+    return content
 
 
 def _from_content(content: dict[str, Any]) -> Any:
@@ -93,4 +100,23 @@ def _from_content(content: dict[str, Any]) -> Any:
         raise ValueError(f"unknown estimator {content['type']!r}")
     estimator = getattr(dualsvm, content["type"])(**restore_parameters(content["parameters"]))
     estimator._validate_params()
-    return estimator._adopt(from_record(content["model"], has_classes=is_classifier(estimator)))
+    model = from_record(content["model"], has_classes=is_classifier(estimator))
+    if content["type"] not in SEARCHES:
+        return estimator._adopt(model)
+    search = Search(*(content["search"][name] for name in Search._fields))
+    _check_search(search)
+    return estimator._adopt_search(model, search, float(content["refit_seconds"]))
+
+
+def _check_search(search: Search) -> None:
+    gammas = search.gammas or ["scale"]
+    shape = len(search.costs), len(gammas), search.scores.shape[-1]
+    if search.scores.size > limits.MAX_SEARCH_SCORES:
+        raise ValueError(f"the search is above the limit of {limits.MAX_SEARCH_SCORES:,} scores")
+    arrays = search.scores, search.fit_seconds, search.score_seconds
+    if not (
+        all(array.size and array.shape == shape and array.dtype == float for array in arrays)
+        and all(isinstance(cost, Real) for cost in search.costs)
+        and all(isinstance(gamma, Real) or gamma in ("scale", "auto") for gamma in gammas)
+    ):
+        raise ValueError("search is invalid")
