@@ -22,6 +22,7 @@ from dualsvm._runtime.lanes import (
     load_panel,
     load_strip,
     maximum,
+    prefetch_panel,
     store,
 )
 from dualsvm._runtime.types import Floats, Ints
@@ -118,6 +119,8 @@ def sweep(
             totals[k] = 0.0
         for start in range(0, len(terms.rows), TILE_TERMS):
             count = min(TILE_TERMS, len(terms.rows) - start)
+            for j in range(count if len(slots) else 0):
+                prefetch_panel(kept, slots[start + j] * kept.shape[1] + at)
             if left.is_dense:
                 _dense_products(scratch.panel, terms.values, left.n_features, start, count, tile)
             else:

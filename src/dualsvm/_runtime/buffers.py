@@ -14,6 +14,11 @@ def padded(count: int) -> int:
     return -(-count // PADDING) * PADDING
 
 
+def stride(count: int) -> int:
+    """A padded row's length. Rows a power of two apart would compete for the same cache lines."""
+    return padded(count) + 16
+
+
 class Buffers(threading.local):
     """Named arrays, separate for each thread. They start as zeros and then keep their contents."""
 
@@ -30,5 +35,5 @@ class Buffers(threading.local):
 
     def matrix(self, name: str, rows: int, columns: int, dtype: DTypeLike) -> NDArray[Any]:
         """A matrix with padded rows. Both precisions share the memory of one name."""
-        size = rows * padded(columns) * np.dtype(dtype).itemsize
-        return self.take(name, size, np.uint8).view(dtype).reshape(rows, padded(columns))
+        size = rows * stride(columns) * np.dtype(dtype).itemsize
+        return self.take(name, size, np.uint8).view(dtype).reshape(rows, stride(columns))

@@ -122,6 +122,21 @@ def add_to(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return (types.none(array, types.intp, lanes), emit) if array.dtype == types.float64 else None
 
 
+@intrinsic
+def prefetch_panel(_: Any, array: Any, offset: Any) -> Any:
+    """Announce a write of one panel's width."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = _address(context, builder, array, args[0], args[1], ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [first.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for byte in range(0, PANEL_BYTES, LINE_BYTES):
+            line = builder.gep(first, [_INT32(byte)])
+            builder.call(function, [line, _INT32(1), _INT32(3), _INT32(1)])
+
+    return types.none(array, types.intp), emit
+
+
 def maximum(a: Any, b: Any) -> Any:
     """The larger in each lane; `b` where either is NaN."""
     raise TypeError("maximum works on lanes, in compiled code only")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dualsvm._kernels.matrix import KernelMatrix, Precision
-from dualsvm._runtime.buffers import Buffers, padded
+from dualsvm._runtime.buffers import Buffers, stride
 from dualsvm._runtime.jit import leaf
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Bools, Floats, Ints
@@ -66,7 +66,7 @@ class KernelCache:
         self._slot_of[owners] = np.arange(len(owners))
 
     def _lines(self) -> Floats:
-        width = padded(max(1, len(self._ids)))
+        width = stride(max(1, len(self._ids)))
         count = min(len(self._memory) // width, len(self._ids))
         return self._memory[: count * width].reshape(count, width)
 
@@ -85,7 +85,7 @@ class KernelCache:
 
 def cache_memory(buffers: Buffers, n_bytes: int, n_rows: int) -> Floats:
     """Pages count as used only once they are written, so asking for the most costs nothing."""
-    return buffers.take("cache", min(n_bytes // 8, n_rows * padded(n_rows)), np.float64)
+    return buffers.take("cache", min(n_bytes // 8, n_rows * stride(n_rows)), np.float64)
 
 
 @leaf
