@@ -9,6 +9,7 @@ from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.linear import LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.rows import Rows, as_rows
+from dualsvm._kernels.wide import kind_for
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Matrix
 
@@ -25,10 +26,9 @@ def training_matrix(kernel: Kernel, X: Matrix, memory: int, team: Team) -> Kerne
     return CalledMatrix(kernel.function, X, X)
 
 
-def formula_matrix(kernel: Kernel, left: Rows, right: Rows) -> FormulaMatrix:
-    if kernel.name == "linear":
-        return LinearMatrix(left, right)
-    return FormulaMatrix(kernel, left, right)
+def formula_matrix(kernel: Kernel, left: Rows, right: Rows) -> KernelMatrix:
+    values = kind_for(right)(kernel, left, right)
+    return LinearMatrix(values) if kernel.name == "linear" else values
 
 
 def self_similarities(kernel: Kernel, X: Matrix) -> Floats:

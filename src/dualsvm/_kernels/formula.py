@@ -11,6 +11,7 @@ from dualsvm._kernels import tiles
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import KernelMatrix, Precision
 from dualsvm._kernels.rows import Rows, squared_norms
+from dualsvm._kernels.tiles import Sweep
 from dualsvm._runtime.buffers import PADDING, Buffers, padded
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -18,7 +19,7 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 _KINDS = {"rbf": tiles.RBF, "sigmoid": tiles.SIGMOID}
 _FORMULA_COST = 12  # an exponential and a weighted sum, in dense features
 _SMALLEST_TASK, _LARGEST_TASK = 1e7, 1e9  # in values × cost: worth a thread; heeds Ctrl-C
-_ENTRIES_AT_ONCE = 1 << 19
+_ENTRIES_AT_ONCE = 1 << 21
 _TERMS_AT_ONCE = 4096
 _NONE = np.empty(0, np.int64)
 
@@ -27,13 +28,14 @@ class FormulaMatrix(KernelMatrix):
     """Both sides must be dense, or both compressed."""
 
     gains_from_float32 = True
+    _fewest_rows_per_task = 1
 
     def __init__(self, kernel: Kernel, left: Rows, right: Rows, centre: Floats | None = None):
         self.kernel, self.left, self.right = kernel, left, right
         self.formula = _formula(kernel, right, centre)
         self.is_convex = kernel.is_convex
         entries = len(right.values) / max(1, right.n_rows)
-        self.cost = self._value_cost = _FORMULA_COST + entries * (1 if right.is_dense else 2)
+        self.cost = self.value_cost = _FORMULA_COST + entries * (1 if right.is_dense else 2)
         self._longest_left = _longest(left)
         self._longest_right = self._longest_left if right is left else _longest(right)
         self._buffers = Buffers()
@@ -57,13 +59,15 @@ class FormulaMatrix(KernelMatrix):
                 sums = tiles.Sums(values, starts[span.start : span.stop + 1], outputs, out)
             else:
                 sums = tiles.Sums(weights[span].astype(precision), _NONE, _NONE, out)
-            self._sweep(rows, terms[span], sums, np.empty((0, 0), precision), _NONE, team)
+            self._sweep(
+                self._job(rows, terms[span], sums, np.empty((0, 0), precision), _NONE), team
+            )
         return out if weights.ndim == 2 else out[0]
 
     def fill(self, rows: Ints, terms: Ints, out: Floats, slots: Ints, team: Team) -> None:
         no_sums = tiles.Sums(np.empty(0, out.dtype), _NONE, _NONE, np.empty((0, 0)))
         for span in self._spans(len(terms)):
-            self._sweep(rows, terms[span], no_sums, out, slots[span], team)
+            self._sweep(self._job(rows, terms[span], no_sums, out, slots[span]), team)
 
     def diagonal(self) -> Floats:
         if self.formula.kind == tiles.RBF:
@@ -122,44 +126,41 @@ class FormulaMatrix(KernelMatrix):
         return np.sqrt(self.formula.gamma * norms + abs(self.formula.coef0))
 
     def _spans(self, n_terms: int) -> Iterator[slice]:
-        step = min(_TERMS_AT_ONCE, max(PADDING, int(_ENTRIES_AT_ONCE / self._value_cost)))
+        step = min(_TERMS_AT_ONCE, max(PADDING, int(_ENTRIES_AT_ONCE / self.cost)))
         return (slice(first, first + step) for first in range(0, n_terms, step))
 
-    def _sweep(
-        self, rows: Ints, terms: Ints, sums: tiles.Sums, kept: Floats, slots: Ints, team: Team
-    ) -> None:
-        precision = kept.dtype.type
-        gathered = self._gather(terms, precision)
+    def _job(self, rows: Ints, terms: Ints, sums: tiles.Sums, kept: Floats, slots: Ints) -> Sweep:
+        gathered = self._gather(self.right, terms, kept.dtype.type)
+        return Sweep(self.left, rows, self.right, gathered, sums, kept, slots)
 
-        def sweep(first: int) -> None:
-            last = min(first + step, len(rows))
-            scratch = self._scratch(precision, len(sums.out))
-            operands = self.right, gathered, self.formula, sums, kept, slots, scratch
-            tiles.sweep(self.left, rows, first, last, *operands)
+    def _sweep(self, job: Sweep, team: Team) -> None:
+        count, per_row = len(job.rows), len(job.terms.rows) * self.cost
+        share = per_row * count / (1 if team.size == 1 else 8 * team.size)
+        step = math.ceil(min(max(share, _SMALLEST_TASK), _LARGEST_TASK) / per_row)
+        step = padded(max(step, self._fewest_rows_per_task))
+        team.map(lambda at: self._sweep_rows(job, at, min(at + step, count)), range(0, count, step))
 
-        per_row = len(terms) * self._value_cost
-        share = per_row * len(rows) / (1 if team.size == 1 else 4 * team.size)
-        step = padded(math.ceil(min(max(share, _SMALLEST_TASK), _LARGEST_TASK) / per_row))
-        team.map(sweep, range(0, len(rows), step))
+    def _sweep_rows(self, job: Sweep, first: int, last: int) -> None:
+        scratch = self._scratch(job.kept.dtype.type, len(job.sums.out), with_panel=True)
+        tiles.sweep(job, self.formula, first, last, scratch)
 
-    def _gather(self, terms: Ints, precision: Precision) -> tiles.Terms:
-        starts = self.right.starts
-        if self.right.is_dense:
-            entries = len(terms) * self.right.n_features
+    def _gather(self, source: Rows, rows: Ints, precision: Precision) -> tiles.Terms:
+        if source.is_dense:
+            entries = len(rows) * source.n_features
         else:
-            entries = int((starts[1:][terms] - starts[terms]).sum())
+            entries = int((source.starts[1:][rows] - source.starts[rows]).sum())
         gathered = tiles.Terms(
-            terms,
+            rows,
             np.empty(entries, precision),
-            np.empty(0 if self.right.is_dense else entries, np.int32),
-            np.empty(len(terms) + 1, np.int64),
-            np.empty(len(terms), precision),
+            np.empty(0 if source.is_dense else entries, np.int32),
+            np.empty(len(rows) + 1, np.int64),
+            np.empty(len(rows), precision),
         )
-        tiles.gather(self.right, self.formula, gathered)
+        tiles.gather(source, self.formula, gathered)
         return gathered
 
-    def _scratch(self, precision: Precision, n_outputs: int) -> tiles.Scratch:
-        lines = 1 + min(self.left.n_features, PADDING * self._longest_left)
+    def _scratch(self, precision: Precision, n_outputs: int, with_panel: bool) -> tiles.Scratch:
+        lines = with_panel * (1 + min(self.left.n_features, PADDING * self._longest_left))
         values = self._buffers.take("tiles", (tiles.TILE_TERMS + 1 + lines) * PADDING, precision)
         tile_end = (tiles.TILE_TERMS + 1) * PADDING
         return tiles.Scratch(

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from dualsvm._kernels.matrix import KernelMatrix, Precision
 from dualsvm._kernels.rows import read_only
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -17,9 +17,9 @@ _TILE = 512
 
 
 class StoredMatrix(KernelMatrix):
-    """A symmetric matrix in memory."""
+    """A symmetric matrix in memory. Its rows may be padded."""
 
-    cost = 16.0
+    cost = value_cost = 16.0
 
     def __init__(self, values: Floats, is_convex: bool = False) -> None:
         self.values, self.is_convex = read_only(values, np.float64), is_convex
@@ -48,7 +48,7 @@ class StoredMatrix(KernelMatrix):
 class CalledMatrix(KernelMatrix):
     """The user's function, called on pieces of the data, and on the caller's thread."""
 
-    cost = 1000.0
+    cost = value_cost = 1000.0
     is_convex = False
 
     def __init__(self, function: Callable[..., Matrix], left: Matrix, right: Matrix) -> None:
@@ -143,15 +143,30 @@ def _spans(count: int, width: int) -> Iterator[slice]:
 
 @leaf
 def _add_up(values: Floats, rows: Ints, terms: Ints, weights: Floats, out: Floats) -> None:
+    first = _start_of_run(rows)
     for j in range(len(terms)):
-        line, weight = values[terms[j]], weights[j]
-        for i in range(len(rows)):
+        line, weight = values[terms[j], max(first, 0) :], weights[j]
+        for i in range(len(rows) if first >= 0 else 0):
+            out[i] += weight * line[i]
+        for i in range(len(rows) if first < 0 else 0):
             out[i] += weight * line[np.uint64(rows[i])]
 
 
 @leaf
 def _copy(values: Floats, rows: Ints, terms: Ints, out: Floats, slots: Ints) -> None:
+    first = _start_of_run(rows)
     for j in range(len(terms)):
-        line, target = values[terms[j]], out[slots[j]]
-        for i in range(len(rows)):
+        line, target = values[terms[j], max(first, 0) :], out[slots[j]]
+        for i in range(len(rows) if first >= 0 else 0):
+            target[i] = line[i]
+        for i in range(len(rows) if first < 0 else 0):
             target[i] = line[np.uint64(rows[i])]
+
+
+@helper
+def _start_of_run(rows: Ints) -> int:
+    """The first row if they are consecutive, which lets a loop over them vectorise; else -1."""
+    for i in range(1, len(rows)):
+        if rows[i] != rows[0] + i:
+            return -1
+    return rows[0] if len(rows) else -1

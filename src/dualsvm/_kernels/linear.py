@@ -3,9 +3,9 @@
 import numpy as np
 
 from dualsvm._kernels.formula import FormulaMatrix
-from dualsvm._kernels.kernel import Kernel
-from dualsvm._kernels.matrix import Precision
+from dualsvm._kernels.matrix import KernelMatrix, Precision
 from dualsvm._kernels.rows import Rows
+from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.jit import summing_leaf
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -13,21 +13,37 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 _ENTRIES_PER_TASK = 1 << 20
 
 
-class LinearMatrix(FormulaMatrix):
-    gains_from_float32 = False
+class LinearMatrix(KernelMatrix):
+    """`values` serves the blocks, which do need kernel values."""
 
-    def __init__(self, left: Rows, right: Rows) -> None:
-        super().__init__(Kernel("linear"), left, right)
-        self.cost = 0.0
+    is_convex = True
+    cost = 0.0
+
+    def __init__(self, values: FormulaMatrix) -> None:
+        self.left, self.right, self._values = values.left, values.right, values
+        self.value_cost, self._buffers = values.value_cost, Buffers()
+
+    def fill(self, rows: Ints, terms: Ints, out: Floats, slots: Ints, team: Team) -> None:
+        self._values.fill(rows, terms, out, slots, team)
+
+    def diagonal(self) -> Floats:
+        return self._values.diagonal()
+
+    def amplitudes(self) -> Floats:
+        return self._values.amplitudes()
+
+    @property
+    def suits_float32(self) -> bool:
+        return self._values.suits_float32
 
     def times(
         self, rows: Ints, terms: Ints, weights: Matrix, precision: Precision, team: Team
     ) -> Floats:
         if weights.ndim == 2:
-            return super().times(rows, terms, weights, precision, team)
+            return self._values.times(rows, terms, weights, precision, team)
         w = self._buffers.take("w", self.right.n_features, np.float64)
         out = np.empty(len(rows))
-        step = int(_ENTRIES_PER_TASK / self._value_cost) + 1
+        step = int(_ENTRIES_PER_TASK / self.value_cost) + 1
         try:
             add_rows(self.right, terms, weights, w)
             spans = [slice(first, first + step) for first in range(0, len(rows), step)]

@@ -1,7 +1,6 @@
 """What the backends ask of a kernel matrix."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +17,8 @@ class KernelMatrix(ABC):
     """
 
     is_convex: bool
-    # About how many dense features one value costs; 0 where a product needs no values at all.
+    # In dense features: what computing one value costs, and what `times` pays for each.
+    value_cost: float
     cost: float
     gains_from_float32 = False  # if not, `times` works in float64 whatever it is asked
 
@@ -43,7 +43,7 @@ class KernelMatrix(ABC):
     def diagonal(self) -> Floats:
         """k(x, x) for the left rows."""
 
-    @cached_property
+    @property
     def suits_float32(self) -> bool:
         """Whether the steps that lead to a value stay well within float32's range."""
         return True

@@ -19,6 +19,7 @@ from dualsvm._runtime.lanes import (
     exp2,
     fill_panel,
     fill_strip,
+    largest,
     load_panel,
     load_strip,
     maximum,
@@ -68,11 +69,26 @@ class Sums(NamedTuple):
     out: Floats
 
 
+class Sweep(NamedTuple):
+    """The kernel values of left[rows] against `terms`, which were gathered from `right`.
+
+    They are added to `sums`. Where there are `slots`, term j's are kept in kept[slots[j]].
+    """
+
+    left: Rows
+    rows: Ints
+    right: Rows
+    terms: Terms
+    sums: Sums
+    kept: Floats
+    slots: Ints
+
+
 class Scratch(NamedTuple):
     panel: Floats
     half_norms: Floats
     tile: Floats
-    totals: Floats
+    totals: Floats  # all zero between panels
     slot_of: Ints  # a feature's line in the panel; 0, a line of zeros, for those not in it
 
 
@@ -96,54 +112,83 @@ def gather(source: Rows, formula: Formula, terms: Terms) -> None:
 
 
 @leaf
-def sweep(
-    left: Rows,
-    rows: Ints,
-    first: int,
-    last: int,
-    right: Rows,
-    terms: Terms,
-    formula: Formula,
-    sums: Sums,
-    kept: Floats,
-    slots: Ints,
-    scratch: Scratch,
-) -> None:
-    """Add to `sums` for rows[first:last], and keep term j's values in kept[slots[j]], if given."""
-    tile, totals = scratch.tile, scratch.totals
+def sweep(job: Sweep, formula: Formula, first: int, last: int, scratch: Scratch) -> None:
+    """Do the job for rows[first:last]."""
+    left, terms, kept, tile = job.left, job.terms, job.kept, scratch.tile
     width = PANEL_BYTES // tile.itemsize
     for at in range(first, last, width):
-        members = rows[at : min(at + width, last)]
-        farthest = _pack(left, members, formula, scratch)
-        for k in range(len(totals)):
-            totals[k] = 0.0
+        members = job.rows[at : min(at + width, last)]
+        _pack(left, members, formula, scratch)
         for start in range(0, len(terms.rows), TILE_TERMS):
             count = min(TILE_TERMS, len(terms.rows) - start)
-            for j in range(count if len(slots) else 0):
-                prefetch_panel(kept, slots[start + j] * kept.shape[1] + at)
+            for slot in job.slots[start : start + count]:
+                prefetch_panel(kept, slot * kept.shape[1] + at)
             if left.is_dense:
                 _dense_products(scratch.panel, terms.values, left.n_features, start, count, tile)
             else:
                 _sparse_products(scratch.panel, scratch.slot_of, terms, start, count, tile)
-            _apply_formula(formula, terms.half_norms[start:], scratch.half_norms, count, tile)
-            for j in range(count if formula.kind == RBF else 0):
-                if not terms.half_norms[start + j] + farthest < LARGEST_EXPANSION:
-                    _mend(left, members, right, terms, start + j, formula, scratch, j * width)
-            _add_up(sums, start, count, tile, totals)
-            for j in range(count if len(slots) else 0):
-                store(kept, slots[start + j] * kept.shape[1] + at, load_panel(tile, j * width))
-        for output in range(sums.out.shape[0]):
-            for lane in range(len(members)):
-                sums.out[output, at + lane] += totals[output * width + lane]
-        if not left.is_dense:
-            for row in members:
-                for feature in left.columns[left.starts[row] : left.starts[row + 1]]:
-                    scratch.slot_of[np.uint32(feature)] = 0
+            _finish_tile(job, formula, at, len(members), start, count, scratch)
+        _hand_over(scratch.totals, width, job.sums.out, at, len(members))
+        for row in members[: 0 if left.is_dense else width]:
+            for feature in left.columns[left.starts[row] : left.starts[row + 1]]:
+                scratch.slot_of[np.uint32(feature)] = 0
+
+
+@leaf
+def finish(
+    job: Sweep,
+    formula: Formula,
+    first: int,
+    members: Terms,
+    products: Floats,
+    scratch: Scratch,
+) -> None:
+    """Do the job for some rows whose products are given, with a row for each term."""
+    width = PANEL_BYTES // products.itemsize
+    for at in range(0, len(members.rows), width):
+        lanes = min(width, len(members.rows) - at)
+        for lane in range(width):
+            scratch.half_norms[lane] = members.half_norms[at + lane] if lane < lanes else 0
+        for start in range(0, len(products), TILE_TERMS):
+            count = min(TILE_TERMS, len(products) - start)
+            for j in range(count):
+                line = load_panel(products, (start + j) * products.shape[1] + at)
+                store(scratch.tile, j * width, line)
+            _finish_tile(job, formula, first + at, lanes, start, count, scratch)
+        _hand_over(scratch.totals, width, job.sums.out, first + at, lanes)
 
 
 @helper
-def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> float:
-    """Transpose `members` into the panel. Returns the largest of their half norms."""
+def _finish_tile(
+    job: Sweep, formula: Formula, at: int, lanes: int, start: int, count: int, scratch: Scratch
+) -> None:
+    """Turn a tile's products into kernel values, then sum them or keep them."""
+    tile, term_norms = scratch.tile, job.terms.half_norms[start : start + count]
+    width = PANEL_BYTES // tile.itemsize
+    _apply_formula(formula, term_norms, scratch.half_norms, tile)
+    room = LARGEST_EXPANSION - largest(load_panel(scratch.half_norms, 0))
+    for j in range(count if formula.kind == RBF else 0):
+        if not term_norms[j] < room:
+            members, values = job.rows[at : at + lanes], tile[j * width :]
+            _mend(job, formula.gamma, members, scratch.half_norms, start + j, values)
+    _add_up(job.sums, start, count, tile, scratch.totals)
+    for j in range(count if len(job.slots) else 0):
+        store(job.kept, job.slots[start + j] * job.kept.shape[1] + at, load_panel(tile, j * width))
+
+
+@helper
+def _hand_over(totals: Floats, width: int, out: Floats, at: int, lanes: int) -> None:
+    for output in range(len(out)):
+        source, target = totals[output * width :], out[output, at:]
+        for lane in range(lanes):
+            target[lane] += source[lane]
+        for lane in range(width):
+            source[lane] = 0.0
+
+
+@helper
+def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> None:
+    """Transpose `members` into the panel."""
     panel, slot_of = scratch.panel, scratch.slot_of
     width = PANEL_BYTES // panel.itemsize
     zeros = fill_panel(panel, 0)
@@ -172,10 +217,6 @@ def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> fl
     for k in range(lines):
         norms = norms + load_panel(panel, k * width) * load_panel(panel, k * width)
     store(scratch.half_norms, 0, norms * 0.5)
-    farthest = 0.0
-    for lane in range(len(members)):
-        farthest = max(farthest, np.float64(scratch.half_norms[lane]))
-    return farthest
 
 
 @helper
@@ -216,10 +257,8 @@ def _sparse_products(
 
 
 @helper
-def _apply_formula(
-    formula: Formula, term_norms: Floats, row_norms: Floats, count: int, tile: Floats
-) -> None:
-    width = PANEL_BYTES // tile.itemsize
+def _apply_formula(formula: Formula, term_norms: Floats, row_norms: Floats, tile: Floats) -> None:
+    width, count = PANEL_BYTES // tile.itemsize, len(term_norms)
     if formula.kind == RBF:
         norms = load_panel(row_norms, 0)
         for j in range(count):
@@ -238,24 +277,17 @@ def _apply_formula(
 
 @helper
 def _mend(
-    left: Rows,
-    members: Ints,
-    right: Rows,
-    terms: Terms,
-    term: int,
-    formula: Formula,
-    scratch: Scratch,
-    offset: int,
+    job: Sweep, gamma: float, members: Ints, half_norms: Floats, term: int, values: Floats
 ) -> None:
     """Recompute the RBF values of one term that cancellation may have spoilt."""
-    values = scratch.tile[offset:]
+    terms = job.terms
     rounding = np.finfo(values.dtype).eps * (terms.starts[term + 1] - terms.starts[term] + 8)
     for lane in range(len(members)):
-        size = terms.half_norms[term] + scratch.half_norms[lane]
+        size = terms.half_norms[term] + half_norms[lane]
         if size < LARGEST_EXPANSION or (values[lane] < 2.0**-59 and size * rounding < 1):
             continue  # accurate, or surely next to nothing
-        distance = _squared_distance(left, members[lane], right, terms.rows[term])
-        values[lane] = math.exp(-formula.gamma * distance)
+        distance = _squared_distance(job.left, members[lane], job.right, terms.rows[term])
+        values[lane] = math.exp(-gamma * distance)
 
 
 @helper

@@ -23,7 +23,7 @@ def summing_leaf(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only leaves call."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
 
 
 def _cached(compiled: Any) -> Any:

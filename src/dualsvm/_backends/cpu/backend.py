@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dualsvm._backends.cpu.pair_squares import PairSquares
 from dualsvm._backends.cpu.workspace import CpuWorkspace
 from dualsvm._backends.in_turn import InTurn
 from dualsvm._backends.moments import distant_origin, moments, moved_to
@@ -56,11 +57,19 @@ class CpuBackend:
         """Many problems run side by side, largest first; few take all the threads in turn."""
         sizes = [len(problem.rows) for problem in problems]
         ways = self._side_by_side(sizes)
-        team, memory, buffers = self._team.split(ways), self._memory // ways, Buffers()
+        team, buffers = self._team.split(ways), Buffers()
+        squares = PairSquares.if_worthwhile(
+            self._matrix, problems, self._memory, self._team.limited(ways)
+        )
+        memory = self._memory // (2 if squares else 1) // ways
 
         def solve(number: int) -> Result:
-            held = self._matrix, self._amplitudes, problems[number], memory, buffers, team
-            return drive(InTurn([CpuWorkspace(*held)], self._matrix.is_convex), [number])[0]
+            matrix, problem = self._matrix, problems[number]
+            amplitudes = self._amplitudes[problem.rows]
+            if squares:
+                matrix, problem = squares.local(problem, team)
+            workspace = CpuWorkspace(matrix, amplitudes, problem, memory, buffers, team)
+            return drive(InTurn([workspace], matrix.is_convex), [number])[0]
 
         order = sorted(range(len(problems)), key=lambda number: -sizes[number])
         results = dict(zip(order, self._team.limited(ways).map(solve, order), strict=True))

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix, count_rows
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.wide import kind_for
 from dualsvm._kernels.rows import as_rows
 from dualsvm._runtime.buffers import padded
 from dualsvm._runtime.threads import Team
@@ -26,7 +27,7 @@ class Expansion:
         self._terms = np.arange(weights.shape[0])
         if kernel.is_formula:
             rows = as_rows(vectors, Team())
-            self._matrix = FormulaMatrix(kernel, rows, rows)
+            self._matrix = kind_for(rows)(kernel, rows, rows)
 
     def values(self, X: Matrix, team: Team) -> Floats:
         """A row for each row of X."""

@@ -3,73 +3,76 @@
 import numpy as np
 
 from dualsvm._backends.survey import HIGH, LOW, Variables, gradient_of
-from dualsvm._runtime.jit import helper, leaf
+from dualsvm._runtime.jit import leaf
 from dualsvm._runtime.types import Bools, Floats, Ints
 
 
 def most_violating(
-    variables: Variables, among: Ints, n_groups: int, each_way: int, taken: Bools
+    variables: Variables, among: Ints, found: Floats, each_way: int, taken: Bools, draw: int
 ) -> Ints:
-    """For each group, up to `each_way` variables that most want to rise, and as many to fall.
+    """For each group, up to `each_way` variables that want to rise, and as many to fall.
 
-    Those marked in `taken` are passed over, and the chosen ones are marked.
+    The worst violators tend to be alike, so that moving a few cures the rest. Each violation is
+    therefore weighted by lot, with `draw` as the seed; the very worst always takes part.
+    `found` is the survey of `among`. Variables marked in `taken` are passed over.
     """
-    chosen = np.empty(2 * n_groups * each_way, np.int64)
-    count = _choose(variables, among, n_groups, taken, np.empty(each_way), chosen)
-    return chosen[:count]
+    keys, candidates = np.empty(len(among) + 1, np.float32), np.empty(len(among) + 1, np.int64)
+    chosen = []
+    for group in range(len(found)):
+        rising, falling = _rank(variables, among, found, group, taken, draw, keys, candidates)
+        for side in (slice(0, rising), slice(falling, None)):
+            ranked = candidates[side]
+            if len(ranked) > each_way:
+                ranked = ranked[keys[side].argpartition(each_way)[:each_way]]
+            chosen.append(ranked.copy())
+    return np.concatenate(chosen)
 
 
-def unsettled(variables: Variables, among: Ints, found: Floats, patience: float) -> Ints:
-    """Drop the variables on a bound that lie `patience` × the violation clear of its middle."""
+def unsettled(variables: Variables, among: Ints, found: Floats) -> Ints:
+    """Drop the variables on a bound that could form no violating pair."""
     kept = np.empty(len(among), np.int64)
-    return kept[: _keep_unsettled(variables, among, found, patience, kept)]
+    return kept[: _keep_unsettled(variables, among, found, kept)]
 
 
 @leaf
-def _choose(
-    variables: Variables, among: Ints, n_groups: int, taken: Bools, keys: Floats, chosen: Ints
-) -> int:
-    count = 0
-    for side in range(2 * n_groups):
-        sign, bounds = (1.0, variables.upper) if side % 2 else (-1.0, variables.lower)
-        heap = chosen[count : count + len(keys)]
-        for k in range(len(keys)):
-            keys[k], heap[k] = -np.inf, -1
-        for v in among:
-            key = sign * gradient_of(variables, v)
-            eligible = (variables.beta[v] != bounds[v]) & (variables.group[v] == side // 2)
-            if (key > keys[0]) & eligible & (not taken[v]):
-                _replace_least(keys, heap, key, v)
-        for v in heap:
-            if v >= 0:
-                chosen[count], taken[v] = v, True
-                count += 1
-    return count
-
-
-@helper
-def _replace_least(keys: Floats, heap: Ints, key: float, v: int) -> None:
-    at, child = 0, 1
-    while child < len(keys):
-        child += keys[min(child + 1, len(keys) - 1)] < keys[child]
-        if not keys[child] < key:
-            break
-        keys[at], heap[at] = keys[child], heap[child]
-        at, child = child, 2 * child + 1
-    keys[at], heap[at] = key, v
+def _rank(
+    variables: Variables,
+    among: Ints,
+    found: Floats,
+    group: int,
+    taken: Bools,
+    draw: int,
+    keys: Floats,
+    candidates: Ints,
+) -> tuple[int, int]:
+    """List those that may rise from the front, and the rest from the back. Least key is best."""
+    high, low = found[group, HIGH], found[group, LOW]
+    front, back = 0, len(keys)
+    if not 0 < high - low < np.inf:
+        return front, back
+    middle, scale = (high + low) / 2, 2 / (high - low)
+    for v in among:
+        excess, beta = (gradient_of(variables, v) - middle) * scale, variables.beta[v]
+        rises = (beta < variables.upper[v]) & ((excess > 0) | (beta == variables.lower[v]))
+        urge = excess * (2 * rises - 1)
+        scrambled = (((v + 1) * 2654435761 + draw * 40503) & 0xFFFFFF) ** 2
+        lot = 0.05 + 0.95 * ((scrambled >> 12) & 0xFFFF) / 0xFFFF
+        is_worst = urge > 1 - 1e-9  # ties for it are drawn too
+        keys[front] = keys[back - 1] = -(min(urge, urge * lot) + is_worst)
+        candidates[front] = candidates[back - 1] = v
+        eligible = (variables.group[v] == group) & (not taken[v])
+        front, back = front + (eligible & rises), back - (eligible & (not rises))
+    return front, back
 
 
 @leaf
-def _keep_unsettled(
-    variables: Variables, among: Ints, found: Floats, patience: float, kept: Ints
-) -> int:
+def _keep_unsettled(variables: Variables, among: Ints, found: Floats, kept: Ints) -> int:
     count = 0
     for v in among:
         high, low = found[variables.group[v], HIGH], found[variables.group[v], LOW]
-        excess = gradient_of(variables, v) - (high + low) / 2
-        clearance = patience * abs(high - low)
-        stays_down = (variables.beta[v] == variables.lower[v]) & (excess < -clearance)
-        stays_up = (variables.beta[v] == variables.upper[v]) & (excess > clearance)
+        gradient, beta = gradient_of(variables, v), variables.beta[v]
+        stays_down = (beta == variables.lower[v]) & (gradient < min(low, high))
+        stays_up = (beta == variables.upper[v]) & (gradient > max(low, high))
         kept[count] = v
         count += not (stays_down | stays_up)
     return count

@@ -18,18 +18,16 @@ from dualsvm._runtime.buffers import PADDING, Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
-_SMALLEST_BLOCK = 640  # allowed whatever the memory cap, so that small problems fit in one
-_BASE = 512
-_MAX = 1024
+# A block starts at the first size, and grows to the second with the free variables.
+_BLOCK_SIZES = 512, 2048
+_ALWAYS_ALLOWED = 640  # whatever the memory cap, so that small problems fit in one block
+_WHOLE = 2.5  # blocks: fewer active variables than that are solved all at once
+_KEPT = 0.6  # the share of a block that may be free variables from the last one
 _BLOCK_REDUCTION = 0.1  # of the violation: solving a block further is wasted on the rest
-_PATIENCE = 0.5
 _WORTH_SHRINKING = 0.8
 _WORTH_CACHING = 100  # a value's cost, above which reading it back beats computing it again
 _WORTH_SIEVING = 1e8  # the cost of a plain float64 pass
 _FLOAT32_REACH = 1e6  # kernel value × bound, in units of the gradient
-_GROW = 1.5
-_WHOLE = 2
-_KEEP = 0.5
 
 
 class Move(NamedTuple):
@@ -50,7 +48,7 @@ class CpuWorkspace:
         team: Team,
     ) -> None:
         self.problem, self._matrix, self._buffers, self._team = problem, matrix, buffers, team
-        self._memory, self._amplitudes = memory, amplitudes[problem.rows]
+        self._memory, self._amplitudes = memory, amplitudes
         self._variables = Variables.at_start(problem)
         self._everything = np.arange(len(problem.target))
         self._active: Ints = self._everything
@@ -59,7 +57,7 @@ class CpuWorkspace:
         self._recent: Ints = self._everything[:0]  # the last block, newest variables first
         self._cache: KernelCache | None = None
         self._sieve: Sieve | None = None
-        self._has_stepped = False
+        self._rounds = 0
 
     def may_round(self) -> bool:
         return may_round(self._matrix, self.problem, float(self._amplitudes.max()))
@@ -74,11 +72,11 @@ class CpuWorkspace:
         variables, recent, n_groups = self._variables, self._recent, self.problem.n_groups
         beta = variables.beta[recent]
         kept = recent[(beta > variables.lower[recent]) & (beta < variables.upper[recent])]
-        kept = kept[: int(size * _KEEP)]
+        kept = kept[: int(size * _KEPT)]
         taken = np.zeros(len(variables.beta), bool)
         taken[kept] = True
         each_way = (size - len(kept)) // (2 * n_groups)
-        fresh = most_violating(variables, self._active, n_groups, each_way, taken)
+        fresh = most_violating(variables, self._active, self._found, each_way, taken, self._rounds)
         self._recent = np.concatenate([fresh, kept])
         return self._recent
 
@@ -101,7 +99,7 @@ class CpuWorkspace:
             variables.output[rows] = variables.target[move.chosen] - move.gradient
         else:
             self._add_to_output(rows, change, _precision(plan))
-        self._has_stepped = True
+        self._rounds += 1
         self._found = survey(variables, self._active, self.problem.n_groups)
         violation = violation_of(self._found)
         if plan.shrinking and violation > plan.goal:
@@ -122,9 +120,9 @@ class CpuWorkspace:
         sizes = float(self._amplitudes.max()), weight, float(np.abs(problem.target).max())
         rounding = surveys.rounding_bound(*sizes)
         sums = surveys.tally(variables, surveys.offsets_of(self._found), rounding)
-        if plan.shrinking and self._has_stepped and len(trusted) > _SMALLEST_BLOCK:
+        if plan.shrinking and self._rounds and len(trusted) > _ALWAYS_ALLOWED:
             self._shrink()
-        return surveys.evidence(self._found, sums, rounding, float(drift) * self._has_stepped)
+        return surveys.evidence(self._found, sums, rounding, float(drift) if self._rounds else 0.0)
 
     def _refresh_output(self, weights: Floats, plan: Plan) -> Ints:
         """Recompute Kβ. Returns the variables whose gradient is then current."""
@@ -147,14 +145,13 @@ class CpuWorkspace:
     def _largest_block(self, plan: Plan) -> int:
         """Half the memory is for the block, and for its factor where there are Newton steps."""
         fitting = int((self._memory / 2 / (16 if plan.precise else 4)) ** 0.5)
-        return min(LARGEST_BLOCK, max(_SMALLEST_BLOCK, fitting // PADDING * PADDING))
+        return min(LARGEST_BLOCK, max(_ALWAYS_ALLOWED, fitting // PADDING * PADDING))
 
     def _block_size(self, plan: Plan) -> int:
-        n_free = self._found[:, FREE_COUNT].sum()
-        if plan.precise:  # Newton steps do best with every free variable in the block
-            wanted = max(_BASE, 2 * n_free)
-        else:
-            wanted = min(max(_BASE, _GROW * n_free), _MAX)
+        least, most = _BLOCK_SIZES
+        wanted = max(least, 2 * self._found[:, FREE_COUNT].sum())
+        if not plan.precise:  # Newton steps, though, do best with every free variable in the block
+            wanted = min(wanted, most)
         return min(int(wanted) // PADDING * PADDING, self._largest_block(plan))
 
     def _square(self, chosen: Ints, precision: Precision) -> tuple[Ints, Floats]:
@@ -190,8 +187,11 @@ class CpuWorkspace:
         self._variables.output[active] += added
 
     def _shrink(self) -> None:
-        remaining = unsettled(self._variables, self._active, self._found, _PATIENCE)
-        if not 0 < len(remaining) <= _WORTH_SHRINKING * len(self._active):
+        sample = self._active[:: 1 + len(self._active) // 512].copy()
+        if len(unsettled(self._variables, sample, self._found)) > _WORTH_SHRINKING * len(sample):
+            return
+        remaining = unsettled(self._variables, self._active, self._found)
+        if not len(remaining):
             return
         before = self._active_rows
         self._activate(remaining)
