@@ -19,6 +19,7 @@ from libsvm_helpers import (
     write_data,
     write_kernel,
 )
+from scipy import sparse
 from sklearn import svm
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
@@ -125,6 +126,16 @@ def test_a_precomputed_kernel_on_a_shuffled_subset(flags, labels):
         succeed(run("train", f"-t 4 -c 0.1 -e 1e-8 {flags} train {model}"))
         assert_same_predictions(f"test {model}")
     assert_same_text(Path("ours").read_text(), Path("theirs").read_text(), 1e-3)
+
+
+@needs_programs
+def test_wide_sparse_data():
+    X = sparse.random_array((150, 50_000), density=0.002, random_state=0, format="csr")
+    write_data("train", X, np.arange(150) % 3)
+    for run, model in (ours, "ours"), (theirs, "theirs"):
+        succeed(run("train", f"-g 0.05 -e 1e-8 train {model}"))
+    assert_same_text(Path("ours").read_text(), Path("theirs").read_text(), 1e-3)
+    assert_same_predictions("train ours")
 
 
 @needs_programs

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from dualsvm._cli.libsvm_settings import Settings
 from dualsvm._cli.libsvm_shell import warn
 from dualsvm._io import libsvm_probability, limits
-from dualsvm._io.columns import gather_columns, scatter_columns, used_columns
+from dualsvm._io.columns import dense_if_it_suits, gather_columns, scatter_columns, used_columns
 from dualsvm._io.libsvm_data import LibsvmData
 from dualsvm._io.libsvm_model import ESTIMATOR_OF
 from dualsvm._io.libsvm_text import (
@@ -106,7 +106,7 @@ def prepare(data: LibsvmData, settings: Settings, path: str) -> Job:
         X = kernel_values(data, columns, path)
     else:
         columns = used_columns(data.features)
-        X = gather_columns(data.features, columns)
+        X = dense_if_it_suits(gather_columns(data.features, columns))
     parameters = _parameters(settings, largest_index)
     y: Any = data.labels
     labels = None

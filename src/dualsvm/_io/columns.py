@@ -23,5 +23,11 @@ def scatter_columns(matrix: Matrix, columns: Ints) -> Matrix:
     return with_indices(matrix, columns[matrix.indices], int(columns[-1]) + 1)
 
 
+def dense_if_it_suits(matrix: Matrix) -> Matrix:
+    """The text format is always sparse. Small or well-filled data are quicker as an array."""
+    rows, columns = matrix.shape
+    return matrix.toarray() if rows * columns <= max(2**20, 2 * matrix.nnz) else matrix
+
+
 def with_indices(matrix: Matrix, indices: Ints, width: int) -> Matrix:
     return sparse.csr_matrix((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], width))

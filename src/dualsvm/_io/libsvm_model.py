@@ -1,6 +1,5 @@
 """`save_libsvm_model` and `load_libsvm_model`: between our estimators and LIBSVM's file."""
 
-import math
 import numbers
 from dataclasses import replace
 from typing import Any
@@ -14,7 +13,13 @@ from dualsvm._estimators.one_class import OneClassSVM
 from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._io import limits
 from dualsvm._io.class_pairs import reorder_classes
-from dualsvm._io.columns import gather_columns, scatter_columns, used_columns, with_indices
+from dualsvm._io.columns import (
+    dense_if_it_suits,
+    gather_columns,
+    scatter_columns,
+    used_columns,
+    with_indices,
+)
 from dualsvm._io.libsvm_text import KERNEL_PARAMETERS, SVM_TYPES, read_model_text, write_model_text
 from dualsvm._io.saved_model import SEARCHES, fitted_type, is_table_model
 from dualsvm._io.text import FilePath
@@ -95,8 +100,8 @@ def load_libsvm_model(
     if model.classes is not None:
         order = np.argsort(model.classes)
         model = replace(reorder_classes(model, order), label_order=np.argsort(order))
-    if model.kernel.is_formula and _suits_dense(model.vectors):
-        model = replace(model, vectors=model.vectors.toarray())
+    if model.kernel.is_formula:
+        model = replace(model, vectors=dense_if_it_suits(model.vectors))
     return as_estimator(svm_type, model)
 
 
@@ -108,10 +113,6 @@ def as_estimator(svm_type: str, model: Model, **settings: Any) -> Any:
     if model.prob_a is not None:
         settings["probability"] = True
     return ESTIMATOR_OF[svm_type](kernel=kernel.name, **settings)._adopt(model)
-
-
-def _suits_dense(vectors: Matrix) -> bool:
-    return math.prod(vectors.shape) <= max(2**20, 2 * vectors.nnz)
 
 
 def _weight_vectors(model: Model) -> Matrix:
