@@ -19,6 +19,7 @@ from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.inputs import checked_rows, checked_weights, shape_of
+from dualsvm._estimators.width import at_one_width
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.assembly import assemble, warm_started
 from dualsvm._problems.decision import decider_of
@@ -207,8 +208,13 @@ class BaseSVM(BaseEstimator):
 
     def _decide(self, X: Any, read: Callable[[Floats], Any]) -> Any:
         """`read` the answer off X's decision values, which have a column for each function."""
-        decider = decider_of(self._fitted())
-        return read(decider.values(checked_rows(self, X, reset=False), self._team(), self.device))
+        model, X = self._model_and_rows(X)
+        return read(decider_of(model).values(X, self._team(), self.device))
+
+    def _model_and_rows(self, X: Any) -> tuple[Model, Matrix]:
+        model = self._fitted()
+        estimator, X = at_one_width(self, model, X) if model.open_width else (self, X)
+        return estimator._model, checked_rows(estimator, X, reset=False)
 
     @property
     def coef_(self) -> Matrix:
@@ -281,7 +287,7 @@ class BaseSVM(BaseEstimator):
         """
         from dualsvm._estimators.explanation import explanation_table
 
-        model, X = self._fitted(), checked_rows(self, X_new, reset=False)
+        model, X = self._model_and_rows(X_new)
         return explanation_table(model, X, top, getattr(self, "break_ties", False), self._team())
 
     def to_sklearn(self) -> BaseEstimator:

@@ -86,7 +86,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return np.log(self.predict_proba(X))
 
     def _classes_from(self, values: Floats) -> Any:
-        return self.classes_[winners(values, len(self.classes_), self.break_ties)]
+        order = self._model.label_order
+        return self.classes_[winners(values, len(self.classes_), self.break_ties, order)]
 
     def _scores_from(self, values: Floats) -> Floats:
         if len(self.classes_) == 2:

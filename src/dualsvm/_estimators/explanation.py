@@ -85,7 +85,8 @@ def _contests(model: Model, values: Floats, break_ties: bool) -> tuple[Ints, Flo
     count, n_classes = len(values), len(model.n_support)
     if n_classes <= 2:
         return np.zeros(count, np.int64), np.ones(count), None
-    winner, scores = winners(values, n_classes, break_ties), class_scores(values, n_classes)
+    winner = winners(values, n_classes, break_ties, model.label_order)
+    scores = class_scores(values, n_classes)
     scores[np.arange(count), winner] = -np.inf
     runner_up = scores.argmax(axis=1)
     signs = np.where(winner < runner_up, 1.0, -1.0)

@@ -52,8 +52,12 @@ def class_scores(values: Floats, n_classes: int) -> Floats:
     return np.asarray(votes(values, n_classes) + favour / (3 * (np.abs(favour) + 1)))
 
 
-def winners(values: Floats, n_classes: int, break_ties: bool) -> Ints:
-    """Each row's class. With two classes a positive value, or 0, means the second."""
+def winners(values: Floats, n_classes: int, break_ties: bool, order: Ints | None = None) -> Ints:
+    """Each row's class. With two classes a positive value, or 0, means the second.
+
+    A tied vote goes to the class that comes first, in `order` if there is one.
+    """
     if n_classes == 2:
         return (values[:, 0] >= 0).astype(np.intp)
-    return (class_scores if break_ties else votes)(values, n_classes).argmax(axis=1)
+    scores = (class_scores if break_ties else votes)(values, n_classes)
+    return scores.argmax(axis=1) if order is None else order[scores[:, order].argmax(axis=1)]

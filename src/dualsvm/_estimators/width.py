@@ -1,0 +1,34 @@
+"""Rows of any width, for a model from a LIBSVM file, which does not say how wide they were."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_array
+
+from dualsvm._problems.model import Model
+from dualsvm._runtime.types import Matrix
+
+
+def at_one_width(estimator: Any, model: Model, X: Any) -> tuple[Any, Matrix]:
+    """A fitted estimator and rows that agree on the features. One that either lacks is 0."""
+    X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
+    (rows, known), width = model.shape_fit, X.shape[1]
+    if width <= known:
+        return estimator, _widened(X, known) if model.kernel.is_formula else X
+    if not model.kernel.is_formula:
+        return estimator, X[:, :known]
+    coef = None if model.coef is None else _widened(model.coef, width)
+    wider = replace(
+        model, shape_fit=(rows, width), vectors=_widened(model.vectors, width), coef=coef
+    )
+    return type(estimator)(**estimator.get_params())._adopt(wider), X
+
+
+def _widened(X: Matrix, width: int) -> Matrix:
+    if X.shape[1] == width:
+        return X
+    if sp.issparse(X):
+        return type(X)((X.data, X.indices, X.indptr), shape=(X.shape[0], width))
+    return np.pad(X, ((0, 0), (0, width - X.shape[1])))
