@@ -124,6 +124,17 @@ def test_any_text_is_a_finite_number_or_a_fault_with_its_row(column):
         assert str(error).startswith("Row ")
 
 
+@quick
+@given(
+    st.lists(st.from_regex(r"\A([+-]?[0-9]{1,4}(\.[0-9]{2,3})?(e1)?)?\Z"), min_size=1, max_size=4)
+)
+def test_the_quick_reading_of_bare_numbers_equals_the_general_one(column):
+    quickly = cells_of(pd.array(column, dtype="string")).try_numbers("x")
+    generally = cells_of(pd.Series(column, dtype=object)).try_numbers("x")
+    for found, expected in zip(quickly, generally, strict=True):
+        assert_array_equal(found, expected)
+
+
 def test_columns_are_found_apart_from_case_and_spacing():
     assert find_columns([" Body  Mass", "x", "X", 3], ["body_mass", "X", "3"]) == [
         " Body  Mass",

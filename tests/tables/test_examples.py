@@ -38,6 +38,8 @@ def examples_of(y, notation=None, task=None, **columns):
         ("flag", cycle(True, False), "category", ""),
         ("store_id", cycle(11, 12, 17), "category", ""),
         ("ZipCode", cycle(10115, 80331), "category", ""),
+        ("branch", cycle("007", "120"), "category", ""),
+        ("grade", pd.Categorical(cycle(1, 2, 3)), "category", ""),
         ("answer", cycle("I do not agree at all", "I agree with all of it"), "category", ""),
         ("n", rng.permutation(N) + 1000, "left out", "identifier"),
         ("case", rng.choice(3 * N, N, replace=False), "left out", "identifier"),

@@ -205,7 +205,7 @@ def test_mistakes_get_a_cause_and_a_cure(run, birds, arguments, message):
 def test_help_loads_nothing_heavy():
     script = (
         "import sys; from dualsvm._cli.tables.app import app\n"
-        "for words in ([], ['fit'], ['predict']):\n"
+        "for words in ([], ['fit'], ['tune'], ['predict'], ['report']):\n"
         "    app([*words, '--help'], standalone_mode=False)\n"
         "sys.exit(', '.join({'numpy', 'pandas', 'sklearn', 'numba'} & set(sys.modules)) or 0)"
     )

@@ -116,10 +116,11 @@ def test_two_sheets_that_both_fit_need_a_choice(tmp_path):
 
 def test_parquet_keeps_its_types_and_a_named_index(tmp_path):
     source = pd.DataFrame({"id": [2**60 + 1, 7], "n": pd.array([1, None], dtype="Int64")})
+    source["f"] = pd.array([0.1, None], dtype="Float32")
     source.set_index("id").to_parquet(tmp_path / "t.parquet")
     frame = read_table(tmp_path / "t.parquet", Layout()).frame
     write_table(frame, tmp_path / "out.csv", Dialect())
-    assert (tmp_path / "out.csv").read_text() == f"id,n\n{2**60 + 1},1\n7,\n"
+    assert (tmp_path / "out.csv").read_text() == f"id,n,f\n{2**60 + 1},1,0.1\n7,,\n"
     assert list(frame.index) == [1, 2]
 
 

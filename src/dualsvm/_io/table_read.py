@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow
 
 from dualsvm._io.text import COMPRESSORS, is_compressed
 from dualsvm._tables.cells import TEXT
@@ -86,8 +87,6 @@ def _unreadable(path: Path, kind: str, error: Exception) -> ValueError:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow
-
     data = _read_bytes(path)
     try:
         frame = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")

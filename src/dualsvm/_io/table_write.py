@@ -70,6 +70,9 @@ def write_table(frame: pd.DataFrame, path: Path | None, dialect: Dialect) -> Non
 def _rows(frame: pd.DataFrame) -> Iterator[Any]:
     """The header and then each row, with None for an empty cell."""
     yield frame.columns
+    # A float32 of 0.1 would otherwise be written as 0.10000000149011612.
+    narrow = [name for name, dtype in frame.dtypes.items() if str(dtype).lower() == "float32"]
+    frame = frame.astype(dict.fromkeys(narrow, "string")).astype(dict.fromkeys(narrow, "Float64"))
     for start in range(0, len(frame), 10_000):
         batch = frame.iloc[start : start + 10_000].astype(object)
         yield from batch.where(batch.notna(), None).to_numpy().tolist()

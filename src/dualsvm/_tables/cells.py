@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._tables.names import quoted, tidy
@@ -43,6 +45,11 @@ class Numbers(NamedTuple):
     unreadable: Bools
     decimal: str | None  # the mark that the column proves, if it proves one
     ambiguous: Bools  # cells that the other mark would give another value
+
+    @classmethod
+    def faultless(cls, values: Floats, decimal: str | None) -> "Numbers":
+        nowhere = np.zeros(len(values), dtype=bool)
+        return cls(values, nowhere, decimal, nowhere)
 
 
 class _Distinct(NamedTuple):
@@ -122,11 +129,9 @@ class Cells:
     def _read(self, column: Hashable, decimal: str | None) -> Numbers:
         series = self.frame[column]
         if pd.api.types.is_any_real_numeric_dtype(series):
-            values = series.to_numpy(float, na_value=np.nan)
-            nowhere = np.zeros(len(values), dtype=bool)
-            reading = Numbers(values, nowhere, None, nowhere)
+            reading = Numbers.faultless(series.to_numpy(float, na_value=np.nan), None)
         else:
-            reading = self._read_text(_distinct(series), decimal)
+            reading = _read_plain(series, decimal) or self._read_text(_distinct(series), decimal)
         is_marker = np.isin(reading.values, self._missing_values)
         return reading._replace(values=np.where(is_marker, np.nan, reading.values))
 
@@ -149,6 +154,27 @@ class Cells:
     def _locate(self, column: Hashable, where: Bools) -> str:
         row = self.frame.index[where.argmax()]
         return f"Row {row}, column {quoted([column])}: {quoted([self._first(column, where)])}"
+
+
+def _read_plain(series: pd.Series, decimal: str | None) -> Numbers | None:
+    """The usual column, of bare numbers, in a few passes. `_read_text` gives the same result."""
+    if not isinstance(series.dtype, pd.StringDtype) or decimal == ",":
+        return None
+    text = pyarrow.array(series)
+    text = text.filter(is_filled := compute.not_equal(text, "").fill_null(False))
+
+    def count(pattern: str) -> int:
+        return compute.sum(compute.match_substring_regex(text, pattern), min_count=0).as_py()
+
+    if count(f"^{_PLAIN_NUMBER}$") < len(text):
+        return None
+    if decimal is None and (points := count(r"\.")):
+        if points == count(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"):
+            return None  # every point could be a thousands separator
+        decimal = "."
+    values = np.full(len(series), np.nan)
+    values[np.asarray(is_filled)] = np.asarray(text.cast("double"))
+    return Numbers.faultless(values, decimal)
 
 
 def _distinct(series: pd.Series) -> _Distinct:
@@ -187,8 +213,6 @@ def _word(spelling: str) -> str:
 def _weigh_marks(text: pd.Series, by_point: Floats) -> tuple[Floats, str | None, Bools]:
     """Choose the decimal mark under which more of the cells are numbers, if either does."""
     nowhere = np.zeros(len(text), dtype=bool)
-    if not np.isnan(by_point[text != ""]).any() and _matches(text, r"-?[0-9]*\.[0-9]{1,2}").any():
-        return by_point, ".", nowhere  # the usual case, settled without a second reading
     by_comma = _parse(text, ",")
     lead = np.isnan(by_comma).sum() - np.isnan(by_point).sum()
     if lead:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._runtime.types import Floats
-from dualsvm._tables.cells import Cells, Numbers
+from dualsvm._tables.cells import TEXT, Cells, Numbers
 from dualsvm._tables.names import name_key
 
 Kind: TypeAlias = Literal["number", "category", "left out"]
@@ -43,7 +43,10 @@ def infer_role(cells: Cells, column: Hashable) -> Role:
     values = cells.numbers(column) if is_sound else reading.values
     values = values[~np.isnan(values)]
     is_whole = bool((values == np.round(values)).all())
-    if is_code and is_whole:
+    series = cells.frame[column]
+    if is_whole and (is_code or _is_zero_padded(series)):
+        return _role_of_words(cells.words(column), is_code=True)
+    if isinstance(series.dtype, pd.CategoricalDtype):
         return _role_of_words(cells.words(column), is_code)
     if not is_sound:
         return Role("number")  # reading it will name the faulty cell
@@ -85,6 +88,12 @@ def _role_of_words(words: np.ndarray, is_code: bool) -> Role:
     if is_scattered or (is_code and len(distinct) > MANY_CODES):
         return Role("left out", f"an identifier: {count}")
     return Role("category")
+
+
+def _is_zero_padded(series: pd.Series) -> bool:
+    return (
+        not pd.api.types.is_numeric_dtype(series) and series.astype(TEXT).str.match(r"0\d\d").any()
+    )
 
 
 def _is_serial(values: Floats) -> bool:

@@ -34,12 +34,16 @@ class Prepared(NamedTuple):
     target: Target
 
 
+def learn_target(examples: Examples, rows: Ints | None) -> Target:
+    y = examples.y if rows is None else examples.y[rows]
+    centre, spread = centre_and_scale(y) if examples.task == "regression" else (0.0, 1.0)
+    return Target(name=examples.target, task=examples.task, centre=centre, scale=spread)
+
+
 def prepare(examples: Examples, scale: bool, rows: Ints | None = None) -> Prepared:
     features = examples.features if rows is None else take_rows(examples.features, rows)
     y = examples.y if rows is None else examples.y[rows]
-    centre, spread = centre_and_scale(y) if examples.task == "regression" else (0.0, 1.0)
-    target = Target(name=examples.target, task=examples.task, centre=centre, scale=spread)
-    preparation = learn_preparation(features, scale)
+    preparation, target = learn_preparation(features, scale), learn_target(examples, rows)
     return Prepared(preparation.apply(features), target.encode(y), preparation, target)
 
 

@@ -90,6 +90,34 @@ def fit(
 
 @app.command()
 @with_groups
+def tune(
+    *,
+    data: Data,
+    output: ModelOutput = None,
+    columns: ColumnOptions,
+    scoring: ScoringOptions,
+    costs: Annotated[
+        list[str] | None,
+        option("Values of C, as in 0.1,1,10.", "--C", "-C", "--Cs", metavar="LIST"),
+    ] = None,
+    gammas: Annotated[
+        list[str] | None,
+        option("Values of gamma, as in 0.01,0.1,1.", "--gamma", "--gammas", metavar="LIST"),
+    ] = None,
+    model: ModelOptions,
+    reading: ReadOptions,
+    machine: MachineOptions,
+) -> None:
+    """Search for the best C and gamma, and fit a model with them."""
+    with plain_errors():
+        from dualsvm._cli.tables.fit import Job
+        from dualsvm._cli.tables.tune import run_tune
+
+        run_tune(Job(data, output, columns, scoring, model, reading, machine), costs, gammas)
+
+
+@app.command()
+@with_groups
 def predict(
     *,
     model: SavedModel,
@@ -121,3 +149,29 @@ def predict(
 
         extras = Extras(scores, probabilities, top if explain else 0)
         run_predict(model, data, output, extras, escape, zero_based, reading, machine)
+
+
+@app.command()
+@with_groups
+def report(
+    *,
+    model: SavedModel,
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
+        "report.html"
+    ),
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--target", "-t", metavar="COL", help="The true values, if the model cannot name them."
+        ),
+    ] = None,
+    zero_based: ZeroBased = False,
+    reading: ReadOptions,
+    machine: MachineOptions,
+) -> None:
+    """Write one HTML page on a model and its data."""
+    with plain_errors():
+        from dualsvm._cli.tables.report import run_report
+
+        run_report(model, data, output, target, zero_based, reading, machine)

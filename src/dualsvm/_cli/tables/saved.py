@@ -60,9 +60,9 @@ def load_model(path: Path, machine: MachineOptions) -> Saved:
     return saved
 
 
-def read_rows(saved: Saved, path: Path, reading: ReadOptions, has_target: bool = False) -> Rows:
+def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None = None) -> Rows:
     description, names = saved.description, saved.column_names
-    reads_libsvm = is_libsvm(path, by_default=names is None and not has_target)
+    reads_libsvm = is_libsvm(path, by_default=names is None and target is None)
     if description is not None and reads_libsvm != (names is None):
         kinds = ("a table", "a LIBSVM file") if reads_libsvm else ("a LIBSVM file", "a table")
         raise ValueError(f"The model was made from {kinds[0]}, and {path} is {kinds[1]}")

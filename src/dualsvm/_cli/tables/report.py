@@ -1,0 +1,136 @@
+"""`dualsvm report`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from dualsvm._cli.tables.inputs import check_output
+from dualsvm._cli.tables.options import MachineOptions, ReadOptions
+from dualsvm._cli.tables.saved import Rows, Saved, load_model, prepare_rows, read_rows
+from dualsvm._cli.tables.terminal import printable, progress, tell
+from dualsvm._report.page import render_report
+from dualsvm._runtime.files import atomic_path
+from dualsvm._runtime.types import Matrix
+from dualsvm._tables.examples import usable_rows
+from dualsvm._tables.model import Target
+from dualsvm._tables.names import find_columns, name_key, quoted
+from dualsvm._tables.scores import Predictions, Scores, metric_title
+from dualsvm._tables.target import Labels, place_labels
+
+
+def run_report(
+    model: Path,
+    data: Path,
+    output: Path,
+    target: str | None,
+    zero_based: bool,
+    reading: ReadOptions,
+    machine: MachineOptions,
+) -> None:
+    check_output(output, model, data)
+    saved = load_model(model, machine)
+    with progress("Writing the report"):
+        rows = read_rows(saved, data, reading, target)
+        column, y = _target_column(saved, rows, target), None
+        if column is not None:
+            rows = _with_target(rows, column)
+            y = _true_values(saved.estimator, rows, column)
+        X = prepare_rows(saved, rows, zero_based, column)
+        page = _render(saved, rows, X, y, column, title=f"{model.name} on {data.name}")
+    with atomic_path(output) as draft:
+        draft.write_text(page, encoding="utf-8")
+    for note in rows.notes:
+        tell(f"Note: {note}")
+    print(printable(f"Wrote {output}. Open it in a browser."))
+
+
+def _target_column(saved: Saved, rows: Rows, asked: str | None) -> Any:
+    if not (is_classifier(saved.estimator) or is_regressor(saved.estimator)):
+        return None
+    columns = rows.cells.frame.columns
+    if rows.matrix is not None:
+        return "label"
+    if asked is not None:
+        return find_columns(columns, [asked])[0]
+    known = None if saved.description is None else saved.description.target.name
+    if known is not None and name_key(known) in map(name_key, columns):
+        return find_columns(columns, [known])[0]
+    cause = "The model names no target" if known is None else f"No column is {quoted([known])}"
+    rows.notes.append(f"{cause}, so these rows are not scored. --target names the true values.")
+    return None
+
+
+def _with_target(rows: Rows, column: str) -> Rows:
+    if rows.matrix is not None:
+        return rows
+    cells, notes = usable_rows(rows.cells, column)
+    return replace(rows, cells=cells, notes=notes)
+
+
+def _true_values(estimator: Any, rows: Rows, column: str) -> Labels:
+    """Numbers, or the model's own labels. A class that it never saw keeps its spelling."""
+    if is_regressor(estimator):
+        return rows.cells.numbers(column)
+    classes, spellings = estimator.classes_, rows.cells.spellings(column)
+    places = place_labels(spellings, classes)
+    if (places < 0).all():
+        raise ValueError(
+            f"The column {quoted([column])} holds none of the model's classes, {quoted(classes)}. "
+            "Name the right column with --target"
+        )
+    if (places >= 0).all():
+        return classes[places]
+    return np.where(places >= 0, classes.astype(object)[places], spellings)
+
+
+def _render(
+    saved: Saved, rows: Rows, X: Matrix, y: Labels | None, column: str | None, title: str
+) -> str:
+    estimator, description, frame = saved.estimator, saved.description, rows.cells.frame
+    unscaled = Target(name="", task="classification")
+    target = unscaled if description is None else description.target
+    return render_report(
+        estimator,
+        X,
+        None if y is None else target.encode(y),
+        title=title,
+        feature_names=description.preparation.feature_names if description else saved.column_names,
+        scores=_score_columns(saved, X, y, target),
+        row_names=frame.index.tolist(),
+        training_row_names=description.source.row_numbers if description else None,
+        cells=frame if rows.matrix is None else None,
+        target_name=column or target.name or None,
+        target_units=(target.centre, target.scale),
+        notes=rows.notes,
+    )
+
+
+def _score_columns(
+    saved: Saved, X: Matrix, y: Labels | None, target: Target
+) -> dict[str, dict[str, float]]:
+    estimator, columns = saved.estimator, {}
+    validation = saved.description.validation if saved.description else None
+    if validation is not None:
+        columns[f"Cross-validated in training, {validation.folds} folds"] = validation.model
+    if y is not None:
+        scores = _score(estimator, X, y, target)
+        constant = "the mean" if scores.classes is None else scores.constant
+        columns |= {"These rows": scores.model, f"Always {constant}": scores.baseline}
+    return {
+        heading: {metric_title(metric): score for metric, score in column.items()}
+        for heading, column in columns.items()
+    }
+
+
+def _score(estimator: Any, X: Matrix, y: Labels, target: Target) -> Scores:
+    values = target.decode(estimator.predict(X))
+    if is_regressor(estimator):
+        return Scores.of(y, Predictions(values), None)
+    # As text, because a class that the model never saw may be of another type than its own.
+    y, values, known = (labels.astype(str) for labels in (y, values, estimator.classes_))
+    classes = np.concatenate([known, np.setdiff1d(y, known)])
+    decisions = estimator.decision_function(X) if len(classes) == 2 else None
+    return Scores.of(y, Predictions(values, decisions), classes)

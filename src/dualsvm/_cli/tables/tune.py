@@ -1,0 +1,38 @@
+"""`dualsvm tune`."""
+
+import math
+
+from dualsvm._cli.tables.fit import Job, begin, finish
+from dualsvm._cli.tables.settings import build_estimator, positive_number
+from dualsvm._cli.tables.terminal import progress
+from dualsvm._selection.grid import default_grid
+from dualsvm._tables.training import prepare
+from dualsvm._tables.tuning import Grid, score_grid
+
+
+def run_tune(job: Job, cost_lists: list[str] | None, gamma_lists: list[str] | None) -> None:
+    costs, gammas = _values(cost_lists, "--C"), _values(gamma_lists, "--gamma")
+    if job.scoring.folds < 2:
+        raise ValueError("tune chooses by cross-validation, so --folds must be 2 or more")
+    if gammas and job.model.kernel == "linear":
+        raise ValueError("The linear kernel has no gamma. Leave out --gamma")
+    study = begin(job)
+    examples, scale = study.examples, job.columns.scale
+    estimator = build_estimator(examples, job.model, job.machine)
+    usual_costs, usual_gammas = default_grid(estimator, *prepare(examples, scale)[:2])
+    costs, gammas = costs or usual_costs, gammas or usual_gammas
+    fits = len(study.splits) * len(costs) * len(gammas or [None])
+    with progress("Tuning", fits) as advance:
+        table = score_grid(examples, estimator, study.splits, scale, costs, gammas, advance)
+    grid = Grid.of(costs, gammas, table, study.metric)
+    row, place = grid.best
+    estimator.set_params(C=costs[row], gamma=gammas[place] if gammas else "scale")
+    finish(study, estimator, table[row][place], grid)
+
+
+def _values(lists: list[str] | None, option: str) -> list[float] | None:
+    words = ",".join(lists or []).replace(",", " ").split()
+    values = sorted({positive_number(word, option) for word in words})
+    if math.inf in values:
+        raise ValueError(f"{option} takes finite numbers in a grid")
+    return values or None
