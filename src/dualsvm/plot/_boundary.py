@@ -53,7 +53,7 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     is_ours, ax = ax is None, ax or new_axes(7.2, 4.6)
     add_legend(ax, scene.draw(ax))
     if is_ours and ax.get_aspect() == 1 and not scene.is_regression:
-        ax.figure.set_figheight(min(5.0, 0.8 + 4.9 * ax.get_data_ratio()))  # type: ignore[union-attr]
+        ax.figure.set_figheight(min(5.0, 0.75 + 4.8 * ax.get_data_ratio()))  # type: ignore[union-attr]
     return ax
 
 

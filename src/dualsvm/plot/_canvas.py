@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from dualsvm._runtime.types import Floats
@@ -27,7 +28,8 @@ _MANY_POINTS = 3000
 def new_axes(width: float, height: float, **layout: Any) -> Any:
     import matplotlib.pyplot as plt  # it picks a backend, which callers with axes do not need
 
-    return plt.subplots(figsize=(width, height), layout="compressed", **layout)[1]
+    engine = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07, compress=True)
+    return plt.subplots(figsize=(width, height), layout=engine, **layout)[1]
 
 
 def plain(value: object, longest: int = 32) -> str:

@@ -18,7 +18,7 @@ _LISTED_CLASSES = 12
 _MANY_RINGS = 250
 _RINGS: dict[str, dict[str, Any]] = {
     "free": {"edgecolors": INK, "linewidths": 1.3, "linestyles": "solid"},
-    "bounded": {"edgecolors": "#444444", "linewidths": 1.0, "linestyles": [(0, (1.6, 1.6))]},
+    "bounded": {"edgecolors": "#444444", "linewidths": 0.85, "linestyles": [(0, (1.6, 1.6))]},
 }
 
 
