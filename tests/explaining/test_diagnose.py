@@ -88,6 +88,13 @@ def test_positions_in_regression_do_not_depend_on_the_targets_units(scale, level
     assert model.diagnose(X, y)["position"].tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("kind", [SVC, SVR, SVDD])
+def test_positions_in_a_linear_model_do_not_depend_on_the_origin(kind):
+    X, y = data_for(kind())
+    near, far = (kind(kernel="linear").fit(rows, y).diagnose(rows, y) for rows in (X, X + 1e6))
+    assert far["position"].tolist() == near["position"].tolist()
+
+
 def test_misclassified_agrees_with_predict_on_the_boundary_itself():
     X, y = np.zeros((4, 1)), np.array([0, 0, 1, 1])
     model = SVC(kernel="linear").fit(X, y)

@@ -100,5 +100,7 @@ def _blur(model: Model, margins: Floats) -> Floats:
     has_converged = np.array([part.status in ("optimal", "stalled") for part in parts])
     violations = np.array([part.kkt_violation for part in parts])
     unit = 1.0 if model.classes is not None else max(np.abs(margins).max(), model.epsilon or 0.0)
-    rounding = 1e-9 * unit + 1e-13 * np.abs(model.intercept)
+    is_sphere = model.squared_radius is not None and model.coef is not None
+    # A sphere is measured from its centre, so its intercept is never added.
+    rounding = 1e-9 * unit + (0.0 if is_sphere else 1e-13 * np.abs(model.intercept))
     return np.asarray(np.where(has_converged & np.isfinite(violations), violations, 0) + rounding)

@@ -26,7 +26,8 @@ from dualsvm.plot._canvas import (
 from dualsvm.plot._marks import class_colour, draw_classes, draw_rings, draw_rows, plain_key
 from dualsvm.plot._subject import Subject, subject_of
 
-_MESH = 200
+_MESH, _COARSE_MESH = 200, 60  # points along each axis
+_MESH_VALUES = 2e7  # decision values over the whole mesh, which many classes would exceed
 _BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "solid"}
 _MARGIN: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "dashed"}
 
@@ -135,14 +136,15 @@ class Scene:
         return keys
 
     def _draw_plane(self, ax: Axes, target: str) -> list[Key]:
-        across, up = self._span(0, _MESH), self._span(1, _MESH)
+        side = int(np.clip(np.sqrt(_MESH_VALUES / len(self.model.intercept)), _COARSE_MESH, _MESH))
+        across, up = self._span(0, side), self._span(1, side)
         ratio = np.ptp(up) / np.ptp(across)
         if self.subject.transform is None and 0.2 < ratio < 2:
             ax.set_aspect("equal")  # so that margins look as wide as they are
             up = up.mean() + (up - up.mean()) * max(1, 0.5 / ratio)
             across = across.mean() + (across - across.mean()) * max(1, ratio)
         mesh = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-        surfaces = self._values(mesh).T.reshape(-1, _MESH, _MESH)
+        surfaces = self._values(mesh).T.reshape(-1, side, side)
         ax.set(xlim=(across[0], across[-1]), ylim=(up[0], up[-1]))
         if self.is_regression:
             return self._draw_heights(ax, across, up, surfaces[0], target)

@@ -22,7 +22,7 @@ AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 Key = tuple[Artist, str]  # an entry of a legend
 
-_MANY_POINTS = 3000
+_MANY_POINTS = 1000
 
 
 def new_axes(width: float, height: float, **layout: Any) -> Any:
