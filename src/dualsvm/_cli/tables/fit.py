@@ -1,6 +1,7 @@
 """`dualsvm fit`, and the steps that `dualsvm tune` shares with it."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from dualsvm._tables.model import Validation
 from dualsvm._tables.scores import Scores, choose_metric
 from dualsvm._tables.training import Split, cross_validate, fit_table, split_rows
 from dualsvm._tables.tuning import Grid
+
+_LONG_FIT = 20_000  # rows from which the estimator's own, fuller progress bar is shown
 
 
 @dataclass(frozen=True)
@@ -82,13 +85,14 @@ def finish(study: Study, estimator: Any, scores: Scores | None, grid: Grid | Non
     job, folds = study.job, len(study.splits)
     if job.model.probability:
         estimator.set_params(probability=True, random_state=job.scoring.seed)
-    estimator.set_params(verbose=sys.stderr.isatty())
     validation = None
     if scores is not None:
         validation = Validation(folds=folds, model=scores.model, baseline=scores.baseline)
-    model = fit_table(
-        study.examples, estimator, job.columns.scale, study.notation, job.data.name, validation
-    )
+    estimator.set_params(verbose=sys.stderr.isatty() and len(study.examples.y) >= _LONG_FIT)
+    with nullcontext() if estimator.verbose else progress("Fitting"):
+        model = fit_table(
+            study.examples, estimator, job.columns.scale, study.notation, job.data.name, validation
+        )
     model.estimator.set_params(verbose=False)
     if job.output is not None:
         dualsvm.save(model, job.output)

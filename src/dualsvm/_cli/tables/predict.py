@@ -45,9 +45,12 @@ def run_predict(
     frame = _typed(rows.cells) if keeps_types(output) else rows.cells.frame
     added = _named_apart(pd.concat(parts), frame).set_axis(frame.index)
     write_table(pd.concat([frame, added], axis=1), output, _dialect(rows, escape))
+    gaps = frame.index[-1] - frame.index[0] + 1 - len(frame)
+    if gaps and rows.matrix is None:
+        tell(f"Note: skipped {counted(gaps, 'wholly empty row')} inside the table")
     for note in rows.notes:
         tell(f"Note: {note}")
-    if output is not None:
+    if output is not None and output.parent != Path("/dev"):  # as in /dev/stdout
         count = counted(len(frame), "row")
         print(printable(f"Wrote {count} to {output}, adding {quoted(added.columns, 6)}."))
         if extras.explain:
