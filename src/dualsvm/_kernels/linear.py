@@ -6,7 +6,7 @@ from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.matrix import KernelMatrix, Precision
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.jit import summing_helper, summing_leaf
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -47,38 +47,55 @@ class LinearMatrix(KernelMatrix):
         try:
             add_rows(self.right, terms, weights, w)
             spans = [slice(first, first + step) for first in range(0, len(rows), step)]
-            team.map(lambda span: _dot_rows(self.left, rows[span], w, out[span]), spans)
+            team.map(lambda span: dot_rows(self.left, rows[span], w, out[span]), spans)
         finally:
             _clear(self.right, terms, w)
         return out
 
 
+def weight_vector(data: Rows, rows: Ints, weights: Floats) -> Floats:
+    """Σ weights × rows."""
+    w = np.zeros(data.n_features)
+    add_rows(data, rows, weights, w)
+    return w
+
+
 @summing_leaf
 def add_rows(source: Rows, rows: Ints, weights: Floats, w: Floats) -> None:
     for j in range(len(rows)):
-        first, last = source.starts[rows[j]], source.starts[rows[j] + 1]
-        values, columns, weight = source.values[first:last], source.columns[first:last], weights[j]
-        if source.is_dense:
-            for k in range(len(values)):
-                w[k] += weight * values[k]
-        else:
-            for k in range(len(values)):
-                w[np.uint32(columns[k])] += weight * values[k]
+        if weights[j] != 0:
+            add_row(source, rows[j], weights[j], w)
 
 
 @summing_leaf
-def _dot_rows(source: Rows, rows: Ints, w: Floats, out: Floats) -> None:
+def dot_rows(source: Rows, rows: Ints, w: Floats, out: Floats) -> None:
     for i in range(len(rows)):
-        first, last = source.starts[rows[i]], source.starts[rows[i] + 1]
-        values, columns = source.values[first:last], source.columns[first:last]
-        product = 0.0
-        if source.is_dense:
-            for k in range(len(values)):
-                product += w[k] * values[k]
-        else:
-            for k in range(len(values)):
-                product += w[np.uint32(columns[k])] * values[k]
-        out[i] = product
+        out[i] = dot_row(source, rows[i], w)
+
+
+@summing_helper
+def add_row(data: Rows, row: int, weight: float, w: Floats) -> None:
+    first, last = data.starts[row], data.starts[row + 1]
+    values, columns = data.values[first:last], data.columns[first:last]
+    if data.is_dense:
+        for k in range(len(values)):
+            w[k] += weight * values[k]
+    else:
+        for k in range(len(values)):
+            w[np.uint32(columns[k])] += weight * values[k]
+
+
+@summing_helper
+def dot_row(data: Rows, row: int, w: Floats) -> float:
+    first, last = data.starts[row], data.starts[row + 1]
+    values, columns, product = data.values[first:last], data.columns[first:last], 0.0
+    if data.is_dense:
+        for k in range(len(values)):
+            product += w[k] * values[k]
+    else:
+        for k in range(len(values)):
+            product += w[np.uint32(columns[k])] * values[k]
+    return product
 
 
 @summing_leaf

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dualsvm._backends.cpu.linear.workspace import LinearWorkspace
 from dualsvm._backends.cpu.pair_squares import PairSquares
 from dualsvm._backends.cpu.workspace import CpuWorkspace
 from dualsvm._backends.in_turn import InTurn
@@ -13,6 +14,7 @@ from dualsvm._backends.protocol import Batch, Result
 from dualsvm._kernels.choice import training_matrix
 from dualsvm._kernels.given import CalledMatrix, take_rows
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.linear import LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
@@ -68,7 +70,8 @@ class CpuBackend:
             amplitudes = self._amplitudes[problem.rows]
             if squares:
                 matrix, problem = squares.local(problem, team)
-            workspace = CpuWorkspace(matrix, amplitudes, problem, memory, buffers, team)
+            kind = LinearWorkspace if isinstance(matrix, LinearMatrix) else CpuWorkspace
+            workspace = kind(matrix, amplitudes, problem, memory, buffers, team)
             return drive(InTurn([workspace], matrix.is_convex), [number])[0]
 
         order = sorted(range(len(problems)), key=lambda number: -sizes[number])

@@ -38,7 +38,7 @@ class PairSquares:
         cls, matrix: KernelMatrix, problems: Sequence[Problem], memory: int, team: Team
     ) -> "PairSquares | None":
         largest = max(len(problem.rows) for problem in problems)
-        if len(problems) < 2 * _FEWEST_USES or matrix.value_cost < _DEAR or largest > _MOST_ROWS:
+        if len(problems) < 2 * _FEWEST_USES or matrix.cost < _DEAR or largest > _MOST_ROWS:
             return None
         sides = list({rows.tobytes(): rows for each in problems for rows in _sides(each)}.values())
         needed = _bytes_for(sides) + team.size * 8 * largest * stride(largest)

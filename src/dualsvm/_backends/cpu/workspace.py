@@ -34,7 +34,7 @@ class Move(NamedTuple):
     chosen: Ints
     beta: Floats
     progress: Progress
-    gradient: Floats
+    gradient: Floats | None  # after the move, where it covers every active variable
 
 
 class CpuWorkspace:
@@ -89,13 +89,13 @@ class CpuWorkspace:
         state = beta[chosen], lower[chosen], upper[chosen], group[chosen]
         block = Block(kernel, gradient, *state, self.problem.n_groups)
         progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
-        return Move(chosen, block.beta, progress, gradient)
+        return Move(chosen, block.beta, progress, gradient if is_whole else None)
 
     def apply(self, move: Move, plan: Plan) -> Progress:
         variables, rows = self._variables, self._rows_of(move.chosen)
         change = move.beta - variables.beta[move.chosen]
         variables.beta[move.chosen] = move.beta
-        if len(move.chosen) == len(self._active):  # the block's own gradient is all there is
+        if move.gradient is not None:
             variables.output[rows] = variables.target[move.chosen] - move.gradient
         else:
             self._add_to_output(rows, change, _precision(plan))
@@ -126,17 +126,21 @@ class CpuWorkspace:
 
     def _refresh_output(self, weights: Floats, plan: Plan) -> Ints:
         """Recompute Kβ. Returns the variables whose gradient is then current."""
-        ids, terms = self.problem.rows, np.flatnonzero(weights)
-        is_dear = len(ids) * len(terms) * self._matrix.cost > _WORTH_SIEVING
+        is_dear = len(weights) * int(np.count_nonzero(weights)) * self._matrix.cost > _WORTH_SIEVING
         if plan.precise or not (is_dear and self._matrix.gains_from_float32):
             self._sieve = None
-            output = self._matrix.times(ids, ids[terms], weights[terms], np.float64, self._team)
-            self._variables.output[:] = output
+            self._recompute_output()
             return self._everything
         if self._sieve is None:
             self._sieve = Sieve(self._matrix, self.problem, self._amplitudes, self._team)
         current = self._sieve.refresh(self._variables, self._active_rows)
         return np.flatnonzero(np.resize(current, len(self._everything)))
+
+    def _recompute_output(self) -> None:
+        ids, weights = self.problem.rows, self.problem.by_row(self._variables.beta)
+        terms = np.flatnonzero(weights)
+        output = self._matrix.times(ids, ids[terms], weights[terms], np.float64, self._team)
+        self._variables.output[:] = output
 
     def _rows_of(self, chosen: Ints) -> Ints:
         count = len(self.problem.rows)

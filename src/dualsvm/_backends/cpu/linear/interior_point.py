@@ -1,0 +1,163 @@
+"""A primal-dual interior-point method for few features (Mehrotra's predictor and corrector).
+
+With w kept as a variable, a step solves one system with a row per feature and per group. Some tens
+of steps suffice whatever C and the columns' scales are. The iterates never touch a bound, so the
+result is rounded to a vertex, and the block steps finish from there.
+"""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from dualsvm._backends.feasible import started_near
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Plan
+from dualsvm._kernels.linear import dot_rows, weight_vector
+from dualsvm._kernels.rows import Rows
+from dualsvm._runtime.threads import Team, serial_blas
+from dualsvm._runtime.types import Floats
+
+_MOST_STEPS = 200
+_RELATIVE_GAP = 1e-11
+_SHORT_OF_THE_BOUND = 0.995
+_FLOPS_AT_ONCE = 1 << 28
+_PARTS = 4  # of the normal matrix's sum; fixed, so that the threads do not change its rounding
+
+
+class _Point(NamedTuple):
+    """Also a direction. `slack` and `price` have a row for the lower and the upper bounds."""
+
+    slack: Floats
+    price: Floats
+    model: Floats  # w, then each group's b
+
+
+def interior_point(data: Rows, problem: Problem, plan: Plan, team: Team) -> tuple[Floats, int]:
+    """A feasible β near the optimum, and the steps taken. The bounds must be finite."""
+    system = _System(data, problem, team)
+    width = problem.upper - problem.lower
+    level = float(np.abs(problem.target).max()) or 1.0
+    model = np.zeros(data.n_features + problem.n_groups)
+    point = _Point(np.tile(width / 2, (2, 1)), np.full((2, len(width)), level), model)
+    steps = 0
+    with serial_blas(), np.errstate(all="ignore"):
+        while steps < min(_MOST_STEPS, plan.max_steps) and time.perf_counter() < plan.deadline:
+            team.stop_if_cancelled()
+            following = _step(system, point)
+            if following is None:
+                break
+            point, steps = following, steps + 1
+            w, beta = point.model[: data.n_features], problem.lower + point.slack[0]
+            size = abs(problem.target @ beta) + w @ w
+            if (point.slack * point.price).sum() <= _RELATIVE_GAP * size:
+                break
+        return started_near(problem, _nearest_vertex(problem, point)).start, steps
+
+
+def _step(system: "_System", point: _Point) -> _Point | None:
+    """None once rounding leaves nothing to gain."""
+    products = point.slack * point.price
+    try:
+        system.factorise(point)
+    except LinAlgError:
+        return None
+    guess = system.direction(point, np.zeros((2, 1)))
+    reached = _moved(point, guess, min(1.0, _room(point, guess)))
+    centring = ((reached.slack * reached.price).sum() / products.sum()) ** 2
+    # Centred in proportion to each box, so that a weight acts like that many rows.
+    wanted = centring * products.sum() * system.shares
+    direction = system.direction(point, wanted - guess.slack * guess.price)
+    length = min(1.0, _SHORT_OF_THE_BOUND * _room(point, direction))
+    return (
+        _moved(point, direction, length)
+        if length > 1e-9 and np.isfinite(direction.model).all()
+        else None
+    )
+
+
+def _room(point: _Point, direction: _Point) -> float:
+    fastest = min((direction.slack / point.slack).min(), (direction.price / point.price).min())
+    return float(-1 / fastest) if fastest < 0 else np.inf
+
+
+def _moved(point: _Point, direction: _Point, length: float) -> _Point:
+    return _Point(*(here + length * way for here, way in zip(point, direction, strict=True)))
+
+
+def _nearest_vertex(problem: Problem, point: _Point) -> Floats:
+    """Of a slack and its price one goes to 0. Each is judged against its own typical size."""
+    width = problem.upper - problem.lower
+    typical = np.abs(problem.lower + point.slack[0]).max()
+    is_tight = (
+        point.slack / np.minimum(width, typical) < point.price / point.price.max(axis=0).mean()
+    )
+    beta = np.where(is_tight[1], problem.upper, problem.lower + point.slack[0])
+    return np.where(is_tight[0] & (point.slack[0] <= point.slack[1]), problem.lower, beta)
+
+
+class _System:
+    """The Newton equations. Z has a row for each variable: its features, then its group's flag."""
+
+    def __init__(self, data: Rows, problem: Problem, team: Team) -> None:
+        self._data, self._problem, self._team = data, problem, team
+        self._flags = (problem.group == np.arange(problem.n_groups)[:, None]).astype(np.float64)
+        self._sums = self._flags @ problem.start
+        width = problem.upper - problem.lower
+        self.shares = width / (2 * width.sum())
+
+    def factorise(self, point: _Point) -> None:
+        problem, d = self._problem, self._data.n_features
+        self._give = 1 / (point.price / point.slack).sum(axis=0)
+        normal = np.empty((len(point.model), len(point.model)))
+        normal[:d, :d] = self._weighted_gram(problem.by_row(self._give)) + np.eye(d)
+        for group, flags in enumerate(self._flags):
+            normal[d + group] = normal[:, d + group] = self._gathered(self._give * flags)
+        normal[np.diag_indices_from(normal)] *= 1 + 1e-14  # columns may be dependent
+        self._factor = cho_factor(normal, overwrite_a=True, check_finite=False)
+        self._gradient = problem.target - self._spread(point.model)
+        self._mismatch = self._gathered(problem.lower + point.slack[0])
+        self._mismatch -= np.concatenate([point.model[:d], self._sums])
+
+    def direction(self, point: _Point, wanted: Floats) -> _Point:
+        """Towards slack × price = `wanted`, with every equation met."""
+        pushes = wanted / point.slack
+        pull = self._gradient + pushes[0] - pushes[1]
+        right = self._gathered(self._give * pull) + self._mismatch
+        model = cho_solve(self._factor, right, check_finite=False)
+        change = self._give * (pull - self._spread(model))
+        slack = np.stack([change, -change])
+        return _Point(slack, pushes - point.price * (1 + slack / point.slack), model)
+
+    def _gathered(self, values: Floats) -> Floats:
+        """Zᵀ values."""
+        w = weight_vector(self._data, self._problem.rows, self._problem.by_row(values))
+        return np.concatenate([w, self._flags @ values])
+
+    def _spread(self, model: Floats) -> Floats:
+        """Z model."""
+        rows, d = self._problem.rows, self._data.n_features
+        outputs = np.empty(len(rows))
+        dot_rows(self._data, rows, model, outputs)
+        return np.asarray((model[d:] @ self._flags).reshape(-1, len(rows)) + outputs).reshape(-1)
+
+    def _weighted_gram(self, weights: Floats) -> Floats:
+        X, rows, d = self._data.as_matrix(), self._problem.rows, self._data.n_features
+        step = max(64, min(_FLOPS_AT_ONCE // d**2, (1 << 18) // d))
+
+        def part(first: int) -> Floats:
+            gram = np.zeros((d, d))
+            for at in range(first * step, len(rows), _PARTS * step):
+                self._team.stop_if_cancelled()
+                piece = (
+                    X[rows[at : at + step]].toarray()
+                    if sp.issparse(X)
+                    else X.take(rows[at : at + step], 0)
+                )
+                piece *= np.sqrt(weights[at : at + step, None])
+                gram += piece.T @ piece
+            return gram
+
+        return np.asarray(sum(self._team.map(part, range(min(_PARTS, 1 + len(rows) // step)))))
