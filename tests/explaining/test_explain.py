@@ -177,7 +177,7 @@ def test_stored_models_give_the_same_tables(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("extra_columns", [0])
+@pytest.mark.parametrize("extra_columns", [0, 2])
 def test_a_libsvm_file_explains_by_its_own_vectors(kind, extra_columns, tmp_path):
     X, y = data_for(kind())
     dualsvm.save_libsvm_model(kind().fit(X, y), tmp_path / "model")
@@ -189,6 +189,16 @@ def test_a_libsvm_file_explains_by_its_own_vectors(kind, extra_columns, tmp_path
     assert is_regressor(model) == (table["alpha"] < 0).any()
     with pytest.raises(ValueError, match="LIBSVM model file holds neither C"):
         model.diagnose(X, y)
+
+
+def test_tied_votes_follow_a_libsvm_files_order_of_labels(tmp_path):
+    model, X, y, new = tied_model()
+    path = tmp_path / "model"
+    dualsvm.save_libsvm_model(model.fit(X, y), path)
+    path.write_text(path.read_text().replace("label 0 1 2 3 4", "label 4 3 2 1 0"))
+    loaded = dualsvm.load_libsvm_model(path)
+    pairs = loaded.explain(new, top=0).groupby("sample")["pair"].first()
+    assert [winner for winner, _ in pairs] == (4 - model.predict(new)).tolist()
 
 
 def test_bad_rows_and_unfitted_models_are_refused():

@@ -15,9 +15,11 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from typer.testing import CliRunner
 
 import dualsvm
 from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, plot
+from dualsvm._cli.tables.app import app
 
 KINDS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD]
 
@@ -135,6 +137,26 @@ def test_a_libsvm_model_has_rings_of_one_kind(ax, tmp_path):
     assert legend(ax)[-1] == "support vector, area ∝ α"
     with pytest.raises(ValueError, match="holds no history"):
         plot.convergence(model)
+
+
+def test_a_table_model_is_drawn_in_the_files_units(tmp_path):
+    X, y = data_for(SVR(), n_features=1)
+    table = pd.DataFrame({"size": 10 * X[:, 0], "price": 1000 * y})
+    data, stored = tmp_path / "data.csv", tmp_path / "model.dsvm"
+    table.to_csv(data, index=False)
+    arguments = ["fit", str(data), "--target", "price", "-o", str(stored)]
+    assert CliRunner().invoke(app, arguments).exit_code == 0
+    model, table = dualsvm.load(stored), pd.read_csv(data)
+    curve, step, votes = Figure().subplots(3)
+    plot.boundary(model, table[["size"]], table["price"], ax=curve)
+    size, price = drawn(curve, "fit")[0].get_data()
+    assert_allclose(price, model.predict(pd.DataFrame({"size": size})))
+    assert (curve.get_xlabel(), curve.get_ylabel()) == ("size", "price")
+    assert set(spots(curve, "bounded")[:, 0]) & set(table["size"])
+    residuals = spots(plot.kkt(model, table, table["price"], ax=step), "upper")[:, 0]
+    assert residuals.max() == pytest.approx((table["price"] - model.predict(table)).max())
+    plot.contributions(model, table.iloc[0], ax=votes)
+    assert_allclose(drawn(votes, "total")[0].get_xdata(), model.predict(table[:1]))
 
 
 def test_a_flat_model_has_no_lines(ax):

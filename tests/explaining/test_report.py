@@ -126,7 +126,7 @@ def test_many_classes_list_the_hardest_first():
 def test_a_libsvm_model_on_one_row_without_a_target(kind, tmp_path):
     X, y = data_for(kind(), n_features=3)
     dualsvm.save_libsvm_model(kind().fit(X, y), tmp_path / "model")
-    page = report(dualsvm.load_libsvm_model(tmp_path / "model"), 9 + X[:1], None)
+    page = report(dualsvm.load_libsvm_model(tmp_path / "model"), [[9, 9, 9, 9]], None)
     assert "No certificate." in page.text
     assert next(iter(page.images)) == {SVC: "Margins", SVR: "Predictions"}[kind]
 

@@ -43,7 +43,7 @@ def render_report(
     target_units : the estimator learnt (y - centre) / scale.
     notes : sentences to put under the title.
     """
-    subject = Subject(estimator, target_units=target_units)
+    subject = Subject(estimator, target_units=target_units).as_wide_as(X)
     names = feature_names, tables.text(target_name or "y"), row_names, training_row_names
     study = Study(subject, subject.rows(X), y, *names)
     environment = jinja2.Environment(

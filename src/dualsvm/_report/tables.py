@@ -110,7 +110,9 @@ def class_table(study: Study) -> Table | None:
         return Table([*head, *(f"→ {name}" for name in names)], lines, caption, marked=marked)
     worst = sorted(starts, key=lambda code: right[code] / totals[code])[:_MOST_CLASSES]
     lines = [[*starts[code], _commonest_mistake(confusion[code], code, names)] for code in worst]
-    caption = f"The hardest classes first: {len(worst)} of {len(starts):,}."
+    caption = "The hardest classes first."
+    if len(worst) < len(starts):
+        caption = f"The hardest {len(worst)} of {len(starts):,} classes."
     return Table([*head, "Most often taken for"], lines, caption, words={3})
 
 

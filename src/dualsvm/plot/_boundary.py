@@ -50,7 +50,7 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
     -------
     Axes
     """
-    scene = Scene(subject_of(model), X, y)
+    scene = Scene(subject_of(model).as_wide_as(X), X, y)
     is_ours, ax = ax is None, ax or new_axes(7.2, 4.6)
     add_legend(ax, scene.draw(ax))
     if is_ours and ax.get_aspect() == 1 and not scene.is_regression:
@@ -91,7 +91,7 @@ class Scene:
         rows = subject.rows(X)
         if subject.transform is None:
             vectors = model.vectors.toarray() if sp.issparse(model.vectors) else model.vectors
-            centres = np.pad(vectors, [(0, 0), (0, self.points.shape[1] - vectors.shape[1])])
+            centres = vectors[:, : self.points.shape[1]]
         elif training_mismatch(model, rows, subject.encoded(self.y)) is None:
             centres = self.points[model.support]
         else:

@@ -34,6 +34,8 @@ def new_axes(width: float, height: float, **layout: Any) -> Any:
 
 def plain(value: object, longest: int = 32) -> str:
     """One short line. Control characters have no glyph, and would break an SVG file."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)  # labels read from a file are often floats
     letters = (" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in str(value))
     text = " ".join("".join(letters).split())
     if len(text) <= longest:
@@ -48,7 +50,7 @@ def is_number(value: object) -> bool:
 
 def class_name(label: object, longest: int = 32) -> str:
     """A bare number would be taken for a measurement."""
-    return f"class {label}".replace("-", "−") if is_number(label) else plain(label, longest)
+    return f"class {plain(label)}".replace("-", "−") if is_number(label) else plain(label, longest)
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -67,8 +67,10 @@ def draw_contributions(ax: Axes, subject: Subject, terms: pd.DataFrame) -> None:
         ax.axvline(0, color=INK, linewidth=0.8, zorder=1)
 
     places = np.arange(len(votes) + 2)
+    # A LIBSVM file does not say which training rows its vectors were.
+    noun = "vector" if subject.model.cost is None and subject.model.kernel.is_formula else "row"
     first = "intercept" if subject.model.squared_radius is None else "intercept − k(x, x)"
-    names = [first, *(_name(vote, is_prediction) for vote in votes.itertuples()), "total"]
+    names = [first, *(_name(vote, noun, is_prediction) for vote in votes.itertuples()), "total"]
     ax.set_yticks(places, names, fontsize="small", **AS_TEXT)
     amounts = [number(start, 4), *map(_amount, votes.itertuples()), number(levels[-1], 4)]
     right = ax.secondary_yaxis("right")
@@ -116,13 +118,13 @@ def _between(low: str, high: str) -> str:
     return f"← {low}{_GAP * 2}decision value{_GAP * 2}{high} →"
 
 
-def _name(vote: Any, is_prediction: bool) -> str:
+def _name(vote: Any, noun: str, is_prediction: bool) -> str:
     if vote.term == "others":
         return "all other support vectors"
     if pd.isna(vote.label):
-        return f"row {vote.row}"
+        return f"{noun} {vote.row}"
     label = f"y = {number(vote.label, 4)}" if is_prediction else class_name(vote.label, 20)
-    return f"row {vote.row} ({label})"
+    return f"{noun} {vote.row} ({label})"
 
 
 def _amount(vote: Any) -> str:

@@ -13,7 +13,7 @@ from dualsvm._runtime.types import Floats
 from dualsvm.plot._canvas import BLUE, GREY, INK, ORANGE, Key, class_name, line_key, scatter
 
 _COLOURS = BLUE, ORANGE, "#00805e", "#b8568c", "#3d3d3d", "#3f9fd6", "#b5441b"
-_SHAPES = "o", "^", "s", "D", "v", "P", "X", "p", "*", "<", ">"
+_SHAPES = "o", "^", "P", "s", "v", "D", "X", "p", "*", "<", ">"
 _LISTED_CLASSES = 12
 _MANY_RINGS = 250
 _RINGS: dict[str, dict[str, Any]] = {

@@ -1,7 +1,7 @@
 """Finding the SVM inside whatever the user has fitted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from dualsvm._estimators.base import BaseSVM
 from dualsvm._estimators.diagnosis import names_of_pairs
-from dualsvm._estimators.inputs import checked_rows
+from dualsvm._estimators.width import at_one_width
 from dualsvm._io.saved_model import is_table_model
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Matrix
@@ -32,7 +32,15 @@ class Subject:
         return X if self.transform is None else self.transform(X)
 
     def rows(self, X: Any) -> Matrix:
-        return checked_rows(self.estimator, self.prepared(X), reset=False)
+        return self.estimator._model_and_rows(self.prepared(X))[1]
+
+    def as_wide_as(self, X: Any) -> "Subject":
+        """A model from a LIBSVM file may have fewer features than X."""
+        if not self.model.open_width:
+            return self
+        return replace(
+            self, estimator=at_one_width(self.estimator, self.model, self.prepared(X))[0]
+        )
 
     def encoded(self, y: Any) -> Any:
         if y is None or self.target_units == (0.0, 1.0):
