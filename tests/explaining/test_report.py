@@ -104,7 +104,7 @@ def test_regression_is_shown_in_the_targets_units():
     shown = [float(cell.replace(",", "")) for cell in worst]
     assert shown == pytest.approx([17, actual, predicted, actual - predicted], rel=1e-3)
     assert f"Predicted: {predicted:.0f}" in page.images["The votes on row 17"]
-    assert "Tube, ε ±10 " in page.text
+    assert "Tube, ε ±10 " in page.text and "the standardised target" in page.text
 
 
 def test_one_class_lists_its_outliers():

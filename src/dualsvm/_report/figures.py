@@ -61,6 +61,8 @@ def solver_images(study: Study) -> Iterator[Image]:
         yield _image("Optimality conditions", caption, 3.4, lambda ax: draw_kkt(ax, *parts))
     if study.model.history is not None and study.model.history[:, 1].any():
         caption = "A fit is optimal once both lines are at the tolerance or below it."
+        if np.bincount(study.model.history[:, 0].astype(int)).max() <= 2:
+            caption += " This one took a single round, so only its start and its end are known."
         yield _image("Convergence", caption, 3.3, lambda ax: plot.convergence(estimator, ax=ax))
     if hasattr(estimator, "cv_results_"):
         caption = "The cross-validated score at each setting that was tried."

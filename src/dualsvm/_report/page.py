@@ -57,6 +57,7 @@ def render_report(
         title=tables.text(title),
         version=__version__,
         task=study.task,
+        is_target_scaled=study.task == "regression" and target_units[1] != 1,
         has_target=y is not None,
         is_training=study.diagnosis is not None,
         n_rows=counted(count_rows(study.X), "row"),
