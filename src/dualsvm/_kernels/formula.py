@@ -130,7 +130,7 @@ class FormulaMatrix(KernelMatrix):
         return (slice(first, first + step) for first in range(0, n_terms, step))
 
     def _job(self, rows: Ints, terms: Ints, sums: tiles.Sums, kept: Floats, slots: Ints) -> Sweep:
-        gathered = self._gather(self.right, terms, kept.dtype.type)
+        gathered = self.gather(self.right, terms, kept.dtype.type)
         return Sweep(self.left, rows, self.right, gathered, sums, kept, slots)
 
     def _sweep(self, job: Sweep, team: Team) -> None:
@@ -144,7 +144,7 @@ class FormulaMatrix(KernelMatrix):
         scratch = self._scratch(job.kept.dtype.type, len(job.sums.out), with_panel=True)
         tiles.sweep(job, self.formula, first, last, scratch)
 
-    def _gather(self, source: Rows, rows: Ints, precision: Precision) -> tiles.Terms:
+    def gather(self, source: Rows, rows: Ints, precision: Precision) -> tiles.Terms:
         if source.is_dense:
             entries = len(rows) * source.n_features
         else:

@@ -24,7 +24,7 @@ class WideMatrix(FormulaMatrix):
         terms = job.terms.values.reshape(len(job.terms.rows), -1)
         scratch = self._scratch(precision, len(job.sums.out), with_panel=False)
         for at in range(first, last, step):
-            members = self._gather(self.left, job.rows[at : min(at + step, last)], precision)
+            members = self.gather(self.left, job.rows[at : min(at + step, last)], precision)
             count = len(members.rows)
             products = self._buffers.matrix("products", len(terms), count, precision)
             np.matmul(terms, members.values.reshape(count, -1).T, out=products[:, :count])

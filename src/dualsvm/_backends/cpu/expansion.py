@@ -1,8 +1,11 @@
 """Evaluating sums of kernel values at new rows."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
+from dualsvm._kernels.few_rows import MOST_ROWS, FewRows
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix, count_rows
 from dualsvm._kernels.kernel import Kernel
@@ -32,6 +35,9 @@ class Expansion:
     def values(self, X: Matrix, team: Team) -> Floats:
         """A row for each row of X."""
         count = count_rows(X)
+        is_few = count <= MOST_ROWS and self._kernel.is_formula
+        if is_few and (few := self._few_rows.values(X)) is not None:
+            return np.asarray(self._transposed @ few.T).T.reshape(count, -1)
         out = np.empty((count, 1 if self._weights.ndim == 1 else self._weights.shape[1]))
         entries = X.nnz if sp.issparse(X) else getattr(X, "size", count)
         step = max(1, int(_ENTRIES_AT_ONCE / (entries / count + out.shape[1])))
@@ -49,6 +55,14 @@ class Expansion:
         out = np.empty((len(self._terms), padded(count)))
         self._against(X, team).fill(np.arange(count), self._terms, out, self._terms, team)
         return out[:, :count].T
+
+    @cached_property
+    def _few_rows(self) -> FewRows:
+        return FewRows(self._matrix)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self._weights.T
 
     def _sums(self, X: Matrix, team: Team) -> Floats:
         if self._kernel.name == "precomputed":

@@ -8,6 +8,7 @@ from dualsvm._backends.cpu.linear.coordinate_descent import coordinate_descent
 from dualsvm._backends.cpu.linear.interior_point import interior_point
 from dualsvm._backends.cpu.workspace import CpuWorkspace, Move
 from dualsvm._backends.protocol import Plan, Progress
+from dualsvm._backends.survey import FREE_COUNT
 from dualsvm._kernels.linear import LinearMatrix, weight_vector
 from dualsvm._runtime.types import Floats, Ints
 
@@ -40,15 +41,23 @@ class LinearWorkspace(CpuWorkspace):
             descent = coordinate_descent(data, self.problem, *start, _ONE_BLOCK, plan, self._team)
             if move := self._jump(*descent):
                 return move
-        if self._spent >= _TRIAL * self._interior_cost():
+        if self._should_go_inside(plan):
             self._has_gone_inside = True
             if move := self._jump(*interior_point(data, self.problem, plan, self._team)):
                 # Only Newton steps can finish from there without zigzagging.
                 return move._replace(progress=move.progress._replace(zigzagged=True))
         move = super().solve(chosen, plan)
         self._spent += _ROUND + (_ENTRY * len(self._active_rows) + len(chosen) ** 2) * value_cost
-        self._spent += _STEP * move.progress.steps * len(chosen)
+        took_newton_steps = plan.precise and move.progress.zigzagged
+        step_cost = _STEP + took_newton_steps * len(chosen)
+        self._spent += step_cost * move.progress.steps * len(chosen)
         return move
+
+    def _should_go_inside(self, plan: Plan) -> bool:
+        """At a vertex about d variables are free. Newton steps shed the others only one by one."""
+        cost, n_free = self._interior_cost(), self._found[:, FREE_COUNT].sum()
+        is_crowded = plan.precise and n_free > self._matrix.left.n_features
+        return cost < math.inf and (is_crowded or self._spent >= _TRIAL * cost)
 
     def _interior_cost(self) -> float:
         count, d = len(self.problem.rows), self._matrix.left.n_features
