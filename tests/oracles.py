@@ -9,6 +9,7 @@ from typing import NamedTuple
 import clarabel
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from sklearn.base import is_classifier, is_regressor
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
@@ -53,7 +54,7 @@ def kernel_values(model, A, B, dtype=np.float64):
     if model.kernel == "precomputed":
         return A
     if model.kernel == "rbf":
-        return np.exp([-model.gamma_ * np.einsum("ij,ij->i", B - a, B - a) for a in A])
+        return np.exp(-model.gamma_ * cdist(A, B, "sqeuclidean"))
     if model.kernel == "linear":
         return A @ B.T
     argument = model.gamma_ * (A @ B.T) + model.coef0
@@ -167,6 +168,7 @@ def minimise(P, q, equalities, totals, inequalities, limits):
     """Clarabel on ½ xᵀPx + qᵀx. Returns x, the minimum and the equalities' multipliers."""
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads = False, 1
+    settings.equilibrate_enable = False  # it can make a wide box look unbounded
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
     A = sp.vstack([sp.csc_matrix(equalities), sp.csc_matrix(inequalities)]).tocsc()
     cones = [clarabel.ZeroConeT(len(totals)), clarabel.NonnegativeConeT(len(limits))]

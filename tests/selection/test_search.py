@@ -99,7 +99,7 @@ def test_the_search_is_the_refitted_model(blobs):
     assert search.certificate_ == alone.certificate_
     pd.testing.assert_frame_equal(search.explain(X[:2]), alone.explain(X[:2]))
     assert_array_equal(search.best_estimator_.predict(X), alone.predict(X))
-    assert search.to_sklearn().C == search.best_params_["C"]
+    assert search.best_params_["C"] == search.to_sklearn().C
     assert len(pd.DataFrame(search.cv_results_)) == 6
 
 

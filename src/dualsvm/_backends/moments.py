@@ -23,7 +23,7 @@ class Moments(NamedTuple):
     def variance(self) -> float:
         """0 for equal entries, whose mean can miss them by a rounding."""
         variance = self.squares / self.weight
-        return 0.0 if variance**0.5 <= _ROUNDING * abs(self.mean) else variance
+        return 0.0 if variance**0.5 < _ROUNDING * abs(self.mean) else variance
 
 
 def moments(X: Matrix, weights: Floats | None) -> Moments:

@@ -26,7 +26,9 @@ def warn_if_short(name: str, certificate: Certificate, tol: float, stacklevel: i
         return
     has_no_margin = certificate.status == "stalled" and math.isinf(certificate.kkt_violation)
     warnings.warn(
-        f"{name} stopped short of tol={tol:g} with status {certificate.status!r}: the KKT "
+        # Programs filter the warning by scikit-learn's first words.
+        ("Solver terminated early: " if certificate.status == "max_iter" else "")
+        + f"{name} stopped short of tol={tol:g} with status {certificate.status!r}: the KKT "
         f"violation is {certificate.kkt_violation:.3g} and the relative duality gap is "
         f"{certificate.relative_gap:.3g}. "
         + (_NO_MARGIN if has_no_margin else _CURES[certificate.status]),

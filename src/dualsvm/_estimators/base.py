@@ -1,5 +1,6 @@
 """What all the estimators share: parameters, the course of a fit, and fitted attributes."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -28,6 +29,7 @@ from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.loop import Observer, solve
+from dualsvm._solvers.retreat import retreated
 from dualsvm._solvers.run import Settings, Solution, UnboundedError
 
 if TYPE_CHECKING:
@@ -89,7 +91,9 @@ class BaseSVM(BaseEstimator):
 
     def _check_input(self, X: Any, sample_weight: Any) -> tuple[Matrix, Floats | None]:
         self._validate_params()
-        X = checked_rows(self, X, reset=True)
+        stand_in = copy.copy(self)  # if the fit fails, an earlier model must still match its names
+        X = checked_rows(stand_in, X, reset=True)
+        self._incoming_names = getattr(stand_in, "feature_names_in_", None)
         n_rows, n_features = shape_of(X)
         if self.kernel == "precomputed" and n_rows != n_features:
             raise ValueError(
@@ -115,7 +119,9 @@ class BaseSVM(BaseEstimator):
 
                 bar = progress_bar(type(self).__name__, len(problems))
                 observers.append(stack.enter_context(bar))
-            return solve(fit.backend, problems, fit.settings, observers)
+            solutions = solve(fit.backend, problems, fit.settings, observers)
+        solved = zip(problems, solutions, strict=True)
+        return [retreated(fit.backend, *each, fit.settings) for each in solved]
 
     def _fit_one(self, fit: Fit, problem: Problem, cost: float) -> tuple[Model, Solution]:
         try:
@@ -125,12 +131,11 @@ class BaseSVM(BaseEstimator):
                 "With C=inf every target must lie within epsilon of the fit, and with this kernel "
                 "no fit does that, as far as float64 can tell. Use a finite C or a larger epsilon."
             ) from None
-        model = assemble(fit.backend, fit.kernel, fit.shape, [problem], solutions, cost)
+        model = assemble(fit.backend, fit.kernel, fit.shape, [problem], solutions, float(cost))
         return model, solutions[0]
 
     def _finish(self, model: Model, **fields: Any) -> Self:
-        names = getattr(self, "feature_names_in_", None)
-        self._adopt(replace(model, feature_names=names, **fields))
+        self._adopt(replace(model, feature_names=self._incoming_names, **fields))
         assert model.certificate is not None
         warn_if_short(type(self).__name__, model.certificate, self.tol, stacklevel=3)
         return self
@@ -139,7 +144,7 @@ class BaseSVM(BaseEstimator):
         return Settings(
             tol=float(self.tol),
             started=started,
-            deadline=started + (math.inf if self.max_time is None else self.max_time),
+            deadline=started + (math.inf if self.max_time is None else float(self.max_time)),
             max_steps=Settings.max_steps if self.max_iter == -1 else int(self.max_iter),
             shrinking=bool(self.shrinking),
         )
@@ -187,11 +192,14 @@ class BaseSVM(BaseEstimator):
         is_sparse = sp.issparse(model.vectors)
         self.dual_coef_ = type(model.vectors)(model.dual_coef) if is_sparse else model.dual_coef
         self.shape_fit_, self.gamma_ = model.shape_fit, model.kernel.gamma
+        self._gamma = self.gamma_  # private in scikit-learn, but programs read it
         self.certificate_ = model.certificate
         self.fit_status_ = int(
             model.certificate is not None and model.certificate.status != "optimal"
         )
         self.n_iter_: Any = 0 if model.n_iter is None else int(model.n_iter[0])
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
         if model.shape_fit[1]:
             self.n_features_in_ = model.shape_fit[1]
         if model.feature_names is not None:
@@ -219,9 +227,9 @@ class BaseSVM(BaseEstimator):
     @property
     def coef_(self) -> Matrix:
         """w for each decision function. Only the linear kernel has it."""
-        if self.kernel != "linear":
+        if self._fitted().coef is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        coef: Matrix = self._fitted().coef.copy()  # type: ignore[union-attr]
+        coef: Matrix = self._model.coef.copy()  # type: ignore[union-attr]
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 

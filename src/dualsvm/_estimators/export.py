@@ -45,6 +45,7 @@ def as_sklearn(estimator: Any, model: Model) -> BaseEstimator:
     twin = _COUNTERPARTS[name]()
     shared = twin.get_params().keys() - {"cache_size", "probability", "verbose"}
     twin.set_params(**{key: getattr(estimator, key) for key in shared})
+    twin.set_params(kernel=model.kernel.name, degree=model.kernel.degree, coef0=model.kernel.coef0)
     if model.prob_a is not None and model.classes is not None:
         twin.probability = twin._effective_probability = True
     else:

@@ -1,5 +1,7 @@
 """Checking the caller's data, and putting them in the form that backends take."""
 
+from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,26 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from dualsvm._kernels.given import count_rows
 from dualsvm._runtime.types import Floats, Matrix
 
+_WEIGHT_RANGE = 1e-100, 1e100
+
 
 def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as C-ordered float64 or canonical CSR. It is never written to."""
-    if callable(estimator.kernel) and not _is_numeric_table(X):
-        return X  # only the user's function can tell what it accepts
+    kernel = estimator.kernel if reset else estimator._model.kernel.name
+    if callable(kernel) or kernel == "callable":
+        return _for_function(estimator, X, reset)
     if _is_ready(estimator, X, reset):
         if reset:
             vars(estimator).pop("feature_names_in_", None)
             estimator.n_features_in_ = X.shape[1]
         return X
-    if not reset and estimator.kernel == "precomputed":
-        _require_one_column_per_row(X, estimator.shape_fit_[0])
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    try:
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=float, order="C")
+    except ValueError as error:
+        if kernel == "precomputed" and "features as input" in str(error):
+            hint = "A precomputed kernel needs one column for each training row."
+            raise ValueError(f"{error} {hint}") from None
+        raise
     return _canonical(X) if sp.issparse(X) else X
 
 
@@ -34,6 +43,8 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
     if not (is_plain and np.isfinite(y).all()):
         y = column_or_1d(y, warn=True)
+        if y.dtype == object:
+            _require_present(y)
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
     if len(y) != n_rows:
         raise ValueError(
@@ -46,7 +57,7 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    if np.ndim(sample_weight) == 0:
+    if isinstance(sample_weight, Number):
         sample_weight = np.full(n_rows, sample_weight)
     weights: Floats = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
@@ -63,6 +74,11 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         )
     if not weights.any():
         raise ValueError("Every sample weight is zero. At least one row needs a positive weight.")
+    if not _WEIGHT_RANGE[0] <= weights.max() <= _WEIGHT_RANGE[1]:
+        raise ValueError(
+            f"The largest sample weight is {weights.max():.3g}, which float64 cannot square and "
+            "sum. Rescale the weights to be nearer to 1."
+        )
     return weights
 
 
@@ -83,22 +99,29 @@ def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
     return X.flags.c_contiguous and bool(np.isfinite(np.einsum("ij->", X)))
 
 
-def _is_numeric_table(X: Any) -> bool:
+def _for_function(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
+    """Only the user's kernel can tell what it accepts, so X keeps its type, and may hold NaN."""
+    if (not hasattr(X, "__getitem__") and not sp.issparse(X)) or not count_rows(X):
+        raise ValueError("X must be an array, table or list with at least one row.")
     if sp.issparse(X):
-        return True
-    try:
-        array = np.asarray(X)
-    except ValueError:  # rows of different lengths
-        return False
-    return array.ndim == 2 and array.dtype.kind in "biuf"
+        X = _canonical(X.tocsr())
+    elif isinstance(X, list):
+        with suppress(ValueError):  # rows of different lengths
+            array = np.asarray(X)
+            X = array if array.ndim == 2 and array.dtype.kind in "biuf" else X
+    if shape_of(X)[1]:
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if reset:
+        vars(estimator).pop("feature_names_in_", None)
+    return X
 
 
-def _require_one_column_per_row(X: Any, n_training_rows: int) -> None:
-    shape = np.shape(X)
-    if len(shape) == 2 and shape[1] != n_training_rows:
+def _require_present(y: Any) -> None:
+    import pandas as pd
+
+    if (missing := pd.isna(y)).any():
         raise ValueError(
-            f"X has {shape[1]} features, but the model is expecting {n_training_rows} features as "
-            "input: a precomputed kernel needs one column for each training row."
+            f"y is missing (None or NaN) at row {int(missing.argmax())}. Drop the rows without one."
         )
 
 

@@ -1,10 +1,10 @@
 """Classes and their weights."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from dualsvm._problems.pairs import class_pairs
@@ -41,9 +41,7 @@ def encode_labels(y: NDArray[Any], sample_weight: Floats | None, class_weight: A
     totals = np.bincount(codes, sample_weight)
     by_class = np.ones(len(classes))
     if isinstance(class_weight, dict):
-        by_class = compute_class_weight(class_weight, classes=classes, y=y)
-        if not (np.isfinite(by_class) & (by_class >= 0)).all():
-            raise ValueError(f"class_weight must hold finite weights of 0 or more: {class_weight}.")
+        by_class = _listed_weights(class_weight, classes.tolist())
     counted = (totals > 0) & (by_class > 0)
     _require_a_choice(classes, counted)
     if not counted.all():
@@ -57,6 +55,20 @@ def encode_labels(y: NDArray[Any], sample_weight: Floats | None, class_weight: A
     return Labels(classes, codes, by_class, sample_weight)
 
 
+def _listed_weights(class_weight: dict[Any, Any], classes: list[Any]) -> Floats:
+    """A fold may lack a listed class. If a class is unlisted too, the name is misspelt."""
+    unknown = class_weight.keys() - set(classes)
+    if unknown and not class_weight.keys() >= set(classes):
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=str)}, but the classes in y are {classes}. "
+            "Use the labels as they are in y."
+        )
+    weights = [class_weight.get(label, 1.0) for label in classes]
+    if not all(isinstance(weight, Real) and 0 <= float(weight) < np.inf for weight in weights):
+        raise ValueError(f"class_weight must hold finite weights of 0 or more: {class_weight}.")
+    return np.array(weights, np.float64)
+
+
 def _classes_of(y: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     is_whole = y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.floor(y)).all())
     if not is_whole:
@@ -64,8 +76,7 @@ def _classes_of(y: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
             check_classification_targets(y)
         except TypeError:
             raise ValueError(
-                "y mixes labels that cannot be sorted, such as text with numbers or missing "
-                "values. Make them all text or all numbers, and drop the rows without a label."
+                "y holds bytes, or mixes text with numbers. Use only text or only numbers."
             ) from None
     classes = np.unique(y)
     return classes, np.searchsorted(classes, y)

@@ -13,7 +13,7 @@ from dualsvm._backends.moments import moved_to
 from dualsvm._estimators.base import FRACTION, BaseSVM, Fit, taking_part
 from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.model import Model
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Ints, Matrix
 
 # Free support vectors lie on the boundary. Rounding must not decide which side they fall.
 _ON_THE_BOUNDARY = 1e-10
@@ -106,18 +106,18 @@ class SVDD(BaseOneClass):
     but the kernel cannot be precomputed.
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Describe the rows of X; y is ignored. A weight of k counts a row k times."""
+    def _check_input(self, X: Any, sample_weight: Any) -> tuple[Matrix, Floats | None]:
         if self.kernel == "precomputed":
             raise ValueError(
                 "SVDD needs k(x, x) for each new row, which a precomputed kernel does not give. "
                 "Pass the kernel as a function, or use OneClassSVM."
             )
-        return super().fit(X, y, sample_weight)
+        return super()._check_input(X, sample_weight)
 
     def _describe(self, fit: Fit, rows: Ints, weights: Floats) -> Model:
-        problem = enclosing_ball(rows, fit.backend.diagonal()[rows], weights, float(self.nu))
-        model, solution = self._fit_one(fit, problem, cost=1 / (self.nu * float(weights.sum())))
+        nu = float(self.nu)
+        problem = enclosing_ball(rows, fit.backend.diagonal()[rows], weights, nu)
+        model, solution = self._fit_one(fit, problem, cost=1 / (nu * float(weights.sum())))
         squared_norm, origin = solution.evidence.quadratic, fit.backend.origin
         intercept = 2 * float(solution.evidence.offsets[0])
         squared_radius = intercept + squared_norm

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._backends.feasible import started_near
+from dualsvm._backends.feasible import fill_in_order, started_near
 from dualsvm._backends.moments import moved_to
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
@@ -83,7 +83,8 @@ def warm_started(problems: Sequence[Problem], previous: Model, cost: float) -> l
     for number, problem in enumerate(problems):
         weights = np.zeros(previous.shape_fit[0])
         weights[previous.support] = by_pair[:, [number]].toarray()[:, 0]
-        started.append(rescaled_start(problem, weights[problem.rows], cost / previous.cost[number]))
+        ratio = float(cost) / float(previous.cost[number])
+        started.append(rescaled_start(problem, weights[problem.rows], ratio))
     return started
 
 
@@ -97,7 +98,20 @@ def rescaled_start(problem: Problem, weights: Floats, ratio: float) -> Problem:
         # Without a multiplier on its bound, the old solution does not depend on the bounds.
         if was_bounded.any() or problem.n_groups > 1:
             weights = scaled
+    if problem.n_groups > 1 and len(weights) > len(problem.rows):
+        weights = _with_budget_spent(problem, weights)
     return started_near(problem, weights)
+
+
+def _with_budget_spent(problem: Problem, beta: Floats) -> Floats:
+    """NuSVR's unspent budget goes to α and α* alike, which leaves the function as it was."""
+    count = len(problem.rows)
+    unspent = float(problem.start[:count].sum() - beta[:count].sum())
+    if unspent <= 1e-9 * beta[:count].sum():
+        return beta
+    room = np.maximum(problem.upper[:count] - np.abs(problem.by_row(beta)), 0)
+    both = fill_in_order(room, unspent)
+    return np.asarray(beta + np.concatenate([both, -both]))
 
 
 def _lay_out(functions: Sequence[Function], codes: Ints | None) -> tuple[Ints, Ints, Floats]:

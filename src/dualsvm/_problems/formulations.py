@@ -11,6 +11,8 @@ from dualsvm._backends.feasible import fill_in_order
 from dualsvm._backends.problem import Problem, one_group
 from dualsvm._runtime.types import Floats, Ints
 
+_FAR_BEYOND = 1e4
+
 
 def c_classification(rows: Ints, signs: Floats, bounds: Floats) -> Problem:
     start, group = np.zeros(len(rows)), one_group(len(rows))
@@ -19,10 +21,10 @@ def c_classification(rows: Ints, signs: Floats, bounds: Floats) -> Problem:
 
 def nu_classification(rows: Ints, signs: Floats, bounds: Floats, nu: float) -> Problem:
     """Each class is a group. `nu` must be at most `largest_nu`."""
-    start = np.empty(len(rows))
+    start, each = np.empty(len(rows)), nu * bounds.sum() / 2
     for sign in (1, -1):
-        start[signs == sign] = sign * fill_in_order(bounds[signs == sign], nu * bounds.sum() / 2)
-    box, group = _signed_box(signs, bounds), (signs < 0).astype(np.int8)
+        start[signs == sign] = sign * fill_in_order(bounds[signs == sign], each)
+    box, group = _signed_box(signs, _within_reach(bounds, each)), (signs < 0).astype(np.int8)
     return Problem(rows, np.zeros(len(rows)), *box, start, group, n_groups=2, unit=None)
 
 
@@ -38,14 +40,16 @@ def epsilon_regression(rows: Ints, y: Floats, bounds: Floats, epsilon: float) ->
 
 def nu_regression(rows: Ints, y: Floats, bounds: Floats, nu: float) -> Problem:
     """α and −α* are a group each. They start equal, so that Kβ starts at 0."""
-    side = fill_in_order(bounds, nu * bounds.sum() / 2)
+    each = nu * bounds.sum() / 2
+    side, bounds = fill_in_order(bounds, each), _within_reach(bounds, each)
     start, group = np.concatenate([side, -side]), np.arange(2, dtype=np.int8).repeat(len(rows))
     return Problem(rows, np.tile(y, 2), *_two_sided_box(bounds), start, group, n_groups=2)
 
 
 def one_class(rows: Ints, bounds: Floats, nu: float) -> Problem:
-    zeros, start = np.zeros(len(rows)), fill_in_order(bounds, nu * bounds.sum())
-    return Problem(rows, zeros, zeros, bounds, start, one_group(len(rows)))
+    total = nu * bounds.sum()
+    zeros, start = np.zeros(len(rows)), fill_in_order(bounds, total)
+    return Problem(rows, zeros, zeros, _within_reach(bounds, total), start, one_group(len(rows)))
 
 
 def enclosing_ball(rows: Ints, diagonal: Floats, weights: Floats, nu: float) -> Problem:
@@ -54,10 +58,15 @@ def enclosing_ball(rows: Ints, diagonal: Floats, weights: Floats, nu: float) -> 
     Its multipliers are those of `one_class` over νn, so it aims finer to end as close.
     """
     total = float(nu * weights.sum())
-    zeros, bounds = np.zeros(len(rows)), weights / total
+    zeros, bounds = np.zeros(len(rows)), _within_reach(weights, total) / total
     start, group = fill_in_order(bounds, 1.0), one_group(len(rows))
     problem = Problem(rows, diagonal / 2, zeros, bounds, start, group)
     return replace(problem, unit=0.5, objective_scale=2.0, aim=min(1.0, 2 / total))
+
+
+def _within_reach(bounds: Floats, total: float) -> Floats:
+    """No multiplier exceeds the total. A bound far beyond it only inflates the gap's rounding."""
+    return np.minimum(bounds, _FAR_BEYOND * total)
 
 
 def _signed_box(signs: Floats, bounds: Floats) -> tuple[Floats, Floats]:

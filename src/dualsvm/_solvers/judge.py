@@ -11,6 +11,7 @@ from dualsvm._solvers.certificate import Certificate
 
 FINEST_TOLERANCE = 1e-12
 _CLEAR_OF_ROUNDING = 1e6
+_LEAST_UNIT = 1e-150  # its square must not underflow
 
 
 def unit_of(problem: Problem, evidence: Evidence) -> float:
@@ -18,7 +19,7 @@ def unit_of(problem: Problem, evidence: Evidence) -> float:
     if problem.unit is not None:
         return problem.unit
     half_distance = float(evidence.offsets[1] - evidence.offsets[0]) / 2
-    return half_distance if half_distance > 16 * evidence.rounding else 0.0
+    return half_distance if half_distance > max(16 * evidence.rounding, _LEAST_UNIT) else 0.0
 
 
 def objective_scale(problem: Problem, evidence: Evidence) -> float:

@@ -135,9 +135,7 @@ class Run:
         if not self._is_small:
             goal = max(goal, _REDUCTION_PER_CHECK * evidence.violation)
         self.goal = max(goal, evidence.rounding / 8)
-        # Rounded kernel values are worth it only while each recheck confirms a real gain.
-        misled = self._idle_checks > 0 and evidence.drift > evidence.violation / 4
-        self._precise |= self._wants_precision or misled or self._idle_checks >= _IDLE_CHECKS
+        self._precise |= self._wants_precision or self._idle_checks >= _IDLE_CHECKS
         if self._unproven_rounds > self._patience and not self._idle_checks:
             self._patience *= 2
         self._least_violation, self._unproven_rounds, self.needs_check = math.inf, 0, False
@@ -147,7 +145,9 @@ class Run:
         self.dual, self.violation = evidence.linear - evidence.quadratic / 2, evidence.violation
         noise = 4 * evidence.rounding * float(np.abs(checked.beta).sum())
         halved = evidence.violation < self._least_checked / 2
-        rose = self.dual > self._dual_at_check + noise and (self._precise or self._is_small)
+        rose = self.dual > self._dual_at_check + noise
+        # Rounded kernel values are worth it only while their error is not what holds us back.
+        self._wants_precision |= not halved and evidence.drift > evidence.violation / 4
         self._idle_checks = 0 if halved or rose else self._idle_checks + 1
         self._least_checked = min(self._least_checked, evidence.violation)
         self._dual_at_check = max(self._dual_at_check, self.dual)

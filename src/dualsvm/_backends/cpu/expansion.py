@@ -9,8 +9,8 @@ from dualsvm._kernels.few_rows import MOST_ROWS, FewRows
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix, count_rows
 from dualsvm._kernels.kernel import Kernel
-from dualsvm._kernels.wide import kind_for
 from dualsvm._kernels.rows import as_rows
+from dualsvm._kernels.wide import kind_for
 from dualsvm._runtime.buffers import padded
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix

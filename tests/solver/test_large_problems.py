@@ -1,0 +1,107 @@
+"""Certificates of problems that need blocks, shrinking, float32, the cache and the sieve."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from oracles import ESTIMATORS, assert_certified, blobs, data_for, kernel_values
+
+from dualsvm import SVC, SVR, NuSVC
+from dualsvm._backends.cpu.cache import KernelCache
+from dualsvm._backends.cpu.sieve import Sieve
+from dualsvm._backends.cpu.workspace import CpuWorkspace
+
+
+@pytest.fixture
+def used(monkeypatch):
+    """Counts calls, so that a test fails if its problem stops reaching the part it is for."""
+    counts = Counter()
+
+    def count(owner, name, label):
+        method = getattr(owner, name)
+
+        def counted(self, *arguments):
+            counts[label(*arguments)] += 1
+            return method(self, *arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(CpuWorkspace, "select", lambda plan: "float64" if plan.precise else "float32")
+    count(KernelCache, "times", lambda *_: "cache")
+    count(KernelCache, "narrow", lambda *_: "shrinking")
+    count(Sieve, "refresh", lambda *_: "sieve")
+    return counts
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-10])
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_the_certificate_is_the_naive_one(kind, tol, used):
+    X, y = data_for(kind, 2200)
+    weights = np.random.default_rng(0).integers(0, 8, len(X)) / 2
+    model = kind(tol=tol).fit(X, y, sample_weight=weights)
+    assert model.certificate_.status == "optimal" and used["float32"] > 1
+    assert_certified(model, X, y, weights, rounding=2e-11)
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC, SVR])
+def test_with_the_cache_shrinking_and_the_sieve(kind, used):
+    X, y = data_for(kind, 3000, features=6)
+    X = X @ np.random.default_rng(0).normal(size=(6, 200))
+    model = kind(cache_size=8, tol=1e-4).fit(X, y)
+    assert {"float32", "cache", "shrinking", "sieve"} <= used.keys()
+    assert_certified(model, X, y)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kernel": "poly", "coef0": 1.0},
+        {"kernel": "sigmoid", "gamma": 0.005},
+        {"kernel": "linear"},
+        {"kernel": "rbf", "C": 100.0, "shrinking": False},
+        {"kernel": "rbf", "C": np.inf},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("density", [1, 0.2])
+def test_each_kernel_on_dense_and_sparse_rows(settings, density):
+    X, y = blobs(1600, features=30, apart=4)
+    X *= np.random.default_rng(0).random(X.shape) < density
+    X[:, -1] = np.linspace(1, 2, len(X))  # no two rows are equal
+    model = SVC(**settings).fit(sp.csr_array(X), y)
+    assert model.certificate_.status == "optimal"
+    assert_certified(model, X, y)
+
+
+def test_a_stored_kernel_and_a_called_one_reach_the_same_optimum():
+    X, y = blobs(1300)
+    by_formula = SVC(tol=1e-9).fit(X, y)
+    K = kernel_values(by_formula, X, X)
+
+    def look_up(A, B):
+        return K[np.ix_(A[:, 0], B[:, 0])]
+
+    stored = SVC(kernel="precomputed", tol=1e-9).fit(K, y)
+    called = SVC(kernel=look_up, tol=1e-9, cache_size=4).fit(np.c_[: len(X)], y)
+    want = by_formula.decision_function(X)
+    assert_allclose(stored.decision_function(K), want, atol=1e-7)
+    assert_allclose(called.decision_function(np.c_[: len(X)]), want, atol=1e-7)
+
+
+def test_the_gap_holds_a_fit_back_when_the_violation_alone_would_not():
+    X, y = blobs(1500, features=10, apart=3)
+    model = SVC(C=1e4, tol=0.05).fit(X, y)
+    assert_certified(model, X, y)
+    assert model.certificate_.status == "optimal" and model.certificate_.relative_gap <= 0.05
+
+
+def test_the_pairs_of_many_classes_add_up():
+    X, y = blobs(1800, classes=3)
+    whole = SVC(gamma=0.3).fit(X, y).certificate_
+    pairs = [SVC(gamma=0.3, tol=1e-9).fit(X[y != k], y[y != k]).certificate_ for k in (2, 1, 0)]
+    for part, alone in zip(whole.parts, pairs, strict=True):
+        assert part.dual <= alone.primal and alone.dual <= part.primal
+    for field, combine in [("primal", sum), ("dual", sum), ("gap", sum), ("kkt_violation", max)]:
+        assert getattr(whole, field) == combine(getattr(part, field) for part in whole.parts)
