@@ -199,7 +199,7 @@ class BaseSVM(BaseEstimator):
         )
         self.n_iter_: Any = 0 if model.n_iter is None else int(model.n_iter[0])
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if model.shape_fit[1]:
             self.n_features_in_ = model.shape_fit[1]
         if model.feature_names is not None:

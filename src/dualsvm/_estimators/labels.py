@@ -39,7 +39,7 @@ class Labels(NamedTuple):
 def encode_labels(y: NDArray[Any], sample_weight: Floats | None, class_weight: Any) -> Labels:
     classes, codes = _classes_of(y)
     totals = np.bincount(codes, sample_weight)
-    by_class = np.ones(len(classes))
+    by_class: Floats = np.ones(len(classes))
     if isinstance(class_weight, dict):
         by_class = _listed_weights(class_weight, classes.tolist())
     counted = (totals > 0) & (by_class > 0)
