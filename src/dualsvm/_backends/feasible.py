@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from dualsvm._backends.problem import Problem
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.jit import helper, leaf
+from dualsvm._runtime.types import Bools, Floats
 
 _ROUNDING = 1e-13
 
@@ -20,30 +21,50 @@ def fill_in_order(room: Floats, amount: float) -> Floats:
 
 def started_near(problem: Problem, guess: Floats) -> Problem:
     """The same problem, starting close to `guess`: within the bounds, with the right sums."""
-    beta = np.clip(guess, problem.lower, problem.upper)
-    for bound in (problem.lower, problem.upper):  # a rescaled bound can miss by a rounding
-        near = np.abs(beta - bound) <= _ROUNDING * np.abs(beta)
-        beta[near] = bound[near]
+    beta = np.array(guess, np.float64)
     for group in range(problem.n_groups):
-        members = np.flatnonzero(problem.group == group)
-        shortfall = float(problem.start[members].sum() - beta[members].sum())
-        if abs(shortfall) > np.finfo(np.float64).eps * np.abs(beta[members]).sum():
-            _make_up(problem, beta, members, shortfall)
+        _repair(beta, problem.lower, problem.upper, problem.group == group, problem.start)
     return replace(problem, start=beta)
 
 
-def _make_up(problem: Problem, beta: Floats, members: Ints, shortfall: float) -> None:
-    """Spread the change over the free variables if they can take it, since that disturbs least."""
-    bound = (problem.upper if shortfall > 0 else problem.lower)[members]
-    now = beta[members]
-    room = np.minimum(np.abs(bound - now), abs(shortfall))
-    is_free = (now > problem.lower[members]) & (now < problem.upper[members])
-    free_room = float(room[is_free].sum())
-    if free_room > abs(shortfall):
-        shares = room * is_free * (abs(shortfall) / free_room)
-    else:
-        order = np.lexsort((now == 0, ~is_free))  # new support vectors are the last resort
-        shares = np.empty(len(members))
-        shares[order] = fill_in_order(room[order], abs(shortfall))
-    moved = now + np.copysign(shares, shortfall)
-    beta[members] = np.where(shares >= np.abs(bound - now), bound, moved)
+@leaf
+def _repair(beta: Floats, lower: Floats, upper: Floats, members: Bools, start: Floats) -> None:
+    shortfall = largest = 0.0
+    for v in range(len(beta)):
+        if members[v]:
+            beta[v] = _placed(beta[v], lower[v], upper[v], abs(beta[v]))
+            shortfall += start[v] - beta[v]
+            largest = max(largest, abs(beta[v]), abs(start[v]))
+    # Spreading the change over the free variables disturbs least. New support vectors come last.
+    if abs(shortfall) > _ROUNDING * largest:
+        shortfall = _spread(beta, lower, upper, members, shortfall)
+    for is_last_resort in (False, True):
+        for v in range(len(beta) if abs(shortfall) > _ROUNDING * largest else 0):
+            if members[v] and (beta[v] == 0) == is_last_resort:
+                moved = _placed(beta[v] + shortfall, lower[v], upper[v], largest)
+                beta[v], shortfall = moved, shortfall - (moved - beta[v])
+                if not abs(shortfall) > _ROUNDING * largest:
+                    break
+
+
+@helper
+def _spread(beta: Floats, lower: Floats, upper: Floats, members: Bools, shortfall: float) -> float:
+    """Move the free variables in proportion to their room. Returns what is still short."""
+    bounds, wanted, room = upper if shortfall > 0 else lower, shortfall, 0.0
+    for v in range(len(beta)):
+        if members[v] and lower[v] < beta[v] < upper[v]:
+            room += min(abs(bounds[v] - beta[v]), abs(wanted))
+    for v in range(len(beta)):
+        if members[v] and lower[v] < beta[v] < upper[v]:
+            share = min(abs(bounds[v] - beta[v]), abs(wanted)) * wanted / max(room, abs(wanted))
+            moved = _placed(beta[v] + share, lower[v], upper[v], max(abs(beta[v]), abs(share)))
+            beta[v], shortfall = moved, shortfall - (moved - beta[v])
+    return shortfall
+
+
+@helper
+def _placed(value: float, lower: float, upper: float, size: float) -> float:
+    """Within the bounds, and on one if only rounding holds it off: a free variable decides b."""
+    if value - lower <= _ROUNDING * size and value - lower <= upper - value:
+        return lower
+    return upper if upper - value <= _ROUNDING * size else value

@@ -124,7 +124,8 @@ def _tally(variables: Variables, offsets: Floats, rounding: float, sums: Floats)
         output, offset = variables.output[row_of(variables, v)], offsets[variables.group[v]]
         linear += target * beta
         quadratic += output * beta
-        least_margin = min(least_margin, target * (output + offset))
+        if variables.lower[v] < variables.upper[v]:  # a row pinned at 0 is held out
+            least_margin = min(least_margin, target * (output + offset))
         residual = target - output - offset
         room = (variables.upper[v] if residual > 0 else variables.lower[v]) - beta
         if abs(room) < np.inf or abs(residual) > 8 * rounding:

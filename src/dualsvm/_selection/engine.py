@@ -12,13 +12,16 @@ from dualsvm._backends.problem import Problem
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.inputs import shape_of
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._problems.assembly import Function
 from dualsvm._runtime.machine import cache_bytes, thread_count
-from dualsvm._runtime.types import Ints
+from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.fold import Data, Fold
 from dualsvm._selection.sharing import SharingBackend, lines_fit
 from dualsvm._solvers.certificate import Certificate, combine
 from dualsvm._solvers.loop import solve
 from dualsvm._solvers.run import Solution, UnboundedError
+
+_FUNCTIONS_AT_ONCE = 64
 
 
 class Engine:
@@ -39,9 +42,10 @@ class Engine:
         self._place: Ints | None = None
         is_local = type(self.backend) is CpuBackend
         if is_local and self.may_warm_start and lines_fit(len(data.y), memory):
-            order = _layout(data, tests)
+            classes = np.zeros(len(data.y), int) if data.classes is None else data.y
+            order = _layout(classes, tests)
             many_gammas = len(gammas) > 1 or "scale" in gammas
-            self.backend = SharingBackend(data.X, threads, memory, order, many_gammas)
+            self.backend = SharingBackend(data.X, threads, memory, order, classes, many_gammas)
             self._place = np.argsort(order)
 
     @property
@@ -59,8 +63,7 @@ class Engine:
     def kernel_of(self, fold: Fold, gamma: Any) -> Kernel:
         estimator = self.data.estimator
         estimator.gamma = gamma if uses_gamma(estimator) else 0.0
-        weights = fold.row_weights() if estimator.gamma == "scale" else None
-        return estimator._resolve_kernel(self.backend, shape_of(self.data.X)[1], weights)
+        return estimator._resolve_kernel(self.backend, shape_of(self.data.X)[1], fold.weights)
 
     def use(self, kernel: Kernel) -> None:
         if kernel != self._kernel:
@@ -79,6 +82,27 @@ class Engine:
         self._short += [s.certificate for s in solutions if s.certificate.status != "optimal"]
         return solutions
 
+    def values(self, fold: Fold, functions: Sequence[Function], rows: Ints) -> Floats:
+        """A row for each of `rows` and a column for each function."""
+        arrangement, sums = self.arrangement(rows), np.empty((len(functions), len(rows)))
+        for first in range(0, len(functions), _FUNCTIONS_AT_ONCE):
+            span = slice(first, first + _FUNCTIONS_AT_ONCE)
+            sums[span, arrangement] = self._sums(functions[span], rows[arrangement])
+        intercepts = np.array([function.intercept for function in functions])
+        return fold.values(sums.T, intercepts, self.backend, rows)
+
+    def _sums(self, functions: Sequence[Function], rows: Ints) -> Any:
+        if len(functions) == 1 or not isinstance(self.backend, SharingBackend):
+            return [self.backend.times(rows, each.rows, each.weights) for each in functions]
+        terms = np.unique(np.concatenate([each.rows for each in functions]))
+        weights = np.zeros((len(functions), len(terms)))
+        arrangement = self.arrangement(terms)  # neighbouring terms then serve the same functions
+        column = np.empty(len(self.data.y), int)
+        column[terms[arrangement]] = np.arange(len(terms))
+        for line, each in zip(weights, functions, strict=True):
+            line[column[each.rows]] = each.weights
+        return self.backend.times_each(rows, terms[arrangement], weights)
+
     def warn_if_short(self, stacklevel: int) -> None:
         if self._short:
             name = type(self.data.estimator).__name__
@@ -90,9 +114,9 @@ def uses_gamma(estimator: Any) -> bool:
     return estimator.kernel in ("rbf", "poly", "sigmoid")
 
 
-def _layout(data: Data, tests: Sequence[Ints]) -> Ints:
+def _layout(classes: Ints, tests: Sequence[Ints]) -> Ints:
     """By class and then by fold, so that a problem's rows make a few unbroken stretches."""
-    held_in = np.full(len(data.y), len(tests))
+    held_in = np.full(len(classes), len(tests))
     for number in reversed(range(len(tests))):
         held_in[tests[number]] = number
-    return np.lexsort((held_in,) if data.classes is None else (held_in, data.y))
+    return np.lexsort((held_in, classes))

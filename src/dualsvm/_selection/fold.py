@@ -15,10 +15,8 @@ from dualsvm._estimators.inputs import checked_targets, shape_of
 from dualsvm._estimators.labels import encode_labels
 from dualsvm._estimators.one_class import _ON_THE_BOUNDARY, SVDD
 from dualsvm._estimators.regressors import BaseSVR
-from dualsvm._problems.assembly import Function
 from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.pairs import class_pairs, class_scores, winners
-from dualsvm._problems.probability import values_at
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 Pair = tuple[int, int]  # two classes' codes; (0, 0) where there are no classes
@@ -35,15 +33,20 @@ class Data:
     classes: NDArray[Any] | None = None
 
     def fold(self, train: Ints) -> "Fold":
-        train = train[self.weights[train] > 0]
+        """A row that is listed several times counts that many times."""
+        counts = np.bincount(train, minlength=len(self.weights))
+        weights = counts * self.weights
+        if counts.max() > 1:
+            train = train[np.sort(np.unique(train, return_index=True)[1])]
+        train = train[weights[train] > 0]
         if not len(train):
             raise ValueError(
                 "A fold has no training row with a positive weight. Use more rows, or shuffle them."
             )
         if self.classes is not None:
-            return ClassFold(self, train)
+            return ClassFold(self, train, weights)
         kind = RegressionFold if isinstance(self.estimator, BaseSVR) else OneClassFold
-        return kind(self, train)
+        return kind(self, train, weights)
 
 
 def checked_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
@@ -71,20 +74,18 @@ def checked_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
 class Fold:
     """`values` have a row for each held-out row and a column for each of `pairs`."""
 
-    def __init__(self, data: Data, train: Ints) -> None:
+    def __init__(self, data: Data, train: Ints, weights: Floats) -> None:
         self.data, self.train = data, train
+        self.weights = weights  # of each of the data's rows, in this fold
         self.pairs: list[Pair] = [(0, 0)]
-
-    def row_weights(self) -> Floats:
-        """How much each of the data's rows counts in this fold."""
-        return np.bincount(self.train, minlength=len(self.data.weights)) * self.data.weights
 
     def problems(self, backend: Backend) -> list[Problem]:
         """One for each pair, at the C that the estimator has now."""
         raise NotImplementedError
 
-    def values(self, backend: Backend, function: Function, rows: Ints) -> Floats:
-        return values_at(backend, function, rows)
+    def values(self, sums: Floats, intercepts: Floats, backend: Backend, rows: Ints) -> Floats:
+        """From each function's weighted sum of kernel values at `rows`."""
+        return sums + intercepts
 
     def predictions(self, values: Floats) -> NDArray[Any]:
         return values[:, 0]
@@ -96,8 +97,8 @@ class Fold:
 class ClassFold(Fold):
     """A fold may lack classes. With only one left, that one is the prediction."""
 
-    def __init__(self, data: Data, train: Ints) -> None:
-        super().__init__(data, train)
+    def __init__(self, data: Data, train: Ints, weights: Floats) -> None:
+        super().__init__(data, train, weights)
         assert data.classes is not None
         codes = data.y[train]
         present = np.flatnonzero(np.bincount(codes))
@@ -106,7 +107,7 @@ class ClassFold(Fold):
         self.pairs = list(zip(first, second, strict=True))
         self._parts: list[tuple[Ints, Floats, Floats]] = []
         if self.pairs:
-            labels = encode_labels(codes, data.weights[train], data.estimator.class_weight)
+            labels = encode_labels(codes, weights[train], data.estimator.class_weight)
             self._parts = [(train[rows], *rest) for rows, *rest in labels.pairs()]  # type: ignore[misc]
 
     def problems(self, backend: Backend) -> list[Problem]:
@@ -126,30 +127,30 @@ class ClassFold(Fold):
 
 
 class RegressionFold(Fold):
-    def __init__(self, data: Data, train: Ints) -> None:
-        super().__init__(data, train)
+    def __init__(self, data: Data, train: Ints, weights: Floats) -> None:
+        super().__init__(data, train, weights)
         self._level = float(np.median(data.y[train]))
 
     def problems(self, backend: Backend) -> list[Problem]:
         estimator, rows = self.data.estimator, self.train
-        bounds = float(estimator.C) * self.data.weights[rows]
+        bounds = float(estimator.C) * self.weights[rows]
         return [estimator._problem(rows, self.data.y[rows] - self._level, bounds)]
 
-    def values(self, backend: Backend, function: Function, rows: Ints) -> Floats:
-        return values_at(backend, function, rows) + self._level
+    def values(self, sums: Floats, intercepts: Floats, backend: Backend, rows: Ints) -> Floats:
+        return sums + intercepts + self._level
 
 
 class OneClassFold(Fold):
     def problems(self, backend: Backend) -> list[Problem]:
         rows, nu = self.train, float(self.data.estimator.nu)
         if isinstance(self.data.estimator, SVDD):
-            return [enclosing_ball(rows, backend.diagonal()[rows], self.data.weights[rows], nu)]
-        return [one_class(rows, self.data.weights[rows], nu)]
+            return [enclosing_ball(rows, backend.diagonal()[rows], self.weights[rows], nu)]
+        return [one_class(rows, self.weights[rows], nu)]
 
-    def values(self, backend: Backend, function: Function, rows: Ints) -> Floats:
-        values, size = values_at(backend, function, rows), np.abs(function.intercept)
+    def values(self, sums: Floats, intercepts: Floats, backend: Backend, rows: Ints) -> Floats:
+        values, size = sums + intercepts, np.abs(intercepts)
         if isinstance(self.data.estimator, SVDD):
-            diagonal = backend.diagonal()[rows]
+            diagonal = backend.diagonal()[rows, None]
             values, size = 2 * values - diagonal, size + diagonal
         return np.where(np.abs(values) <= _ON_THE_BOUNDARY * size, 0.0, values)
 

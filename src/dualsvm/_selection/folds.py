@@ -135,7 +135,6 @@ class _Track:
     def __init__(self, engine: Engine, number: int, split: Split, guesses: Guesses) -> None:
         self._engine, self.number, self.guesses = engine, number, guesses
         self.fold, self.test = engine.fold(split[0]), split[1]
-        self._arrangement = engine.arrangement(self.test)
 
     def problems(self, cost: float) -> list[Problem]:
         data = self._engine.data
@@ -148,11 +147,8 @@ class _Track:
         ]
 
     def values(self, problems: Sequence[Problem], solutions: Sequence[Solution]) -> Floats:
-        rows, values = self.test[self._arrangement], np.empty((len(problems), len(self.test)))
-        for line, solved in zip(values, zip(problems, solutions, strict=True), strict=True):
-            function = function_of(*solved)
-            line[self._arrangement] = self.fold.values(self._engine.backend, function, rows)
-        return values.T
+        functions = [function_of(*each) for each in zip(problems, solutions, strict=True)]
+        return self._engine.values(self.fold, functions, self.test)
 
 
 def _in_portions(

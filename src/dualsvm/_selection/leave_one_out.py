@@ -19,7 +19,8 @@ from dualsvm._selection.folds import Split, collect, cost_of, guesses_from, swee
 from dualsvm._selection.search import BaseSearch
 from dualsvm._solvers.run import Solution
 
-_VARIABLES_AT_ONCE = 1 << 19
+_VARIABLES_AT_ONCE = 1 << 20
+_REFITS_AT_ONCE = 256
 
 
 def leave_one_out(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[Any]:
@@ -94,23 +95,19 @@ def _held_out_values(
     engine: Engine, whole: Fold, problem: Problem, solution: Solution, wanted: NDArray[np.bool_]
 ) -> Floats:
     """One decision function at every row, with each `wanted` row taken out of its training."""
-    backend, everything = engine.backend, np.arange(len(wanted))
-    arranged = everything[engine.arrangement(everything)]
-    values = np.empty(len(wanted))
-    values[arranged] = whole.values(backend, function_of(problem, solution), arranged)
-
+    values = engine.values(whole, [function_of(problem, solution)], np.arange(len(wanted)))[:, 0]
     beta = solution.beta
     # Without a free multiplier, b is the middle of a range that any row may narrow.
     pins_offset = ((beta > problem.lower) & (beta < problem.upper)).any()
     matters = (problem.by_row(np.abs(beta)) > 0) | ~pins_offset
     places = np.flatnonzero(matters & wanted[problem.rows])
-    at_once = max(1, _VARIABLES_AT_ONCE // len(beta))
+    at_once = min(max(1, _VARIABLES_AT_ONCE // len(beta)), _REFITS_AT_ONCE)
     for first in range(0, len(places), at_once):
         portion = places[first : first + at_once]
         refits = [_without(problem, beta, place) for place in portion]
-        for place, refit, solved in zip(portion, refits, engine.solve(refits), strict=True):
-            row = problem.rows[place : place + 1]
-            values[row] = whole.values(backend, function_of(refit, solved), row)
+        functions = [function_of(*each) for each in zip(refits, engine.solve(refits), strict=True)]
+        rows = problem.rows[portion]
+        values[rows] = engine.values(whole, functions, rows).diagonal()
     return values
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dualsvm._kernels import tiles
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.matrix import KernelMatrix, Precision
-from dualsvm._runtime.buffers import Buffers, padded
+from dualsvm._runtime.buffers import padded
 from dualsvm._runtime.jit import helper, leaf, summing_leaf
 from dualsvm._runtime.lanes import LINE_BYTES, exp2, load_line, store
 from dualsvm._runtime.threads import Team
@@ -16,8 +16,8 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _DEAR = 48  # a value's cost, above which each pass over the rows should yield many lines
 _LINES_PER_PASS = 192
-_GAP = 32  # positions: reading through a shorter gap is quicker than skipping it
-_VALUES_PER_TASK = 1 << 22
+_STRETCH = 1024  # places: four lines of them stay in the first-level cache
+_WORTH_THREADS = 1 << 19  # values
 
 
 def line_bytes(n_rows: int) -> int:
@@ -38,7 +38,10 @@ class LineMatrix(KernelMatrix):
         self.source, self.order, self.place = source, order, np.argsort(order)
         self.lines, self.slot_of = memory, np.full(len(order), -1)
         self.is_convex, self._team = source.is_convex, team
-        self._used, self._lock, self._buffers = 0, threading.Lock(), Buffers()
+        self._used, self._lock = 0, threading.Lock()
+        # With few features, computing scattered values beats fetching them.
+        self._fills_faster = not (is_dear(source) or isinstance(source, RbfOfProducts))
+        self._fills_faster &= source.suits_float32
 
     def slots(self, terms: Ints) -> Ints:
         """Where these rows' lines are, computing those that are missing."""
@@ -52,18 +55,24 @@ class LineMatrix(KernelMatrix):
     def times(
         self, rows: Ints, terms: Ints, weights: Matrix, precision: Precision, team: Team
     ) -> Floats:
-        operands, out = (self.lines, self.slots(terms), weights), np.empty(len(rows))
-        places, step = self.place[rows], padded(_VALUES_PER_TASK // max(1, len(terms)))
+        return np.asarray(self.combine(self.place[rows], terms, weights[None], team)[0])
 
-        def add_up(first: int) -> None:
-            scratch = self._buffers.take("sums", len(self.order), np.float64)
-            add_lines(*operands, places[first : first + step], scratch, out[first : first + step])
-
-        team.map(add_up, range(0, len(rows), step))
+    def combine(self, places: Ints, terms: Ints, weights: Floats, team: Team) -> Floats:
+        """weights @ K[terms, order[places]]. Each line is read once for all rows of `weights`."""
+        out = np.zeros((len(weights), len(places)))
+        operands = self.lines, self.slots(terms), np.ascontiguousarray(weights), places
+        if team.size == 1 or len(terms) * len(places) < _WORTH_THREADS:
+            _add_lines(*operands, 0, len(places), out)
+        else:
+            firsts = range(0, len(places), _STRETCH)
+            team.map(lambda first: _add_lines(*operands, first, first + _STRETCH, out), firsts)
         return out
 
     def fill(self, rows: Ints, terms: Ints, out: Floats, slots: Ints, team: Team) -> None:
-        _copy_lines(self.lines, self.slots(terms), self.place[rows], out, slots)
+        if self._fills_faster:
+            self.source.fill(rows, terms, out, slots, team)
+        else:
+            _copy_lines(self.lines, self.slots(terms), self.place[rows], out, slots)
 
     def amplitudes(self) -> Floats:
         return self.source.amplitudes()
@@ -74,7 +83,7 @@ class LineMatrix(KernelMatrix):
     def _add(self, terms: Ints) -> None:
         if not len(terms):
             return
-        if self.source.cost > _DEAR and len(terms) < _LINES_PER_PASS:
+        if is_dear(self.source) and len(terms) < _LINES_PER_PASS:
             spare = np.setdiff1d(np.flatnonzero(self.slot_of < 0), terms, assume_unique=True)
             terms = np.concatenate([terms, spare[: _LINES_PER_PASS - len(terms)]])
         slots = np.arange(self._used, self._used + len(terms))
@@ -118,44 +127,40 @@ class RbfOfProducts(KernelMatrix):
 
 
 def is_dear(matrix: KernelMatrix) -> bool:
-    """Whether most of a value's cost lies in the inner product."""
-    return isinstance(matrix, FormulaMatrix) and matrix.cost > _DEAR
+    return (matrix._value_cost if isinstance(matrix, FormulaMatrix) else matrix.cost) > _DEAR
 
 
 @summing_leaf
-def add_lines(
-    lines: Floats, slots: Ints, weights: Floats, places: Ints, scratch: Floats, out: Floats
+def _add_lines(
+    lines: Floats, slots: Ints, weights: Floats, places: Ints, first: int, end: int, out: Floats
 ) -> None:
-    """out = weights @ lines[slots][:, places], a stretch of neighbouring places at a time."""
-    first = 0
-    while first < len(places):
+    """Take places[first:end] in unbroken stretches, which do not depend on the threads."""
+    while first < min(end, len(places)):
         last = first + 1
-        while last < len(places) and 0 <= places[last] - places[last - 1] <= _GAP:
+        while last < len(places) and last % _STRETCH and places[last] == places[last - 1] + 1:
             last += 1
-        _add_stretch(
-            lines, slots, weights, places[first], scratch[places[first] : places[last - 1] + 1]
-        )
-        for i in range(first, last):
-            out[i] = scratch[np.uint64(places[i])]
+        for j in range(0, len(slots), 4):
+            _add_four(
+                lines, slots[j : j + 4], weights[:, j : j + 4], places[first], first, last, out
+            )
         first = last
 
 
 @helper
-def _add_stretch(lines: Floats, slots: Ints, weights: Floats, start: int, sums: Floats) -> None:
-    """Four lines at a time, so that each load and store of the sums serves four."""
-    for i in range(len(sums)):
-        sums[i] = 0.0
-    whole = len(slots) // 4 * 4
-    for j in range(0, whole, 4):
-        a, b = lines[slots[j], start:], lines[slots[j + 1], start:]
-        c, d = lines[slots[j + 2], start:], lines[slots[j + 3], start:]
-        wa, wb, wc, wd = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        for i in range(len(sums)):
-            sums[i] += (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
-    for j in range(whole, len(slots)):
-        line, weight = lines[slots[j], start:], weights[j]
-        for i in range(len(sums)):
-            sums[i] += weight * line[i]
+def _add_four(
+    lines: Floats, slots: Ints, weights: Floats, start: int, first: int, last: int, out: Floats
+) -> None:
+    """Up to four lines at a time, so that each load and store of the sums serves four."""
+    count = len(slots)
+    a, b = lines[slots[0], start:], lines[slots[min(1, count - 1)], start:]
+    c, d = lines[slots[min(2, count - 1)], start:], lines[slots[count - 1], start:]
+    for output in range(len(out)):
+        own, sums = weights[output], out[output, first:last]
+        wa, wb = own[0], own[1] if count > 1 else 0.0
+        wc, wd = own[2] if count > 2 else 0.0, own[3] if count > 3 else 0.0
+        if wa != 0 or wb != 0 or wc != 0 or wd != 0:
+            for i in range(len(sums)):
+                sums[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
 
 
 @leaf

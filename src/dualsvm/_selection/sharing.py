@@ -1,19 +1,28 @@
 """The CPU backend for many problems on the same rows, where their kernel lines fit in memory."""
 
+from collections.abc import Callable, Sequence
+from itertools import chain
+
 import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._backends.cpu.backend import CpuBackend
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Batch, Result
 from dualsvm._kernels.formula import FormulaMatrix
-from dualsvm._kernels.given import StoredMatrix
+from dualsvm._kernels.given import CalledMatrix
 from dualsvm._kernels.linear import LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.rows import as_rows
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._selection.batch import LineBatch
 from dualsvm._selection.lines import LineMatrix, RbfOfProducts, is_dear, line_bytes
 
 _SHARE_FOR_LINES = 0.75  # of the memory cap; the solvers have the rest
+_BATCH = 16  # problems
+_WORTH_A_THREAD = 400  # rows: a smaller problem spends its time in Python, under the GIL
+_MEMORY_PER_BATCH = 16 << 20
 
 
 def lines_fit(n_rows: int, memory: int, stores: int = 1) -> bool:
@@ -24,18 +33,52 @@ class SharingBackend(CpuBackend):
     """`order` lays the rows out so that those used together are neighbours."""
 
     def __init__(
-        self, X: Matrix, n_threads: int, memory: int, order: Ints, many_gammas: bool
+        self, X: Matrix, n_threads: int, memory: int, order: Ints, classes: Ints, many_gammas: bool
     ) -> None:
         shares_products = many_gammas and lines_fit(len(order), memory, stores=2)
         super().__init__(X, n_threads, memory - (1 + shares_products) * line_bytes(len(order)))
-        self._order, self._shares_products = order, shares_products
-        self._stores = Buffers()
+        self._order, self._classes, self._shares_products = order, classes, shares_products
+        self._stores, self._buffers = Buffers(), Buffers()
         self._products: tuple[LineMatrix, Floats] | None = None
 
     def use_matrix(self, matrix: KernelMatrix) -> None:
-        if not isinstance(matrix, StoredMatrix):
-            matrix = self._kept("kernel", self._cheapest_source(matrix))
-        super().use_matrix(matrix)
+        self._lines = self._kept("kernel", self._cheapest_source(matrix))
+        super().use_matrix(self._lines)
+
+    def times_each(self, rows: Ints, terms: Ints, weights: Floats) -> Floats:
+        """`times` for each row of `weights`."""
+        return self._lines.combine(self._lines.place[rows], terms, weights, self._team)
+
+    def run(
+        self, problems: Sequence[Problem], drive: Callable[[Batch, Sequence[int]], list[Result]]
+    ) -> list[Result]:
+        """Many batches run side by side; few take all the threads in turn."""
+        batches = self._batches(problems)
+        ways = max(1, min(self._team.size, len(batches) // 2, self._memory // _MEMORY_PER_BATCH))
+        is_tiny = max(len(problem.rows) for problem in problems) < _WORTH_A_THREAD
+        if is_tiny or isinstance(self._lines.source, CalledMatrix):
+            ways = 1
+        team = self._team.limited(1) if is_tiny else self._team.split(ways)
+
+        def solve(numbers: list[int]) -> list[Result]:
+            held = self._lines, self._amplitudes, self._memory // ways, self._buffers, team
+            return drive(LineBatch([problems[number] for number in numbers], *held), numbers)
+
+        answers = self._team.limited(ways).map(solve, batches)
+        results = dict(zip(chain(*batches), chain(*answers), strict=True))
+        return [results[number] for number in range(len(problems))]
+
+    def _batches(self, problems: Sequence[Problem]) -> list[list[int]]:
+        """The problems of one pair of classes have most of their rows in common."""
+        by_pair: dict[tuple[int, int], list[int]] = {}
+        for number, problem in enumerate(problems):
+            pair = self._classes[problem.rows[0]], self._classes[problem.rows[-1]]
+            by_pair.setdefault(pair, []).append(number)
+        return [
+            numbers[first : first + _BATCH]
+            for numbers in by_pair.values()
+            for first in range(0, len(numbers), _BATCH)
+        ]
 
     def _cheapest_source(self, matrix: KernelMatrix) -> KernelMatrix:
         is_rbf = isinstance(matrix, FormulaMatrix) and matrix.kernel.name == "rbf"
@@ -48,7 +91,6 @@ class SharingBackend(CpuBackend):
                 X = self._X.toarray() if sp.issparse(self._X) else self._X
                 rows = as_rows(X - matrix.formula.centre, self._team, dense=True)
             source = LinearMatrix(rows, rows)
-            source.cost = matrix.cost
             self._products = self._kept("products", source), source.diagonal()
         shared = RbfOfProducts(*self._products, matrix.kernel.gamma)
         return shared if shared.is_accurate else matrix

@@ -1,0 +1,159 @@
+"""Problems on nearly the same rows, such as one pair's folds, advancing as one batch.
+
+Reading kernel values costs more than the steps do, so the problems share every block and every
+pass over the lines. Each has a row in arrays that span the rows of them all, where the variables
+that it lacks are pinned at 0.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dualsvm._backends import survey as surveys
+from dualsvm._backends.block.block import LARGEST_BLOCK, Block
+from dualsvm._backends.block.newton_steps import snap_to_bounds
+from dualsvm._backends.block.solve import solve_block
+from dualsvm._backends.cpu.workspace import may_round
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Evidence, Plan, Progress
+from dualsvm._backends.survey import Variables, violation_of
+from dualsvm._runtime.buffers import PADDING, Buffers
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints
+from dualsvm._selection import stack as stacks
+from dualsvm._selection.lines import LineMatrix
+
+_WHOLE, _WHOLE_IF_PRECISE = 256, 768  # variables: so few make one block
+_SMALLEST_LIMIT, _LARGEST_ROUNDED = 640, 2048  # of a block's size
+_FEWEST_FRESH, _MOST_FRESH = 32, 128  # variables that join the free ones, for each direction
+_BLOCK_REDUCTION = 0.03  # of the violation
+_WORTH_THREADS = 200  # variables in a block
+_CLEAR_OF_ROUNDING = 1e5
+
+
+class Moves(NamedTuple):
+    chosen: Ints
+    beta: Floats  # a row for each plan
+    progress: list[Progress]
+
+
+class LineBatch:
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        matrix: LineMatrix,
+        amplitudes: Floats,
+        memory: int,
+        buffers: Buffers,
+        team: Team,
+    ) -> None:
+        self.problems, self.is_convex = problems, matrix.is_convex
+        self._matrix, self._memory, self._buffers, self._team = matrix, memory, buffers, team
+        self._places, self._columns, self._stack = stacks.stacked(problems, matrix.place)
+        self._ids = matrix.order[self._places]
+        self._amplitudes = amplitudes[self._ids]
+        self._largest_amplitude = float(self._amplitudes.max())
+        self._n_groups = problems[0].n_groups
+        self._everything = np.arange(self._stack.beta.shape[1])
+        self._found = np.empty((len(problems), self._n_groups, 4))
+        self._rounding = np.full(len(problems), np.inf)
+        self._rounds = 0
+
+    def may_round(self, number: int) -> bool:
+        return may_round(self._matrix, self.problems[number], self._largest_amplitude)
+
+    def multipliers(self, number: int) -> Floats:
+        return self._stack.beta[number].take(self._columns[number])
+
+    def select(self, plans: Mapping[int, Plan]) -> Ints:
+        """Every variable that is free in some problem, if they fit, and the worst violators."""
+        is_precise, count = any(plan.precise for plan in plans.values()), len(self._everything)
+        fitting = int((self._memory / (16 if is_precise else 4)) ** 0.5) // PADDING * PADDING
+        limit = min(
+            max(fitting, _SMALLEST_LIMIT), LARGEST_BLOCK if is_precise else _LARGEST_ROUNDED
+        )
+        if count <= min(limit, _WHOLE_IF_PRECISE if is_precise else _WHOLE):
+            return self._everything
+        urges, is_chosen = stacks.urges(self._stack, _numbers(plans), self._found, self._rounds)
+        n_free, n_sides = int(np.count_nonzero(is_chosen)), len(urges)
+        most = max(_MOST_FRESH, n_free // 4)
+        if n_free + n_sides * _FEWEST_FRESH > limit:
+            is_chosen[:], n_free, most = False, 0, limit
+        else:
+            urges[:, is_chosen] = -np.inf
+        for side in urges:
+            wanted = _FEWEST_FRESH + np.count_nonzero(side > 0)
+            wanted = min(wanted, most, (limit - n_free) // n_sides, count)
+            best = side.argpartition(count - wanted)[count - wanted :]
+            is_chosen[best[side[best] > -np.inf]] = True
+        return np.flatnonzero(is_chosen) if is_chosen.any() else self._everything[:1]
+
+    def solve(self, chosen: Ints, plans: Mapping[int, Plan]) -> Moves:
+        numbers, rows = list(plans), chosen % len(self._ids)
+        squares = {flag: self._square(rows, flag) for flag in {p.precise for p in plans.values()}}
+        target, lower, upper, group, beta = (each.take(chosen, 1) for each in self._stack[:-1])
+        gradient = target - self._stack.output.take(rows, 1)
+        reduction = 0.0 if len(chosen) == len(self._everything) else _BLOCK_REDUCTION
+
+        def solve(n: int) -> Progress:
+            plan, violation = plans[n], violation_of(self._found[n])
+            state = gradient[n], beta[n], lower[n], upper[n], group[n]
+            block = Block(squares[plan.precise], *state, self._n_groups)
+            goal = max(plan.goal, reduction * violation)
+            progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
+            snap_to_bounds(block)  # rescaled starts reach their bounds only to within rounding
+            return progress
+
+        team = self._team.limited(self._team.size if len(chosen) >= _WORTH_THREADS else 1)
+        progress = team.map(solve, numbers)
+        return Moves(chosen, beta, progress)
+
+    def apply(self, moves: Moves, plans: Mapping[int, Plan]) -> dict[int, Progress]:
+        stack, chosen = self._stack, moves.chosen
+        change = moves.beta - stack.beta.take(chosen, 1)
+        stack.beta[:, chosen] = moves.beta
+        stack.output[:] += self._products(chosen, change)
+        self._rounds += 1
+        stacks.survey(stack, _numbers(plans), self._everything, self._found)
+        return {
+            n: progress._replace(violation=violation_of(self._found[n]))
+            for n, progress in zip(plans, moves.progress, strict=True)
+        }
+
+    def recheck(self, plans: Mapping[int, Plan]) -> dict[int, Evidence]:
+        """Every row's gradient has been kept in float64, so only rounding can have spoilt it."""
+        stack, numbers, drift = self._stack, _numbers(plans), np.zeros(len(self.problems))
+        margin = _CLEAR_OF_ROUNDING * (1 + self._rounds)
+        if any(plan.goal < margin * self._rounding[n] for n, plan in plans.items()):
+            output = self._products(self._everything, stack.beta)
+            if self._rounds:
+                drift = np.abs(output - stack.output).max(axis=1)
+            self._stack = stack = stack._replace(output=output)
+            stacks.survey(stack, numbers, self._everything, self._found)
+        evidence = {}
+        for n in plans:
+            variables = Variables(*(each[n] for each in stack))
+            sizes = stacks.sizes(variables, self._amplitudes)
+            rounding = self._rounding[n] = surveys.rounding_bound(self._largest_amplitude, *sizes)
+            sums = surveys.tally(variables, surveys.offsets_of(self._found[n]), rounding)
+            evidence[n] = surveys.evidence(self._found[n], sums, rounding, float(drift[n]))
+        return evidence
+
+    def _products(self, variables: Ints, weights: Floats) -> Floats:
+        """Kβ at every row, for each row of `weights` on these variables."""
+        used = np.flatnonzero(weights.any(axis=0))
+        terms = self._ids[variables[used] % len(self._ids)]
+        return self._matrix.combine(self._places, terms, weights.take(used, 1), self._team)
+
+    def _square(self, rows: Ints, is_precise: bool) -> Floats:
+        size, ids = len(rows), self._ids[rows]
+        name, precision = ("precise", np.float64) if is_precise else ("rounded", np.float32)
+        kernel = self._buffers.matrix(name, size, size, precision)
+        kernel[:, size:] = 0
+        self._matrix.fill(ids, ids, kernel, self._everything[:size], self._team)
+        return kernel
+
+
+def _numbers(plans: Mapping[int, Plan]) -> Ints:
+    return np.fromiter(plans, np.int64, len(plans))
