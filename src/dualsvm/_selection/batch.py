@@ -83,10 +83,13 @@ class LineBatch:
         else:
             urges[:, is_chosen] = -np.inf
         for side in urges:
-            wanted = _FEWEST_FRESH + np.count_nonzero(side > 0)
-            wanted = min(wanted, most, (limit - n_free) // n_sides, count)
-            best = side.argpartition(count - wanted)[count - wanted :]
-            is_chosen[best[side[best] > -np.inf]] = True
+            wanted = min(
+                _FEWEST_FRESH + np.count_nonzero(side > 0), most, (limit - n_free) // n_sides
+            )
+            best = np.flatnonzero(side > -np.inf)
+            if len(best) > wanted:
+                best = best[side[best].argpartition(-wanted)[-wanted:]]
+            is_chosen[best] = True
         return np.flatnonzero(is_chosen) if is_chosen.any() else self._everything[:1]
 
     def solve(self, chosen: Ints, plans: Mapping[int, Plan]) -> Moves:

@@ -6,23 +6,24 @@ import threading
 import numpy as np
 
 from dualsvm._kernels import tiles
-from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.matrix import KernelMatrix, Precision
-from dualsvm._runtime.buffers import padded
-from dualsvm._runtime.jit import helper, leaf, summing_leaf
-from dualsvm._runtime.lanes import LINE_BYTES, exp2, load_line, store
+from dualsvm._runtime.buffers import Buffers, stride
+from dualsvm._runtime.jit import helper, leaf
+from dualsvm._runtime.lanes import LINE_BYTES, exp2, fill_line, load_line, store
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _DEAR = 48  # a value's cost, above which each pass over the rows should yield many lines
 _LINES_PER_PASS = 192
-_STRETCH = 1024  # places: four lines of them stay in the first-level cache
-_WORTH_THREADS = 1 << 19  # values
+_STRETCH = 768  # places: four lines of them stay in the first-level cache
+_GAP = 32  # places: reading through a shorter gap is quicker than skipping it
+_VALUES_PER_TASK = 1 << 19
+_LANES = LINE_BYTES // 8
 
 
 def line_bytes(n_rows: int) -> int:
     """The most that one `LineMatrix` can come to hold."""
-    return 8 * n_rows * padded(n_rows)
+    return 8 * n_rows * stride(n_rows)
 
 
 class LineMatrix(KernelMatrix):
@@ -32,13 +33,13 @@ class LineMatrix(KernelMatrix):
     together should be neighbours there. Memory counts as used only once it is written.
     """
 
-    cost = 4.0
+    cost = value_cost = 4.0
 
     def __init__(self, source: KernelMatrix, order: Ints, memory: Floats, team: Team) -> None:
         self.source, self.order, self.place = source, order, np.argsort(order)
         self.lines, self.slot_of = memory, np.full(len(order), -1)
         self.is_convex, self._team = source.is_convex, team
-        self._used, self._lock = 0, threading.Lock()
+        self._used, self._lock, self._buffers = 0, threading.Lock(), Buffers()
         # With few features, computing scattered values beats fetching them.
         self._fills_faster = not (is_dear(source) or isinstance(source, RbfOfProducts))
         self._fills_faster &= source.suits_float32
@@ -59,13 +60,16 @@ class LineMatrix(KernelMatrix):
 
     def combine(self, places: Ints, terms: Ints, weights: Floats, team: Team) -> Floats:
         """weights @ K[terms, order[places]]. Each line is read once for all rows of `weights`."""
-        out = np.zeros((len(weights), len(places)))
+        out = np.empty((len(weights), len(places)))
         operands = self.lines, self.slots(terms), np.ascontiguousarray(weights), places
-        if team.size == 1 or len(terms) * len(places) < _WORTH_THREADS:
-            _add_lines(*operands, 0, len(places), out)
-        else:
-            firsts = range(0, len(places), _STRETCH)
-            team.map(lambda first: _add_lines(*operands, first, first + _STRETCH, out), firsts)
+        n_tasks = 1 + min(len(terms) * len(places) // _VALUES_PER_TASK, 2 * team.size - 2)
+        step = math.ceil(len(places) / n_tasks)
+
+        def add_up(first: int) -> None:
+            scratch = self._buffers.matrix("sums", len(out), _STRETCH, np.float64)
+            _add_lines(*operands, first, min(first + step, len(places)), scratch, out)
+
+        team.map(add_up, range(0, len(places), step))
         return out
 
     def fill(self, rows: Ints, terms: Ints, out: Floats, slots: Ints, team: Team) -> None:
@@ -98,7 +102,8 @@ class RbfOfProducts(KernelMatrix):
     It only fills whole lines, in the order of `products`.
     """
 
-    cost, is_convex = 12.0, True
+    cost = value_cost = 12.0
+    is_convex = True
 
     def __init__(self, products: LineMatrix, squared_norms: Floats, gamma: float) -> None:
         self._products, self._scale = products, 2 * gamma / math.log(2)
@@ -127,40 +132,54 @@ class RbfOfProducts(KernelMatrix):
 
 
 def is_dear(matrix: KernelMatrix) -> bool:
-    return (matrix._value_cost if isinstance(matrix, FormulaMatrix) else matrix.cost) > _DEAR
+    return matrix.value_cost > _DEAR
 
 
-@summing_leaf
+@leaf
 def _add_lines(
-    lines: Floats, slots: Ints, weights: Floats, places: Ints, first: int, end: int, out: Floats
+    lines: Floats,
+    slots: Ints,
+    weights: Floats,
+    places: Ints,
+    first: int,
+    end: int,
+    scratch: Floats,
+    out: Floats,
 ) -> None:
-    """Take places[first:end] in unbroken stretches, which do not depend on the threads."""
-    while first < min(end, len(places)):
-        last = first + 1
-        while last < len(places) and last % _STRETCH and places[last] == places[last - 1] + 1:
+    """Fill out[:, first:end], a stretch of neighbouring places at a time."""
+    while first < end:
+        start, last = places[first] // _LANES * _LANES, first + 1
+        while last < end and 0 <= places[last] - places[last - 1] <= _GAP:
+            if places[last] >= start + _STRETCH:
+                break
             last += 1
+        width = places[last - 1] + 1 - start
+        for sums in scratch:
+            for at in range(0, width, _LANES):
+                store(sums, at, fill_line(sums, 0))
         for j in range(0, len(slots), 4):
-            _add_four(
-                lines, slots[j : j + 4], weights[:, j : j + 4], places[first], first, last, out
-            )
+            _add_four(lines, slots[j : j + 4], weights[:, j : j + 4], start, width, scratch)
+        for output in range(len(out)):
+            for i in range(first, last):
+                out[output, i] = scratch[output, np.uint64(places[i] - start)]
         first = last
 
 
 @helper
 def _add_four(
-    lines: Floats, slots: Ints, weights: Floats, start: int, first: int, last: int, out: Floats
+    lines: Floats, slots: Ints, weights: Floats, start: int, width: int, scratch: Floats
 ) -> None:
     """Up to four lines at a time, so that each load and store of the sums serves four."""
     count = len(slots)
     a, b = lines[slots[0], start:], lines[slots[min(1, count - 1)], start:]
     c, d = lines[slots[min(2, count - 1)], start:], lines[slots[count - 1], start:]
-    for output in range(len(out)):
-        own, sums = weights[output], out[output, first:last]
+    for output in range(len(scratch)):
+        own, sums = weights[output], scratch[output]
         wa, wb = own[0], own[1] if count > 1 else 0.0
         wc, wd = own[2] if count > 2 else 0.0, own[3] if count > 3 else 0.0
-        if wa != 0 or wb != 0 or wc != 0 or wd != 0:
-            for i in range(len(sums)):
-                sums[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+        for at in range(0, width if wa or wb or wc or wd else 0, _LANES):
+            total = load_line(sums, at) + load_line(a, at) * wa + load_line(b, at) * wb
+            store(sums, at, total + load_line(c, at) * wc + load_line(d, at) * wd)
 
 
 @leaf
@@ -183,6 +202,6 @@ def _exponentiate(
 ) -> None:
     for j in range(len(held)):
         line, target = products[held[j]], out[slots[j]]
-        for at in range(0, len(halves), LINE_BYTES // 8):
+        for at in range(0, len(halves), _LANES):
             exponent = load_line(line, at) - (load_line(halves, at) + own_halves[j])
             store(target, at, exp2(exponent * scale))

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 from dualsvm._backends.cpu.backend import CpuBackend
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Batch, Result
+from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix
-from dualsvm._kernels.linear import LinearMatrix
+from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.rows import as_rows
 from dualsvm._runtime.buffers import Buffers
@@ -90,7 +91,7 @@ class SharingBackend(CpuBackend):
             if rows.is_dense:  # short rows lose fewer digits when their distances are expanded
                 X = self._X.toarray() if sp.issparse(self._X) else self._X
                 rows = as_rows(X - matrix.formula.centre, self._team, dense=True)
-            source = LinearMatrix(rows, rows)
+            source = formula_matrix(Kernel("linear"), rows, rows)
             self._products = self._kept("products", source), source.diagonal()
         shared = RbfOfProducts(*self._products, matrix.kernel.gamma)
         return shared if shared.is_accurate else matrix
