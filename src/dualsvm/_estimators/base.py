@@ -19,7 +19,7 @@ from dualsvm._backends.choice import open_backend
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
 from dualsvm._estimators.advice import warn_if_short
-from dualsvm._estimators.inputs import checked_rows, checked_weights, shape_of
+from dualsvm._estimators.inputs import checked_rows, checked_weights, is_dask, shape_of
 from dualsvm._estimators.width import at_one_width
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.assembly import assemble, warm_started
@@ -28,6 +28,7 @@ from dualsvm._problems.model import Model
 from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._solvers.checkpoint import Checkpoint
 from dualsvm._solvers.loop import Observer, solve
 from dualsvm._solvers.retreat import retreated
 from dualsvm._solvers.run import Settings, Solution, UnboundedError
@@ -110,16 +111,21 @@ class BaseSVM(BaseEstimator):
         return Fit(backend, kernel, shape_of(X), self._settings(started))
 
     def _solve(self, fit: Fit, problems: Sequence[Problem], cost: float) -> list[Solution]:
+        starts = problems
         if self.warm_start and self._can_resume(fit, problems):
-            problems = warm_started(problems, self._unsigned_model(), cost)
+            starts = warm_started(problems, self._unsigned_model(), cost)
         with ExitStack() as stack:
             observers: list[Observer] = []
+            if self.checkpoint is not None:
+                saver = Checkpoint(self.checkpoint, fit.backend, fit.kernel, fit.shape[0], problems)
+                starts = saver.resumed(starts)
+                observers.append(stack.enter_context(saver))
             if self.verbose:
                 from dualsvm._estimators.progress import progress_bar
 
                 bar = progress_bar(type(self).__name__, len(problems))
                 observers.append(stack.enter_context(bar))
-            solutions = solve(fit.backend, problems, fit.settings, observers)
+            solutions = solve(fit.backend, starts, fit.settings, observers)
         solved = zip(problems, solutions, strict=True)
         return [retreated(fit.backend, *each, fit.settings) for each in solved]
 
@@ -137,7 +143,7 @@ class BaseSVM(BaseEstimator):
     def _finish(self, model: Model, **fields: Any) -> Self:
         self._adopt(replace(model, feature_names=self._incoming_names, **fields))
         assert model.certificate is not None
-        warn_if_short(type(self).__name__, model.certificate, self.tol, stacklevel=3)
+        warn_if_short(type(self).__name__, model.certificate, self.tol, stacklevel=4)
         return self
 
     def _settings(self, started: float) -> Settings:
@@ -216,6 +222,10 @@ class BaseSVM(BaseEstimator):
 
     def _decide(self, X: Any, read: Callable[[Floats], Any]) -> Any:
         """`read` the answer off X's decision values, which have a column for each function."""
+        if is_dask(X):
+            from dualsvm._estimators.on_dask import lazy_answers
+
+            return lazy_answers(self, self._fitted(), X, read)
         model, X = self._model_and_rows(X)
         return read(decider_of(model).values(X, self._team(), self.device))
 

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dualsvm._backends.problem import Problem
 from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, Fit
-from dualsvm._estimators.inputs import checked_targets, shape_of
+from dualsvm._estimators.inputs import accepts_dask, checked_targets, shape_of
 from dualsvm._estimators.labels import Labels, encode_labels
 from dualsvm._problems.assembly import assemble
 from dualsvm._problems.formulations import c_classification, largest_nu, nu_classification
@@ -42,6 +42,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         "random_state": ["random_state"],
     }
 
+    @accepts_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one model for each pair of classes. A weight of k counts a row k times."""
         started = time.perf_counter()

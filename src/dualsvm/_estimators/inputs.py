@@ -1,22 +1,50 @@
 """Checking the caller's data, and putting them in the form that backends take."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
+from inspect import signature
 from numbers import Number
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.given import count_rows
 from dualsvm._runtime.types import Floats, Matrix
 
 _WEIGHT_RANGE = 1e-100, 1e100
+FitMethod = TypeVar("FitMethod", bound=Callable[..., Any])
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
+def accepts_dask(fit: FitMethod) -> FitMethod:
+    """Hold a Dask X on its cluster while `fit` runs, and no longer, however it ends."""
+
+    @wraps(fit)
+    def fit_anywhere(estimator: BaseEstimator, X: Any, *rest: Any, **named: Any) -> Any:
+        if not is_dask(X):
+            return fit(estimator, X, *rest, **named)
+        from dualsvm._estimators.on_dask import on_cluster
+
+        call = signature(fit).bind(estimator, X, *rest, **named)
+        call.apply_defaults()
+        with on_cluster(*call.args) as arguments:
+            return fit(estimator, *arguments)
+
+    return cast(FitMethod, fit_anywhere)
 
 
 def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """X as C-ordered float64 or canonical CSR. It is never written to."""
+    if isinstance(X, RemoteRows):
+        return X
     kernel = estimator.kernel if reset else estimator._model.kernel.name
     if callable(kernel) or kernel == "callable":
         return _for_function(estimator, X, reset)

@@ -11,6 +11,7 @@ from sklearn.base import OutlierMixin
 
 from dualsvm._backends.moments import moved_to
 from dualsvm._estimators.base import FRACTION, BaseSVM, Fit, taking_part
+from dualsvm._estimators.inputs import accepts_dask
 from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -46,6 +47,7 @@ class BaseOneClass(OutlierMixin, BaseSVM):
     ) -> None:
         self._keep_parameters(locals())
 
+    @accepts_dask
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Describe the rows of X; y is ignored. A weight of k counts a row k times."""
         started = time.perf_counter()

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval
 
 from dualsvm._backends.problem import Problem
 from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, Fit, taking_part
-from dualsvm._estimators.inputs import checked_targets, shape_of
+from dualsvm._estimators.inputs import accepts_dask, checked_targets, shape_of
 from dualsvm._problems.assembly import assemble
 from dualsvm._problems.formulations import epsilon_regression, nu_regression
 from dualsvm._problems.model import Model
@@ -22,6 +22,7 @@ from dualsvm._solvers.loop import solve
 
 
 class BaseSVR(RegressorMixin, BaseSVM):
+    @accepts_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of k counts a row k times."""
         started = time.perf_counter()

@@ -5,29 +5,31 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._backends import survey as surveys
-from dualsvm._backends.block.block import LARGEST_BLOCK, Block
+from dualsvm._backends.block.block import Block
+from dualsvm._backends.block.sizing import (
+    ALWAYS_ALLOWED,
+    Sizing,
+    block_goal,
+    may_round,
+    precision_of,
+    staying,
+)
 from dualsvm._backends.block.solve import solve_block
+from dualsvm._backends.cpu.active import ActiveSet
 from dualsvm._backends.cpu.cache import KernelCache, cache_memory
-from dualsvm._backends.cpu.selection import most_violating, unsettled
+from dualsvm._backends.cpu.selection import most_violating
 from dualsvm._backends.cpu.sieve import Sieve
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
-from dualsvm._backends.survey import FREE_COUNT, Variables, survey, violation_of
+from dualsvm._backends.survey import Variables, survey, violation_of
 from dualsvm._kernels.matrix import KernelMatrix, Precision
-from dualsvm._runtime.buffers import PADDING, Buffers
+from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
-# A block starts at the first size, and grows to the second with the free variables.
 _BLOCK_SIZES = 512, 2048
-_ALWAYS_ALLOWED = 640  # whatever the memory cap, so that small problems fit in one block
-_WHOLE = 2.5  # blocks: fewer active variables than that are solved all at once
-_KEPT = 0.6  # the share of a block that may be free variables from the last one
-_BLOCK_REDUCTION = 0.1  # of the violation: solving a block further is wasted on the rest
-_WORTH_SHRINKING = 0.8
 _WORTH_CACHING = 100  # a value's cost, above which reading it back beats computing it again
 _WORTH_SIEVING = 1e8  # the cost of a plain float64 pass
-_FLOAT32_REACH = 1e6  # kernel value × bound, in units of the gradient
 
 
 class Move(NamedTuple):
@@ -50,9 +52,8 @@ class CpuWorkspace:
         self.problem, self._matrix, self._buffers, self._team = problem, matrix, buffers, team
         self._memory, self._amplitudes = memory, amplitudes
         self._variables = Variables.at_start(problem)
-        self._everything = np.arange(len(problem.target))
-        self._active: Ints = self._everything
-        self._active_rows: Ints = self._everything[: len(problem.rows)]
+        self._active, self._sizing = ActiveSet(problem), Sizing(*_BLOCK_SIZES, memory)
+        self._everything = self._active.everything
         self._found: Floats = np.empty((problem.n_groups, 4))
         self._recent: Ints = self._everything[:0]  # the last block, newest variables first
         self._cache: KernelCache | None = None
@@ -60,47 +61,45 @@ class CpuWorkspace:
         self._rounds = 0
 
     def may_round(self) -> bool:
-        return may_round(self._matrix, self.problem, float(self._amplitudes.max()))
+        return may_round(self._matrix.suits_float32, self.problem, float(self._amplitudes.max()))
 
     def multipliers(self) -> Floats:
         return self._variables.beta.copy()
 
     def select(self, plan: Plan) -> Ints:
-        size = self._block_size(plan)
-        if len(self._active) <= min(_WHOLE * size, self._largest_block(plan)):
-            return self._active
-        variables, recent, n_groups = self._variables, self._recent, self.problem.n_groups
-        beta = variables.beta[recent]
-        kept = recent[(beta > variables.lower[recent]) & (beta < variables.upper[recent])]
-        kept = kept[: int(size * _KEPT)]
+        variables, active, n_groups = self._variables, self._active.variables, self.problem.n_groups
+        size = self._sizing.size(self._found, plan)
+        if self._sizing.takes_all(len(active), size, plan):
+            return active
+        kept = self._recent[staying(self.problem, variables.beta, self._recent, size)]
         taken = np.zeros(len(variables.beta), bool)
         taken[kept] = True
         each_way = (size - len(kept)) // (2 * n_groups)
-        fresh = most_violating(variables, self._active, self._found, each_way, taken, self._rounds)
+        fresh = most_violating(variables, active, self._found, each_way, taken, self._rounds)
         self._recent = np.concatenate([fresh, kept])
         return self._recent
 
     def solve(self, chosen: Ints, plan: Plan) -> Move:
         is_whole, violation = len(chosen) == len(self._active), violation_of(self._found)
-        goal = plan.goal if is_whole else max(plan.goal, _BLOCK_REDUCTION * violation)
-        chosen, kernel = self._square(chosen, _precision(plan))
+        goal = block_goal(violation, is_whole, plan)
+        chosen, kernel = self._square(chosen, precision_of(plan))
         target, lower, upper, group, beta, output = self._variables
-        gradient = target[chosen] - output[self._rows_of(chosen)]
+        gradient = target[chosen] - output[self._active.rows_of(chosen)]
         state = beta[chosen], lower[chosen], upper[chosen], group[chosen]
         block = Block(kernel, gradient, *state, self.problem.n_groups)
         progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
         return Move(chosen, block.beta, progress, gradient if is_whole else None)
 
     def apply(self, move: Move, plan: Plan) -> Progress:
-        variables, rows = self._variables, self._rows_of(move.chosen)
+        variables, rows = self._variables, self._active.rows_of(move.chosen)
         change = move.beta - variables.beta[move.chosen]
         variables.beta[move.chosen] = move.beta
         if move.gradient is not None:
             variables.output[rows] = variables.target[move.chosen] - move.gradient
         else:
-            self._add_to_output(rows, change, _precision(plan))
+            self._add_to_output(rows, change, precision_of(plan))
         self._rounds += 1
-        self._found = survey(variables, self._active, self.problem.n_groups)
+        self._found = survey(variables, self._active.variables, self.problem.n_groups)
         violation = violation_of(self._found)
         if plan.shrinking and violation > plan.goal:
             self._shrink()
@@ -109,18 +108,18 @@ class CpuWorkspace:
     def recheck(self, plan: Plan) -> Evidence:
         variables, problem = self._variables, self.problem
         weights = problem.by_row(variables.beta)
-        believed = variables.output[self._active_rows]
+        believed = variables.output[self._active.rows]
         trusted = self._refresh_output(weights, plan)
-        drift = np.abs(variables.output[self._active_rows] - believed).max()
+        drift = np.abs(variables.output[self._active.rows] - believed).max()
 
         self._found = survey(variables, self._everything, problem.n_groups)
-        self._activate(trusted)
+        self._active.reset(trusted)
         self._cache = None
         weight = float((np.abs(weights) * self._amplitudes).sum())
         sizes = float(self._amplitudes.max()), weight, float(np.abs(problem.target).max())
         rounding = surveys.rounding_bound(*sizes)
         sums = surveys.tally(variables, surveys.offsets_of(self._found), rounding)
-        if plan.shrinking and self._rounds and len(trusted) > _ALWAYS_ALLOWED:
+        if plan.shrinking and self._rounds and len(trusted) > ALWAYS_ALLOWED:
             self._shrink()
         return surveys.evidence(self._found, sums, rounding, float(drift) if self._rounds else 0.0)
 
@@ -133,7 +132,7 @@ class CpuWorkspace:
             return self._everything
         if self._sieve is None:
             self._sieve = Sieve(self._matrix, self.problem, self._amplitudes, self._team)
-        current = self._sieve.refresh(self._variables, self._active_rows)
+        current = self._sieve.refresh(self._variables, self._active.rows)
         return np.flatnonzero(np.resize(current, len(self._everything)))
 
     def _recompute_output(self) -> None:
@@ -142,33 +141,17 @@ class CpuWorkspace:
         output = self._matrix.times(ids, ids[terms], weights[terms], np.float64, self._team)
         self._variables.output[:] = output
 
-    def _rows_of(self, chosen: Ints) -> Ints:
-        count = len(self.problem.rows)
-        return chosen if len(self._everything) == count else chosen % count
-
-    def _largest_block(self, plan: Plan) -> int:
-        """Half the memory is for the block, and for its factor where there are Newton steps."""
-        fitting = int((self._memory / 2 / (16 if plan.precise else 4)) ** 0.5)
-        return min(LARGEST_BLOCK, max(_ALWAYS_ALLOWED, fitting // PADDING * PADDING))
-
-    def _block_size(self, plan: Plan) -> int:
-        least, most = _BLOCK_SIZES
-        wanted = max(least, 2 * self._found[:, FREE_COUNT].sum())
-        if not plan.precise:  # Newton steps, though, do best with every free variable in the block
-            wanted = min(wanted, most)
-        return min(int(wanted) // PADDING * PADDING, self._largest_block(plan))
-
     def _square(self, chosen: Ints, precision: Precision) -> tuple[Ints, Floats]:
         """The block's kernel values, with `chosen` in the order that they are in."""
         size = unknown = len(chosen)
         kernel = self._buffers.matrix("block", size, size, precision)
         kernel[:, size:] = 0
         if self._cache is not None:
-            positions = np.searchsorted(self._active_rows, self._rows_of(chosen))
+            positions = np.searchsorted(self._active.rows, self._active.rows_of(chosen))
             held = self._cache.holds(positions)
             order, unknown = np.argsort(held, kind="stable"), size - int(held.sum())
             chosen = chosen[order]
-        ids = self.problem.rows[self._rows_of(chosen[:unknown])]
+        ids = self.problem.rows[self._active.rows_of(chosen[:unknown])]
         self._matrix.fill(ids, ids, kernel, self._everything[:unknown], self._team)
         if self._cache is not None:
             self._cache.copy_square(positions[order], size - unknown, kernel)
@@ -180,7 +163,7 @@ class CpuWorkspace:
         if len(self._everything) > len(self.problem.rows):
             rows, twins = np.unique(rows, return_inverse=True)
             change = np.bincount(twins, change).astype(np.float64)
-        ids, active = self.problem.rows, self._active_rows
+        ids, active = self.problem.rows, self._active.rows
         if self._matrix.cost < _WORTH_CACHING:
             added = self._matrix.times(ids[active], ids[rows], change, precision, self._team)
         else:
@@ -191,32 +174,10 @@ class CpuWorkspace:
         self._variables.output[active] += added
 
     def _shrink(self) -> None:
-        sample = self._active[:: 1 + len(self._active) // 512].copy()
-        if len(unsettled(self._variables, sample, self._found)) > _WORTH_SHRINKING * len(sample):
+        remaining = self._active.worth_keeping(self._variables, self._found)
+        if remaining is None or not len(remaining):
             return
-        remaining = unsettled(self._variables, self._active, self._found)
-        if not len(remaining):
-            return
-        before = self._active_rows
-        self._activate(remaining)
+        before = self._active.rows
+        self._active.reset(remaining)
         if self._cache is not None:
-            self._cache.narrow(np.searchsorted(before, self._active_rows))
-
-    def _activate(self, active: Ints) -> None:
-        self._active = self._active_rows = active
-        if len(self._everything) > len(self.problem.rows):
-            flags = np.zeros(len(self.problem.rows), bool)
-            flags[self._rows_of(active)] = True
-            self._active_rows = np.flatnonzero(flags)
-
-
-def may_round(matrix: KernelMatrix, problem: Problem, largest_amplitude: float) -> bool:
-    """Whether float32's error in a kernel value, times a multiplier, stays below the gradient."""
-    largest_value = largest_amplitude**2
-    reach = _FLOAT32_REACH * (float(np.abs(problem.target).max()) or largest_value)
-    in_range = matrix.suits_float32 and 1e-12 < largest_value < 1e12
-    return in_range and largest_value * problem.largest_bound() <= reach
-
-
-def _precision(plan: Plan) -> Precision:
-    return np.float64 if plan.precise else np.float32
+            self._cache.narrow(np.searchsorted(before, self._active.rows))

@@ -47,7 +47,7 @@ class LinearWorkspace(CpuWorkspace):
                 # Only Newton steps can finish from there without zigzagging.
                 return move._replace(progress=move.progress._replace(zigzagged=True))
         move = super().solve(chosen, plan)
-        self._spent += _ROUND + (_ENTRY * len(self._active_rows) + len(chosen) ** 2) * value_cost
+        self._spent += _ROUND + (_ENTRY * len(self._active.rows) + len(chosen) ** 2) * value_cost
         took_newton_steps = plan.precise and move.progress.zigzagged
         step_cost = _STEP + took_newton_steps * len(chosen)
         self._spent += step_cost * move.progress.steps * len(chosen)
@@ -78,7 +78,7 @@ class LinearWorkspace(CpuWorkspace):
     def _refresh_everything(self) -> None:
         """Variables that were set aside may move too, so their gradient must be current."""
         if len(self._active) < len(self._everything):
-            self._activate(self._everything)
+            self._active.reset(self._everything)
             self._recompute_output()
 
     def _dual(self, beta: Floats) -> float:

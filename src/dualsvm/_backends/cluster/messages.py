@@ -1,0 +1,57 @@
+"""What passes between the client and the workers in a round.
+
+A variable's name is its position in the whole problem.
+"""
+
+from typing import NamedTuple
+
+from dualsvm._kernels.matrix import Precision
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+
+class Move(NamedTuple):
+    """A solved block."""
+
+    names: Ints
+    beta: Floats
+    rows: Matrix  # only those whose variables moved
+    change: Floats  # for each of `rows`
+    precision: Precision
+
+
+class Wish(NamedTuple):
+    """The variables that the client wants to hear about for the next block."""
+
+    kept: Ints  # the client still has their rows
+    each_way: Ints | None  # candidates from each shard; None asks for every active variable
+    draw: int  # seeds the choice among them
+    violation: float  # of the whole problem, as last surveyed
+
+
+class Order(NamedTuple):
+    """One problem's round, which is the same for every shard."""
+
+    shrink_by: Floats | None  # the merged survey from before the move
+    move: Move | None
+    wish: Wish
+
+
+class Offer(NamedTuple):
+    """A shard's answer to an order."""
+
+    found: Floats
+    n_active: int
+    kept_places: Ints  # of its own variables in `Wish.kept`
+    kept_gradient: Floats
+    names: Ints
+    gradient: Floats
+    rows: Matrix
+
+
+class Refreshed(NamedTuple):
+    """A shard's state once its gradient is true."""
+
+    found: Floats
+    drift: float
+    weight: float  # Σ amplitude × |β|
+    largest_amplitude: float

@@ -1,0 +1,48 @@
+"""Rows in this process, and their kernel values against rows that come from elsewhere."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dualsvm._backends.moments import moved_to
+from dualsvm._kernels.choice import formula_matrix
+from dualsvm._kernels.given import CalledMatrix
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.matrix import KernelMatrix, Precision
+from dualsvm._kernels.rows import as_rows
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Ints, Matrix
+
+
+class OwnRows:
+    """Rows come and go as the caller gave them, and are moved to `origin` only for the kernel."""
+
+    def __init__(self, X: Matrix, kernel: Kernel, origin: Floats | None, team: Team) -> None:
+        self._X, self._kernel, self._origin, self._team = X, kernel, origin, team
+        self.matrix: KernelMatrix
+        if kernel.function is None:
+            self._rows = as_rows(moved_to(X, origin), team)
+            self.matrix = formula_matrix(kernel, self._rows, self._rows)
+        else:
+            self.matrix = CalledMatrix(kernel.function, X, X)
+
+    @cached_property
+    def amplitudes(self) -> Floats:
+        with np.errstate(over="ignore"):
+            return self.matrix.amplitudes()
+
+    def take(self, rows: Ints) -> Matrix:
+        return self._X[rows]
+
+    def times(self, rows: Ints, others: Matrix, weights: Floats, precision: Precision) -> Floats:
+        """K[rows, others] @ weights."""
+        if not (len(rows) and len(weights)):
+            return np.zeros(len(rows))
+        terms = np.arange(len(weights))
+        return self._against(others).times(rows, terms, weights, precision, self._team)
+
+    def _against(self, others: Matrix) -> KernelMatrix:
+        if self._kernel.function is not None:
+            return CalledMatrix(self._kernel.function, self._X, others)
+        right = as_rows(moved_to(others, self._origin), self._team, self._rows.is_dense)
+        return formula_matrix(self._kernel, self._rows, right)

@@ -1,0 +1,15 @@
+"""Training rows that are not in this process."""
+
+from abc import ABC, abstractmethod
+
+from dualsvm._backends.protocol import Backend
+
+
+class RemoteRows(ABC):
+    """They have been checked where they lie, and they bring their own backend."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def open_backend(self, n_threads: int, memory: int) -> Backend:
+        """The threads and the memory are this process's."""

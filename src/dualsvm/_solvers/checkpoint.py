@@ -1,0 +1,184 @@
+"""Saving the multipliers as a fit goes, and starting again from them.
+
+The multipliers are the whole state of a fit: the loop's first recheck rebuilds the rest. So a file
+written on one backend resumes on any other.
+"""
+
+import hashlib
+import math
+import os
+import threading
+import time
+import warnings
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+from dualsvm._backends.digest import rows_digest
+from dualsvm._backends.feasible import started_near
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Backend, Batch
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._runtime.files import atomic_path
+from dualsvm._runtime.types import Floats, Ints
+from dualsvm._solvers.run import Run
+
+_FORMAT = "dualsvm checkpoint 1"
+_LEAST_PAUSE = 1.0  # seconds between saves
+_PAUSE_PER_SAVE = 30  # times the last save's duration, so that saving takes a few percent at most
+_PROBED_ROWS = 32
+_CURE = "Delete the file to start afresh, or choose another path."
+
+
+class Checkpoint:
+    """An observer of the loop. Leaving its context saves whatever is not saved yet."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        backend: Backend,
+        kernel: Kernel,
+        n_rows: int,
+        problems: Sequence[Problem],
+    ) -> None:
+        self._path = Path(path)
+        if self._path.is_dir() or not os.access(self._path.resolve().parent, os.W_OK):
+            raise ValueError(
+                f"checkpoint={str(path)!r} cannot be written. Name a file in a directory that "
+                "exists and is writable."
+            )
+        self._identity = {
+            "rows": rows_digest(backend, n_rows),
+            "kernel": _kernel_digest(backend, kernel, n_rows),
+            "problems": _problems_digest(problems),
+        }
+        self._saved: dict[int, tuple[Ints, Floats]] = {}  # each problem's nonzero multipliers
+        if self._path.exists() and self._path.stat().st_size:
+            self._read()
+        self._running: dict[int, tuple[Batch, int]] = {}
+        self._noted_at: dict[int, float] = {}
+        self._written_at, self._pause = -math.inf, _LEAST_PAUSE
+        self._is_behind = self._has_warned = False
+        self._lock = threading.Lock()
+
+    def resumed(self, problems: Sequence[Problem]) -> list[Problem]:
+        """The problems, starting from the saved multipliers where there are any."""
+        started = list(problems)
+        for number, (places, values) in self._saved.items():
+            beta = np.zeros(len(problems[number].target))
+            beta[places] = values
+            started[number] = started_near(problems[number], beta)
+        return started
+
+    def __call__(self, run: Run, batch: Batch, place: int) -> None:
+        if not (run.steps or run.solution):
+            return
+        with self._lock:
+            now = time.perf_counter()
+            if run.solution:
+                self._running.pop(run.number, None)
+                self._note(run.number, run.solution.beta)
+            else:
+                self._running[run.number] = batch, place
+                if now >= self._noted_at.get(run.number, -math.inf) + self._pause:
+                    self._note(run.number, batch.multipliers(place))
+            if self._is_behind and now >= self._written_at + self._pause:
+                self._save()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, KeyboardInterrupt):  # after a failure the backend is not to be trusted
+            for number, (batch, place) in self._running.items():
+                self._note(number, batch.multipliers(place))
+        if self._is_behind:
+            self._save()
+
+    def _note(self, number: int, beta: Floats) -> None:
+        places = np.flatnonzero(beta)
+        self._saved[number] = places, beta[places]
+        self._noted_at[number], self._is_behind = time.perf_counter(), True
+
+    def _save(self) -> None:
+        """A disk that fills up in mid-fit must not cost the fit."""
+        began = time.perf_counter()
+        try:
+            self._write()
+            self._is_behind = False
+        except OSError as error:
+            if not self._has_warned:
+                message = f"The checkpoint could not be saved, and the fit goes on: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+            self._has_warned = True
+        self._written_at = time.perf_counter()
+        self._pause = max(_LEAST_PAUSE, _PAUSE_PER_SAVE * (self._written_at - began))
+
+    def _write(self) -> None:
+        places, values = zip(*self._saved.values(), strict=True)
+        with atomic_path(self._path) as draft, draft.open("wb") as file:
+            np.savez(
+                file,
+                format=_FORMAT,
+                identity=list(self._identity.values()),
+                numbers=list(self._saved),
+                counts=[len(each) for each in places],
+                places=np.concatenate(places),
+                values=np.concatenate(values),
+            )
+
+    def _read(self) -> None:
+        names = "format", "identity", "numbers", "counts", "places", "values"
+        try:
+            with self._path.open("rb") as raw, NpzFile(raw, allow_pickle=False) as file:
+                version, identity, numbers, counts, places, values = (file[name] for name in names)
+        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError):
+            version = None
+        if str(version) != _FORMAT:
+            raise ValueError(
+                f"{self._path} is damaged, or is not a checkpoint that this version of dualsvm "
+                f"reads. {_CURE}"
+            )
+        causes = (
+            "other data: X differs",
+            "other settings: the kernel or its parameters differ",
+            "other data or settings: the estimator, y, a weight, C, nu or epsilon differs",
+        )
+        for theirs, ours, cause in zip(identity, self._identity.values(), causes, strict=True):
+            if theirs != ours:
+                raise ValueError(f"The checkpoint {self._path} is of {cause}. {_CURE}")
+        ends = counts.cumsum()[:-1]
+        by_problem = zip(np.split(places, ends), np.split(values, ends), strict=True)
+        self._saved = dict(zip(numbers.tolist(), by_problem, strict=True))
+
+
+def _kernel_digest(backend: Backend, kernel: Kernel, n_rows: int) -> str:
+    """A kernel function is known by its values on a few rows."""
+    numbers = np.array([kernel.gamma, kernel.degree, kernel.coef0])
+    if kernel.function is not None:
+        rows = np.arange(0, n_rows, 1 + n_rows // _PROBED_ROWS)
+        numbers = backend.times(rows, rows, np.ones(len(rows)))
+    return hashlib.sha256(kernel.name.encode() + _coarse(numbers)).hexdigest()
+
+
+def _problems_digest(problems: Sequence[Problem]) -> str:
+    digest = hashlib.sha256()
+    for problem in problems:
+        digest.update(f"{len(problem.rows)} {problem.n_groups} {problem.unit}".encode())
+        for numbers in (problem.rows, problem.target, problem.lower, problem.upper, problem.start):
+            digest.update(_coarse(numbers))
+    return digest.hexdigest()
+
+
+def _coarse(numbers: Floats | Ints) -> bytes:
+    """Rounded to about ten digits, since backends sum in different orders."""
+    bits = (numbers + 0.0).astype(np.float64, copy=False).view(np.uint64)
+    return ((bits + (1 << 19)) >> 20).astype("<u8").tobytes()
