@@ -19,6 +19,9 @@ from dualsvm._problems.formulations import epsilon_regression, nu_regression
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.loop import solve
+from dualsvm._solvers.retreat import retreated
+
+_DROWNING = 1e12  # bound × kernel value, in units of the targets
 
 
 class BaseSVR(RegressorMixin, BaseSVM):
@@ -144,14 +147,21 @@ class NuSVR(BaseSVR):
         return max(0.0, float(offsets[0] - offsets[1]) / 2)
 
     def _regress(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model:
-        model, budget = super()._regress(fit, rows, y, bounds), self.nu * bounds.sum()
-        assert model.certificate is not None
-        if model.certificate.status != "stalled" or np.abs(model.dual_coef).sum() > 0.99 * budget:
-            return model
-        # The unspent budget sits in α and α* alike, where a large C drowns their difference.
-        # But a budget that does not bind means a tube of no width, and that needs no budget.
-        problems = [epsilon_regression(rows, y, bounds, 0.0)]
-        solutions = solve(fit.backend, problems, fit.settings)
-        tubeless = assemble(fit.backend, fit.kernel, fit.shape, problems, solutions, self.C)
-        is_affordable = np.abs(tubeless.dual_coef).sum() <= budget
-        return replace(tubeless, epsilon=0.0) if is_affordable else model
+        """Unspent budget sits in α and α* alike, where a large C drowns their difference."""
+        largest_term = bounds.max() * np.abs(fit.backend.diagonal()).max()
+        if largest_term > _DROWNING * np.abs(y).max() > 0:
+            return self._tubeless(fit, rows, y, bounds) or super()._regress(fit, rows, y, bounds)
+        model = super()._regress(fit, rows, y, bounds)
+        has_stalled = model.certificate is not None and model.certificate.status == "stalled"
+        if has_stalled and np.abs(model.dual_coef).sum() < 0.99 * self.nu * bounds.sum():
+            return self._tubeless(fit, rows, y, bounds) or model
+        return model
+
+    def _tubeless(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model | None:
+        """SVR with no tube has the same optimum, if it keeps within the budget."""
+        problem = epsilon_regression(rows, y, bounds, 0.0)
+        (solution,) = solve(fit.backend, [problem], fit.settings)
+        solution = retreated(fit.backend, problem, solution, fit.settings)
+        model = assemble(fit.backend, fit.kernel, fit.shape, [problem], [solution], float(self.C))
+        is_affordable = np.abs(model.dual_coef).sum() <= self.nu * bounds.sum()
+        return replace(model, epsilon=0.0) if is_affordable else None

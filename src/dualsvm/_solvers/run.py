@@ -167,7 +167,7 @@ class Run:
             return False
         if old.certificate.status == "optimal" or not math.isfinite(new.certificate.dual):
             return True
-        is_noise = self._idle_checks > 0 and self._precise
+        is_noise = self._idle_checks > 0 and self._precise and bool(old.beta.any())
         return is_noise and new.certificate.relative_gap > old.certificate.relative_gap
 
     def _log(self, progress: Progress) -> None:
