@@ -150,6 +150,14 @@ def test_the_estimators_options_reach_it(run, birds, options, expected):
     assert found["scores"] is None
 
 
+def test_a_task_that_could_be_either_is_pointed_out_and_can_be_told(run, birds):
+    birds.assign(y=birds["eggs"] // 200).to_csv("t.csv", index=False)
+    assert "use --task regression" in run("fit t.csv -t y --folds 0").stdout
+    told = run("fit t.csv -t y --folds 0 --task regression").stdout
+    assert "by regression" in told
+    assert "--task" not in told
+
+
 def test_a_fit_that_is_cut_short_says_so(run, birds):
     result = run("fit birds.csv -t sex --max-iter 2")
     assert "certificate      max_iter" in result.stdout

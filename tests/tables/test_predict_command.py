@@ -31,7 +31,9 @@ def test_rows_and_columns_are_kept_and_matched_by_name(run, birds):
 
 def test_unseen_categories_and_empty_cells_are_coped_with_aloud(run, birds):
     run("fit birds.csv -t kind -o m.dsvm")
-    Path("new.csv").write_text("site,wing,mass,sex,eggs\nmoon,28,,male,2400\n,,,,\nNA,NA,NA,NA,NA\n")
+    Path("new.csv").write_text(
+        "site,wing,mass,sex,eggs\nmoon,28,,male,2400\n,,,,\nNA,NA,NA,NA,NA\n"
+    )
     result = run("predict m.dsvm new.csv")
     assert len(printed(result)) == 2
     assert printed(result)["prediction"][0] == "tern"

@@ -100,6 +100,7 @@ def finish(study: Study, estimator: Any, scores: Scores | None, grid: Grid | Non
         data=job.data,
         output=job.output,
         examples=study.examples,
+        is_task_told=job.columns.task is not None,
         model=model,
         metric=study.metric,
         folds=folds,

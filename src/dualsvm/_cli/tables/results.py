@@ -25,6 +25,7 @@ class Results:
     data: Path
     output: Path | None
     examples: Examples
+    is_task_told: bool
     model: TableModel
     metric: str
     folds: int

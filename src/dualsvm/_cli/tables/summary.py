@@ -80,10 +80,12 @@ def _data(results: Results) -> Iterator[str]:
     task += quoted([examples.target])
     if examples.task == "regression":
         yield f"{task} by regression, from {examples.y.min():.6g} to {examples.y.max():.6g}."
+        if not results.is_task_told and not (examples.y % 1).any() and np.ptp(examples.y) < 100:
+            yield "If its numbers name classes, use --task classification."
     else:
         classes = results.model.classes_
         yield f"{task} by classification, into {len(classes)} classes."
-        if len(classes) > 2 and classes.dtype.kind == "i":
+        if not results.is_task_told and len(classes) > 2 and classes.dtype.kind == "i":
             yield "If its numbers measure something, use --task regression."
     yield from map(printable, examples.notes)
 
