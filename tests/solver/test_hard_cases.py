@@ -149,13 +149,14 @@ def test_nu_regression_with_a_budget_far_beyond_its_needs_interpolates():
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-@pytest.mark.parametrize("rows", [6, 700])
-def test_rows_that_are_all_the_same(kind, rows):
+@pytest.mark.parametrize("rows", [6, 2600])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_rows_that_are_all_the_same(kind, rows, kernel):
     X, y = np.full((rows, 3), 0.1), data_for(kind, rows)[1]
     weights = np.random.default_rng(0).uniform(1, 2, rows)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore" if kind is NuSVC else "error")  # it has no margin
-        model = kind().fit(X, y, sample_weight=weights)
+        model = kind(kernel=kernel).fit(X, y, sample_weight=weights)
     assert model.gamma_ == 1 and np.isfinite(values(model, X)).all()
 
 

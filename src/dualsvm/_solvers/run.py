@@ -102,7 +102,7 @@ class Run:
             raise UnboundedError(self.number)
         elif limit := self._limit_reached():
             self._finish(limit)
-        elif self._is_stuck(evidence, weight) or not evidence.violation < math.inf:
+        elif self._is_stuck(evidence, weight):
             self._finish("stalled")
         else:
             self._set_goal(evidence, certificate)
@@ -113,10 +113,13 @@ class Run:
         return self.steps > 0 and (is_swamped or weight > _ENDLESS * self._first_violation)
 
     def _is_stuck(self, evidence: Evidence, weight: float) -> bool:
-        if not self._precise or not self._idle_checks:
+        if not 0 < evidence.violation < math.inf:
+            return True  # no variable can move
+        if not self._precise:
             return False
-        if not unit_of(self.problem, evidence) and evidence.quadratic <= evidence.rounding * weight:
-            return True  # w has vanished, and the margin with it
+        has_vanished = abs(evidence.quadratic) <= evidence.rounding * weight
+        if has_vanished and not unit_of(self.problem, evidence):  # w has, and the margin with it
+            return self._idle_checks > 0 or not self._is_small
         near_rounding = self._least_checked <= _NEAR_ROUNDING * evidence.rounding
         return self._idle_checks >= (_IDLE_CHECKS if near_rounding else _IDLE_CHECKS_FAR_OFF)
 
