@@ -1,20 +1,17 @@
 """Which backend serves which data and device."""
 
 from dualsvm._backends.cpu.backend import CpuBackend
-from dualsvm._backends.cpu.expansion import Expansion
+from dualsvm._backends.cuda import card
 from dualsvm._backends.protocol import Backend
 from dualsvm._backends.remote import RemoteRows
-from dualsvm._kernels.kernel import Kernel
-from dualsvm._runtime.types import Ints, Matrix
+from dualsvm._runtime.types import Matrix
 
 
 def open_backend(X: Matrix, device: str, n_threads: int, memory: int) -> Backend:
     if isinstance(X, RemoteRows):
         return X.open_backend(n_threads, memory)
+    if device == "cuda":
+        from dualsvm._backends.cuda.backend import CudaBackend
+
+        return CudaBackend(card.open_card(X), X, n_threads, memory)
     return CpuBackend(X, n_threads, memory)
-
-
-def open_expansion(
-    device: str, kernel: Kernel, vectors: Matrix, support: Ints, weights: Matrix
-) -> Expansion:
-    return Expansion(kernel, vectors, support, weights)

@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from dualsvm._backends.choice import open_backend
+from dualsvm._backends.cuda import card
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
 from dualsvm._estimators.advice import warn_if_short
@@ -93,7 +95,7 @@ class BaseSVM(BaseEstimator):
     def _check_input(self, X: Any, sample_weight: Any) -> tuple[Matrix, Floats | None]:
         self._validate_params()
         stand_in = copy.copy(self)  # if the fit fails, an earlier model must still match its names
-        X = checked_rows(stand_in, X, reset=True)
+        X = checked_rows(stand_in, X, reset=True, device=self.device)
         self._incoming_names = getattr(stand_in, "feature_names_in_", None)
         n_rows, n_features = shape_of(X)
         if self.kernel == "precomputed" and n_rows != n_features:
@@ -226,13 +228,33 @@ class BaseSVM(BaseEstimator):
             from dualsvm._estimators.on_dask import lazy_answers
 
             return lazy_answers(self, self._fitted(), X, read)
-        model, X = self._model_and_rows(X)
-        return read(decider_of(model).values(X, self._team(), self.device))
+        device = self._predicting_device()
+        model, X = self._model_and_rows(X, device)
+        return read(decider_of(model).values(X, self._team(), device))
 
-    def _model_and_rows(self, X: Any) -> tuple[Model, Matrix]:
+    def _predicting_device(self) -> str:
+        """A model that was pickled on a GPU must still predict where there is none."""
+        if self.device == "cuda" and getattr(self, "_came_from_gpu", False):
+            try:
+                card.open_card()
+            except card.NoCardError:
+                warnings.warn(
+                    "This model was pickled with device='cuda', and no GPU can be used here, so it "
+                    "predicts on the CPU. Call set_params(device='cpu') to silence this.",
+                    stacklevel=4,
+                )
+                return "cpu"
+        return str(self.device)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state.get("device") == "cuda" and "_model" in state:
+            self._came_from_gpu = True
+
+    def _model_and_rows(self, X: Any, device: str = "cpu") -> tuple[Model, Matrix]:
         model = self._fitted()
         estimator, X = at_one_width(self, model, X) if model.open_width else (self, X)
-        return estimator._model, checked_rows(estimator, X, reset=False)
+        return estimator._model, checked_rows(estimator, X, reset=False, device=device)
 
     @property
     def coef_(self) -> Matrix:

@@ -1,7 +1,7 @@
 """Checking the caller's data, and putting them in the form that backends take."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import wraps
 from inspect import signature
 from numbers import Number
@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from dualsvm._backends.cuda.arrays import as_cupy, is_on_card, on_host
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.given import count_rows
 from dualsvm._runtime.types import Floats, Matrix
@@ -41,25 +42,27 @@ def accepts_dask(fit: FitMethod) -> FitMethod:
     return cast(FitMethod, fit_anywhere)
 
 
-def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
-    """X as C-ordered float64 or canonical CSR. It is never written to."""
+def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str = "cpu") -> Matrix:
+    """X as C-ordered float64 or canonical CSR. It is never written to.
+
+    A GPU converts dense arrays and looks for NaN itself, so for one they are left as they are.
+    """
     if isinstance(X, RemoteRows):
         return X
     kernel = estimator.kernel if reset else estimator._model.kernel.name
     if callable(kernel) or kernel == "callable":
-        return _for_function(estimator, X, reset)
+        return _for_function(estimator, on_host(X), reset)
+    if device == "cuda" and (ready := _ready_for_card(X)) is not None:
+        with _explaining_width(kernel):
+            return validate_data(estimator, ready, reset=reset, skip_check_array=True)
+    X = on_host(X)
     if _is_ready(estimator, X, reset):
         if reset:
             vars(estimator).pop("feature_names_in_", None)
             estimator.n_features_in_ = X.shape[1]
         return X
-    try:
+    with _explaining_width(kernel):
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=float, order="C")
-    except ValueError as error:
-        if kernel == "precomputed" and "features as input" in str(error):
-            hint = "A precomputed kernel needs one column for each training row."
-            raise ValueError(f"{error} {hint}") from None
-        raise
     return _canonical(X) if sp.issparse(X) else X
 
 
@@ -68,6 +71,7 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+    y = on_host(y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
     if not (is_plain and np.isfinite(y).all()):
         y = column_or_1d(y, warn=True)
@@ -85,6 +89,7 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
+    sample_weight = on_host(sample_weight)
     if isinstance(sample_weight, Number):
         sample_weight = np.full(n_rows, sample_weight)
     weights: Floats = check_array(
@@ -113,6 +118,26 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def shape_of(X: Matrix) -> tuple[int, int]:
     """Rows that only a callable kernel understands have no features."""
     return count_rows(X), int(X.shape[1]) if len(getattr(X, "shape", ())) == 2 else 0
+
+
+@contextmanager
+def _explaining_width(kernel: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if kernel == "precomputed" and "features as input" in str(error):
+            hint = "A precomputed kernel needs one column for each training row."
+            raise ValueError(f"{error} {hint}") from None
+        raise
+
+
+def _ready_for_card(X: Any) -> Matrix | None:
+    if is_on_card(X):
+        X = as_cupy(X)
+        is_numeric = X.dtype.kind in "biuf"
+    else:
+        is_numeric = type(X) is np.ndarray and X.dtype in (np.float32, np.float64)
+    return X if is_numeric and X.ndim == 2 and X.size else None
 
 
 def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:

@@ -123,17 +123,21 @@ def symmetric(K: Floats) -> Floats:
         if j >= i
     )
     largest = max(K.max(), -K.min())
+    require_symmetric(asymmetry, largest)
+    if asymmetry <= 8 * np.finfo(np.float64).eps * largest:
+        return K
+    mean = K + K.T
+    mean /= 2
+    return mean
+
+
+def require_symmetric(asymmetry: float, largest: float) -> None:
     if asymmetry > _ASYMMETRY * largest:
         raise ValueError(
             f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by {asymmetry:.3g}. "
             "An SVM needs a symmetric kernel. Check that rows and columns are in the same order, "
             "or use (K + K.T) / 2."
         )
-    if asymmetry <= 8 * np.finfo(np.float64).eps * largest:
-        return K
-    mean = K + K.T
-    mean /= 2
-    return mean
 
 
 def _spans(count: int, width: int) -> Iterator[slice]:

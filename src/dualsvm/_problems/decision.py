@@ -1,15 +1,17 @@
 """A model's decision values at new rows."""
 
+from dataclasses import replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._backends.choice import open_expansion
 from dualsvm._backends.cpu.expansion import Expansion
+from dualsvm._backends.cuda import card
 from dualsvm._backends.moments import distant_origin, moved_to
 from dualsvm._kernels.choice import self_similarities
+from dualsvm._problems.card_decision import CardDecider
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import coefficients_by_pair
 from dualsvm._runtime.threads import Team
@@ -26,28 +28,40 @@ class Decider:
         self._vectors, self._support = model.vectors, model.support
         self._squared_radius = model.squared_radius
         self.weights = coefficients_by_pair(model.dual_coef, model.n_support)
-        self._expansions: dict[str, Expansion] = {}
+        self._twin = replace(model)
+        self._on_cards: dict[card.Card, CardDecider] = {}
 
     def values(self, X: Matrix, team: Team, device: str = "cpu") -> Floats:
         """A row for each row of X, and a column for each decision function."""
-        is_linear = self._coef is not None and device == "cpu"
-        if is_linear and self._squared_radius is not None:
-            return self._inside_sphere(X)[:, None]
-        sums = self._products(X) if is_linear else self.expansion(device).values(X, team)
-        if self._squared_radius is not None:
-            sums = 2 * sums - self_similarities(self._kernel, X)[:, None]
-        sums += self._intercept
+        sums = self._on_cpu(X, team) if device == "cpu" else self._on_card(X, team)
         if not np.isfinite(sums).all():
             raise ValueError(
                 "The kernel's values overflow on these rows. Scale them as the training data were."
             )
         return sums
 
-    def expansion(self, device: str = "cpu") -> Expansion:
-        if device not in self._expansions:
-            parts = self._kernel, self._vectors, self._support, self.weights
-            self._expansions[device] = open_expansion(device, *parts)
-        return self._expansions[device]
+    def expansion(self) -> Expansion:
+        return self._expansion
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return Expansion(self._kernel, self._vectors, self._support, self.weights)
+
+    def _on_cpu(self, X: Matrix, team: Team) -> Floats:
+        is_linear = self._coef is not None
+        if is_linear and self._squared_radius is not None:
+            return self._inside_sphere(X)[:, None]
+        sums = self._products(X) if is_linear else self._expansion.values(X, team)
+        if self._squared_radius is not None:
+            sums = 2 * sums - self_similarities(self._kernel, X)[:, None]
+        sums += self._intercept
+        return sums
+
+    def _on_card(self, X: Matrix, team: Team) -> Floats:
+        holder = card.open_card(X)
+        if holder not in self._on_cards:
+            self._on_cards[holder] = CardDecider(holder, self._twin, self.weights)
+        return self._on_cards[holder].values(X, team)
 
     @cached_property
     def _columns(self) -> Matrix:

@@ -70,7 +70,7 @@ def gamma_axis(data: Data, gammas: Any) -> list[Any] | None:
         return None
     if not isinstance(gammas, Integral):
         return _listed("gammas", gammas, "'scale', 'auto' or finite numbers from 0", _is_gamma)
-    estimator.gamma, backend = "scale", open_backend(data.X, "cpu", 1, 0)
+    estimator.gamma, backend = "scale", open_backend(data.X, estimator.device, 1, 0)
     scale = estimator._resolve_kernel(backend, shape_of(data.X)[1], data.weights).gamma
     return _spread(_RBF_GAMMAS if estimator.kernel == "rbf" else _OTHER_GAMMAS, int(gammas), scale)
 

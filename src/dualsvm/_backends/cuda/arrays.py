@@ -1,0 +1,71 @@
+"""The caller's arrays, which may be on a GPU already, and the form in which a card holds them."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from dualsvm._backends.cuda.card import Card, import_cupy
+from dualsvm._backends.cuda.launches import Array, Formula, Kind
+from dualsvm._runtime.threads import Team
+from dualsvm._runtime.types import Floats, Matrix
+
+_DLPACK_CUDA = 2, 13  # a card's own memory, and managed memory
+# Tensor cores beat sparse arithmetic on all but wide and nearly empty rows.
+_NARROW, _DENSE_FROM = 512, 0.05
+
+
+def is_on_card(X: Any) -> bool:
+    """Whether X is a dense array in a GPU's memory, such as a CuPy array or a CUDA tensor."""
+    if isinstance(X, np.ndarray) or not hasattr(X, "__dlpack_device__"):
+        return False
+    return X.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def as_cupy(X: Any) -> Array:
+    """The same memory."""
+    cupy = import_cupy()
+    if isinstance(X, cupy.ndarray):
+        return X
+    return cupy.from_dlpack(X.detach() if hasattr(X, "detach") else X)
+
+
+def on_host(X: Any) -> Any:
+    """A copy of what is on a GPU, CuPy's sparse matrices included; anything else as it is."""
+    if is_on_card(X):
+        return as_cupy(X).get()
+    return X.get() if type(X).__module__.startswith("cupyx.scipy.sparse") else X
+
+
+def stays_sparse(X: Matrix, memory: int) -> bool:
+    if not sp.issparse(X):
+        return False
+    entries = X.shape[0] * X.shape[1]
+    return bool(8 * entries > memory or (X.shape[1] > _NARROW and X.nnz < _DENSE_FROM * entries))
+
+
+def dense_on(card: Card, X: Matrix, team: Team) -> Array:
+    """X in float64. Only a sparse matrix's entries travel, and float32 is widened on arrival."""
+    if not sp.issparse(X):
+        return card.upload(card.upload(X, X.dtype, team), np.float64)
+    xp = card.xp
+    starts, columns = card.upload(X.indptr, np.int64), card.upload(X.indices, np.int32)
+    rows = xp.searchsorted(starts, xp.arange(len(columns)), side="right") - 1
+    dense = xp.zeros(X.shape)
+    dense[rows, columns] = card.upload(X.data, np.float64, team)
+    return dense
+
+
+def diagonal_from(formula: Formula, norms: Floats) -> Floats:
+    """k(x, x), given |x|²."""
+    if formula.kind is Kind.RBF:
+        return np.ones(len(norms))
+    with np.errstate(over="ignore"):
+        argument = formula.scale * norms + formula.shift
+        return np.tanh(argument) if formula.kind is Kind.SIGMOID else argument**formula.degree
+
+
+def amplitudes_from(formula: Formula, norms: Floats) -> Floats:
+    if formula.kind is not Kind.POLYNOMIAL:
+        return np.ones(len(norms))
+    return np.sqrt(diagonal_from(formula._replace(shift=abs(formula.shift)), norms))
