@@ -1,0 +1,81 @@
+"""The workloads, read from a folder of LIBSVM files (NAME.libsvm, compressed with xz or not)."""
+
+import lzma
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Workload:
+    file: str
+    parameters: dict[str, Any]
+    preparation: str = "none"
+    estimator: str = "SVC"
+
+    @property
+    def is_linear(self) -> bool:
+        return self.parameters.get("kernel") == "linear"
+
+
+KERNEL = {
+    "a9a": Workload("a9a", {"C": 1, "gamma": 0.05}),
+    "w8a": Workload("w8a", {"C": 5, "gamma": 0.05}),
+    "ijcnn1": Workload("ijcnn1*", {"C": 32, "gamma": 2}),
+    "cod-rna": Workload("cod-rna", {"C": 10, "gamma": 0.125}),
+    "letter": Workload("letter", {"C": 16, "gamma": 4}, "range"),
+    "mnist": Workload("mnist", {"C": 10, "gamma": 0.02}, "pixels"),
+    "news20": Workload("news20", {"C": 4, "gamma": 0.5}, "unit rows"),
+    "cadata": Workload("cadata", {"C": 10, "gamma": 0.5, "epsilon": 0.1}, "standard", "SVR"),
+}
+WORKLOADS = KERNEL | {
+    "linear-cod-rna": Workload("cod-rna", {"kernel": "linear", "C": 100}),
+    "linear-spam-raw": Workload("spam", {"kernel": "linear", "C": 1}),
+    "linear-mnist": Workload("mnist", {"kernel": "linear", "C": 0.1}, "pixels"),
+    "linear-news20": Workload("news20", {"kernel": "linear", "C": 1}, "unit rows"),
+    "heart": Workload("heart_scale", {"C": 1, "gamma": 1 / 13}),
+}
+GENERATED = Workload("", {"C": 1, "gamma": 0.01})
+
+
+def generated(n_rows: int) -> tuple[Any, Any]:
+    """Two overlapping normal classes in 50 dimensions; about a tenth become support vectors."""
+    random = np.random.default_rng(0)
+    y = random.choice([-1.0, 1.0], n_rows)
+    X = random.standard_normal((n_rows, 50))
+    X[:, 0] += 1.75 * y
+    return X, y
+
+
+def prepared_file(workload: Workload, folder: Path, scratch: Path) -> Path:
+    """A pickle of (X, y), so that each timed process starts with the data and nothing else."""
+    path = scratch / f"{workload.file.rstrip('*')}.pickle"
+    if not path.exists():
+        with path.open("wb") as file:
+            pickle.dump(load(workload, folder), file, protocol=5)
+    return path
+
+
+def load(workload: Workload, folder: Path) -> tuple[Any, Any]:
+    from sklearn.datasets import load_svmlight_file
+    from sklearn.preprocessing import minmax_scale, normalize, scale
+
+    found = sorted(folder.glob(f"{workload.file}.libsvm*"))
+    if not found:
+        raise SystemExit(
+            f"{folder} has no {workload.file}.libsvm. Name other workloads with --only."
+        )
+    with (lzma.open if found[0].suffix == ".xz" else open)(found[0], "rb") as file:
+        X, y = load_svmlight_file(file)
+    if workload.preparation == "unit rows":
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        return normalize(X), y
+    X = X.toarray()
+    if workload.preparation == "standard":
+        return scale(X), scale(y)
+    if workload.preparation == "range":
+        return minmax_scale(X, (-1, 1)), y
+    return X / 255 if workload.preparation == "pixels" else X, y
