@@ -1,0 +1,153 @@
+"""Each fast way to a kernel value against its definition."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dualsvm._kernels.choice import formula_matrix
+from dualsvm._kernels.few_rows import FewRows
+from dualsvm._kernels.formula import FormulaMatrix
+from dualsvm._kernels.given import CalledMatrix, StoredMatrix
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.rows import as_rows
+from dualsvm._kernels.wide import WideMatrix
+from dualsvm._runtime.buffers import stride
+from dualsvm._runtime.threads import Team
+
+KERNELS = [
+    Kernel("linear"),
+    Kernel("poly", 0.3, 3, 1.5),
+    Kernel("poly", 0.3, 0, -1.0),
+    Kernel("rbf", 0.2),
+    Kernel("rbf", 30.0),
+    Kernel("sigmoid", 0.4, coef0=-0.7),
+]
+
+
+def by_definition(kernel, A, B):
+    if kernel.name == "rbf":
+        return np.exp(-kernel.gamma * ((A[:, None] - B[None]) ** 2).sum(axis=2))
+    if kernel.name == "linear":
+        return A @ B.T
+    argument = kernel.gamma * A @ B.T + kernel.coef0
+    return np.tanh(argument) if kernel.name == "sigmoid" else argument**kernel.degree
+
+
+def matrix_of(kernel, A, B, dense, kind=formula_matrix):
+    return kind(kernel, as_rows(A, Team(), dense), as_rows(B, Team(), dense))
+
+
+def filled(matrix, rows, terms, precision=np.float64):
+    out = np.full((len(terms), stride(len(rows))), np.nan, precision)
+    matrix.fill(rows, terms, out, np.arange(len(terms))[::-1].copy(), Team(2))
+    return out[::-1, : len(rows)].T
+
+
+@st.composite
+def cases(draw):
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    width, density = draw(st.integers(1, 40)), draw(st.sampled_from([0.1, 1.0]))
+    A, B = (
+        random.normal(size=(count, width)) * (random.random((count, width)) < density)
+        for count in (draw(st.integers(1, 150)), draw(st.integers(1, 80)))
+    )
+    rows, terms = random.integers(len(A), size=len(A)), random.permutation(len(B))
+    return draw(st.sampled_from(KERNELS)), A, B, rows, terms, random.normal(size=len(B))
+
+
+@pytest.mark.parametrize(
+    ("dense", "kind"), [(True, formula_matrix), (False, formula_matrix), (True, WideMatrix)]
+)
+@settings(max_examples=60)
+@given(case=cases())
+def test_values_and_sums_match_the_definition(dense, kind, case):
+    kernel, A, B, rows, terms, weights = case
+    matrix, K = matrix_of(kernel, A, B, dense, kind), by_definition(kernel, A[rows], B[terms])
+    size = max(1, np.abs(K).max())
+    np.testing.assert_allclose(filled(matrix, rows, terms), K, rtol=0, atol=1e-12 * size)
+    np.testing.assert_allclose(filled(matrix, rows, terms, np.float32), K, rtol=0, atol=2e-4 * size)
+    sums = matrix.times(rows, terms, weights, np.float64, Team(2))
+    np.testing.assert_allclose(sums, K @ weights, rtol=0, atol=1e-11 * size)
+    several = sp.csr_array(np.outer(weights, [1, 0, -2]) * (weights[:, None] > -0.5))
+    sums = matrix.times(rows, terms, several, np.float64, Team())
+    np.testing.assert_allclose(sums.T, K @ several, rtol=0, atol=1e-11 * size)
+    np.testing.assert_allclose(matrix.diagonal(), by_definition(kernel, A, A).diagonal(), 1e-12)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+@settings(max_examples=100)
+@given(case=cases(), shift=st.sampled_from([0, 3, 1e3]))
+def test_the_float32_error_bound_holds(dense, case, shift):
+    kernel, A, B, rows, terms, weights = case
+    A, B = A + shift * (A != 0), B + shift * (B != 0)
+    matrix = matrix_of(kernel, A, B, dense, FormulaMatrix)
+    error = matrix.times(rows, terms, weights, np.float32, Team())
+    error -= by_definition(kernel, A[rows], B[terms]) @ weights
+    assert (np.abs(error) <= matrix.float32_error(rows, terms, weights)).all()
+
+
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.parametrize("distance", [1e3, 1e9, 1e25])
+def test_rbf_keeps_its_digits_in_clusters_far_apart(dense, distance):
+    X = np.random.default_rng(0).normal(size=(90, 3))
+    X[::2, 0] += distance
+    kernel, rows = Kernel("rbf", 0.5), np.arange(90)
+    matrix, K = matrix_of(kernel, X, X, dense), by_definition(kernel, X, X)
+    np.testing.assert_allclose(filled(matrix, rows, rows), K, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(filled(matrix, rows, rows, np.float32), K, rtol=0, atol=1e-4)
+
+
+def test_the_exponential_is_good_to_a_few_roundings():
+    X, kernel = np.linspace(0, 15, 4001)[:, None], Kernel("rbf", np.log(2) / 2)  # 2^(−x²/2)
+    values = filled(matrix_of(kernel, X, np.zeros((1, 1)), True), np.arange(len(X)), np.arange(1))
+    np.testing.assert_allclose(values, np.exp2(-(X**2) / 2), rtol=1e-15)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_few_rows_match_the_definition(kernel, dense):
+    X = np.random.default_rng(1).normal(size=(50, 5)).clip(0) / 2
+    values = FewRows(matrix_of(kernel, X, X, dense, FormulaMatrix)).values(sp.csr_array(X[:3]))
+    np.testing.assert_allclose(values, by_definition(kernel, X[:3], X), rtol=0, atol=1e-13)
+
+
+def test_a_few_rows_decline_what_would_cancel():
+    X = np.array([[0.0], [1e9], [1e9 + 1]])
+    assert FewRows(matrix_of(Kernel("rbf"), X, X, True)).values(X[1:2]) is None
+
+
+@pytest.mark.parametrize("rows", [np.arange(5, 60), np.arange(60)[::-2].copy()])
+def test_stored_and_called_matrices_give_their_values(rows):
+    X, terms = np.random.default_rng(2).normal(size=(60, 3)), np.array([7, 3, 59])
+    K, weights = X @ X.T, np.array([1.0, -2.0, 0.5])
+    for matrix in StoredMatrix(K), CalledMatrix(lambda A, B: A @ B.T, X, X):
+        np.testing.assert_allclose(filled(matrix, rows, terms), K[rows][:, terms])
+        sums = matrix.times(rows, terms, weights, np.float64, Team())
+        np.testing.assert_allclose(sums, K[rows][:, terms] @ weights)
+
+
+@pytest.mark.parametrize("density", [0.05, 0.9])
+def test_both_forms_of_the_data_become_the_same_rows(density):
+    X = sp.random_array((70, 30), density=density, format="csr", rng=0)
+    for ours, theirs in zip(as_rows(X, Team()), as_rows(X.toarray(), Team(2)), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert as_rows(X, Team()).is_dense == (density > 0.5)
+
+
+def test_tiles_are_right_without_wide_registers(tmp_path):
+    """The generic processor has the narrow strips that AVX2 and Arm get."""
+    test = f"{__file__}::test_the_exponential_is_good_to_a_few_roundings"
+    generic = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+    done = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout
