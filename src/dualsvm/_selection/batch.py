@@ -27,7 +27,7 @@ from dualsvm._selection.lines import LineMatrix
 _WHOLE, _WHOLE_IF_PRECISE = 256, 768  # variables: so few make one block
 _SMALLEST_LIMIT, _LARGEST_ROUNDED = 640, 2048  # of a block's size
 _FEWEST_FRESH, _MOST_FRESH = 32, 128  # variables that join the free ones, for each direction
-_BLOCK_REDUCTION = 0.03  # of the violation
+_BLOCK_REDUCTION = 0.01  # of the violation
 _WORTH_THREADS = 200  # variables in a block
 _CLEAR_OF_ROUNDING = 1e5
 
@@ -150,11 +150,11 @@ class LineBatch:
         return self._matrix.combine(self._places, terms, weights.take(used, 1), self._team)
 
     def _square(self, rows: Ints, is_precise: bool) -> Floats:
-        size, ids = len(rows), self._ids[rows]
+        size = len(rows)
         name, precision = ("precise", np.float64) if is_precise else ("rounded", np.float32)
         kernel = self._buffers.matrix(name, size, size, precision)
         kernel[:, size:] = 0
-        self._matrix.fill(ids, ids, kernel, self._everything[:size], self._team)
+        self._matrix.fill_square(self._ids[rows], kernel, self._team)
         return kernel
 
 

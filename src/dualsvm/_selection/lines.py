@@ -18,6 +18,7 @@ _LINES_PER_PASS = 192
 _STRETCH = 768  # places: four lines of them stay in the first-level cache
 _GAP = 32  # places: reading through a shorter gap is quicker than skipping it
 _VALUES_PER_TASK = 1 << 19
+_BAND = 16  # lines
 _LANES = LINE_BYTES // 8
 
 
@@ -40,9 +41,6 @@ class LineMatrix(KernelMatrix):
         self.lines, self.slot_of = memory, np.full(len(order), -1)
         self.is_convex, self._team = source.is_convex, team
         self._used, self._lock, self._buffers = 0, threading.Lock(), Buffers()
-        # With few features, computing scattered values beats fetching them.
-        self._fills_faster = not (is_dear(source) or isinstance(source, RbfOfProducts))
-        self._fills_faster &= source.suits_float32
 
     def slots(self, terms: Ints) -> Ints:
         """Where these rows' lines are, computing those that are missing."""
@@ -73,10 +71,17 @@ class LineMatrix(KernelMatrix):
         return out
 
     def fill(self, rows: Ints, terms: Ints, out: Floats, slots: Ints, team: Team) -> None:
-        if self._fills_faster:
-            self.source.fill(rows, terms, out, slots, team)
-        else:
-            _copy_lines(self.lines, self.slots(terms), self.place[rows], out, slots)
+        self.source.fill(rows, terms, out, slots, team)
+
+    def fill_square(self, rows: Ints, out: Floats, team: Team) -> None:
+        """Put K[rows, rows] in `out`. With few features, computing beats fetching."""
+        is_cheap = not (is_dear(self.source) or isinstance(self.source, RbfOfProducts))
+        if is_cheap and self.source.suits_float32:
+            self.source.fill(rows, rows, out, np.arange(len(rows)), team)
+            return
+        operands = self.lines, self.slots(rows), self.place[rows], out
+        ways = min(team.size, 1 + len(rows) ** 2 // _VALUES_PER_TASK)
+        team.map(lambda way: _copy_square(*operands, way, ways), range(ways))
 
     def amplitudes(self) -> Floats:
         return self.source.amplitudes()
@@ -183,11 +188,19 @@ def _add_four(
 
 
 @leaf
-def _copy_lines(lines: Floats, held: Ints, places: Ints, out: Floats, slots: Ints) -> None:
-    for j in range(len(held)):
-        line, target = lines[held[j]], out[slots[j]]
-        for i in range(len(places)):
-            target[i] = line[np.uint64(places[i])]
+def _copy_square(
+    lines: Floats, slots: Ints, places: Ints, out: Floats, way: int, ways: int
+) -> None:
+    """Memory is the bottleneck, so read one triangle, and mirror it a band at a time."""
+    for band in range(way * _BAND, len(slots), ways * _BAND):
+        end = min(band + _BAND, len(slots))
+        for j in range(band, end):
+            line, target, later = lines[slots[j]], out[j, band:], places[band:]
+            for i in range(len(later)):
+                target[i] = line[np.uint64(later[i])]
+        for i in range(np.uint64(end), np.uint64(len(slots))):
+            for j in range(np.uint64(band), np.uint64(end)):
+                out[i, j] = out[j, i]
 
 
 @leaf
