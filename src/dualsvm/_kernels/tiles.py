@@ -129,9 +129,11 @@ def sweep(job: Sweep, formula: Formula, first: int, last: int, scratch: Scratch)
                 _sparse_products(scratch.panel, scratch.slot_of, terms, start, count, tile)
             _finish_tile(job, formula, at, len(members), start, count, scratch)
         _hand_over(scratch.totals, width, job.sums.out, at, len(members))
-        for row in members[: 0 if left.is_dense else width]:
+        for row in members[: 0 if left.is_dense or _fills_panels(left) else width]:
             for feature in left.columns[left.starts[row] : left.starts[row + 1]]:
                 scratch.slot_of[np.uint32(feature)] = 0
+    for feature in range(left.n_features if _fills_panels(left) else 0):
+        scratch.slot_of[feature] = 0
 
 
 @leaf
@@ -203,6 +205,9 @@ def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> No
                 line[lane] = (column[np.uint64(members[lane] * lines)] - centre) * formula.scale
     else:
         lines = 1
+        for feature in range(source.n_features if _fills_panels(source) else 0):
+            slot_of[feature], lines = lines, lines + 1
+            store(panel, (feature + 1) * width, zeros)
         for lane in range(len(members)):
             first, last = source.starts[members[lane]], source.starts[members[lane] + 1]
             values, columns = source.values[first:last], source.columns[first:last]
@@ -217,6 +222,12 @@ def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> No
     for k in range(lines):
         norms = norms + load_panel(panel, k * width) * load_panel(panel, k * width)
     store(scratch.half_norms, 0, norms * 0.5)
+
+
+@helper
+def _fills_panels(source: Rows) -> bool:
+    """Whether a panel has most features, so that it is quicker to give every one a line."""
+    return source.n_features * (len(source.starts) - 1) <= 32 * len(source.values)
 
 
 @helper

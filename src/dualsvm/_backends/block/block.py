@@ -20,7 +20,7 @@ CLEARLY_NEGATIVE = -1e-4
 class Block(NamedTuple):
     """The solvers update `gradient` and `beta` in place. All but `kernel` is float64."""
 
-    kernel: Floats  # square, with rows padded by finite values
+    kernel: Floats  # square, with padded rows
     gradient: Floats
     beta: Floats
     lower: Floats

@@ -11,6 +11,7 @@ from dualsvm._backends.block.newton_steps import snap_to_bounds, take_newton_ste
 from dualsvm._backends.block.pair_steps import WORK_ROWS, take_pair_steps
 from dualsvm._backends.protocol import Plan, Progress
 from dualsvm._runtime.buffers import Buffers
+from dualsvm._runtime.lanes import LINE_BYTES
 from dualsvm._runtime.threads import Team
 
 _TINY = 64  # variables: every step is traced
@@ -19,6 +20,7 @@ _TRACED_STEPS = 4096
 _PAIR_STEPS, _PRECISE_PAIR_STEPS, _NEWTON_STEPS = 40, 4, 10
 _PAIR_REACH = 1e-4  # on a small block, Newton steps are the quicker way past this reduction
 _SMALL = 600
+_LANES = LINE_BYTES // 4
 _VALUES_PER_CALL = 1 << 26  # some tens of milliseconds, between looks at the clock and Ctrl-C
 
 
@@ -38,7 +40,9 @@ def solve_block(
             if time.perf_counter() > plan.deadline:
                 return
 
-    work = buffers.matrix("work", WORK_ROWS, size, block.kernel.dtype.type)
+    width = -(-size // _LANES) * _LANES
+    block.kernel[:, size:width] = 0  # pair steps read whole vectors
+    work = buffers.take("work", WORK_ROWS * width, block.kernel.dtype.type).reshape(-1, width)
     pair_goal = max(goal, _PAIR_REACH * violation) if plan.precise and size <= _SMALL else goal
     allowance, outcome = _PRECISE_PAIR_STEPS if plan.precise else _PAIR_STEPS, OUT_OF_STEPS
     for steps in portions(allowance, _VALUES_PER_CALL // size):

@@ -100,7 +100,6 @@ class ClusterBatch:
         problem, names, everything = leader.problem, chosen.names, np.arange(len(chosen.names))
         precision = precision_of(plan)
         kernel = self._buffers.matrix("block", len(names), len(names), precision)
-        kernel[:, len(names) :] = 0
         matrix = OwnRows(chosen.rows, self._kernel, self._origin, self._team).matrix
         matrix.fill(everything, everything, kernel, everything, self._team)
         state = leader.beta[names], problem.lower[names], problem.upper[names], problem.group[names]

@@ -6,6 +6,9 @@ from dualsvm._backends.survey import HIGH, LOW, Variables, gradient_of
 from dualsvm._runtime.jit import leaf
 from dualsvm._runtime.types import Bools, Floats, Ints
 
+# A key is a grade and a variable in one integer, which NumPy partitions far faster than a pair.
+_VARIABLES, _GRADES, _LEAST_MERIT = 1 << 38, 1 << 16, 256.0
+
 
 def most_violating(
     variables: Variables, among: Ints, found: Floats, each_way: int, taken: Bools, draw: int
@@ -16,15 +19,13 @@ def most_violating(
     therefore weighted by lot, with `draw` as the seed; the very worst always takes part.
     `found` is the survey of `among`. Variables marked in `taken` are passed over.
     """
-    keys, candidates = np.empty(len(among) + 1, np.float32), np.empty(len(among) + 1, np.int64)
-    chosen = []
+    keys, chosen = np.empty(len(among) + 1, np.int64), []
     for group in range(len(found)):
-        rising, falling = _rank(variables, among, found, group, taken, draw, keys, candidates)
-        for side in (slice(0, rising), slice(falling, None)):
-            ranked = candidates[side]
-            if len(ranked) > each_way:
-                ranked = ranked[keys[side].argpartition(each_way)[:each_way]]
-            chosen.append(ranked.copy())
+        rising, falling = _rank(variables, among, found, group, taken, draw, keys)
+        for side in (keys[:rising], keys[falling:]):
+            if len(side) > each_way:
+                side.partition(each_way)
+            chosen.append(np.sort(side[:each_way] & (_VARIABLES - 1)))
     return np.concatenate(chosen)
 
 
@@ -42,8 +43,7 @@ def _rank(
     group: int,
     taken: Bools,
     draw: int,
-    keys: Floats,
-    candidates: Ints,
+    keys: Ints,
 ) -> tuple[int, int]:
     """List those that may rise from the front, and the rest from the back. Least key is best."""
     high, low = found[group, HIGH], found[group, LOW]
@@ -56,10 +56,10 @@ def _rank(
         rises = (beta < variables.upper[v]) & ((excess > 0) | (beta == variables.lower[v]))
         urge = excess * (2 * rises - 1)
         scrambled = (((v + 1) * 2654435761 + draw * 40503) & 0xFFFFFF) ** 2
-        lot = 0.05 + 0.95 * ((scrambled >> 12) & 0xFFFF) / 0xFFFF
+        lot = 0.05 + ((scrambled >> 12) & 0xFFFF) * (0.95 / 0x10000)
         is_worst = urge > 1 - 1e-9  # ties for it are drawn too
-        keys[front] = keys[back - 1] = -(min(urge, urge * lot) + is_worst)
-        candidates[front] = candidates[back - 1] = v
+        merit = max(min(urge, urge * lot) + is_worst, -_LEAST_MERIT)
+        keys[front] = keys[back - 1] = int((2 - merit) * _GRADES) * _VARIABLES + v
         eligible = (variables.group[v] == group) & (not taken[v])
         front, back = front + (eligible & rises), back - (eligible & (not rises))
     return front, back

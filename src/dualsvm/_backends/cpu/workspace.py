@@ -145,7 +145,6 @@ class CpuWorkspace:
         """The block's kernel values, with `chosen` in the order that they are in."""
         size = unknown = len(chosen)
         kernel = self._buffers.matrix("block", size, size, precision)
-        kernel[:, size:] = 0
         if self._cache is not None:
             positions = np.searchsorted(self._active.rows, self._active.rows_of(chosen))
             held = self._cache.holds(positions)

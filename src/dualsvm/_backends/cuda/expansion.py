@@ -110,7 +110,10 @@ class CudaExpansion:
     def _sums(self, values: Values) -> Array:
         """A row for each function."""
         card, count = self._card, values.n_rows
-        rows, out = card.xp.arange(count, dtype=np.int32), card.xp.zeros((len(self._term_spans), count))
+        rows, out = (
+            card.xp.arange(count, dtype=np.int32),
+            card.xp.zeros((len(self._term_spans), count)),
+        )
         for first in range(0, len(out), MOST_JOBS):
             terms = self._term_spans[first : first + MOST_JOBS]
             spans = card.upload(np.c_[np.tile([0, count], (len(terms), 1)), terms], np.int64)
