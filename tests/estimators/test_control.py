@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -41,6 +42,34 @@ def test_max_time_leaves_a_usable_model(kind):
         model = kind(max_time=1e-9).fit(X, y)
     assert model.certificate_.status == "max_time" and model.certificate_.gap > 0
     assert np.isfinite(values(model, X)).all()
+
+
+@pytest.fixture
+def slow_rounds(monkeypatch):
+    """A clock on which each round takes a second, and nothing else takes any time."""
+    rounds, record = [], Run.record
+    monkeypatch.setattr(time, "perf_counter", lambda: float(len(rounds)))
+    monkeypatch.setattr(Run, "record", lambda run, step: (rounds.append(run), record(run, step)))
+    return rounds
+
+
+def test_max_time_is_shared_among_the_pairs(slow_rounds):
+    X, y = blobs(4000, classes=4)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = SVC(n_jobs=1, tol=1e-10, max_time=17.9).fit(X, y)
+    assert model.n_iter_.all() and len(slow_rounds) == 18
+    assert model.score(X, y) > 0.6
+
+
+def test_a_pair_that_outlasts_its_share_gets_the_time_that_is_left(slow_rounds):
+    X, y = blobs(3000, classes=3)
+    X[y == 2] += 20
+    want, needed = SVC(n_jobs=1, gamma=0.2, tol=1e-8).fit(X, y), len(slow_rounds)
+    slow_rounds.clear()
+    model = SVC(n_jobs=1, gamma=0.2, tol=1e-8, max_time=needed + 4).fit(X, y)
+    assert len(set(slow_rounds)) > 3 == len({run.number for run in slow_rounds})
+    assert_allclose(model.decision_function(X), want.decision_function(X), atol=1e-5)
+    assert list(model.history_.groupby("pair")["steps"].last()) == list(model.n_iter_)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

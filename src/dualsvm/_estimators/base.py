@@ -31,9 +31,10 @@ from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.checkpoint import Checkpoint
-from dualsvm._solvers.loop import Observer, solve
+from dualsvm._solvers.loop import Observer
 from dualsvm._solvers.retreat import retreated
 from dualsvm._solvers.run import Settings, Solution, UnboundedError
+from dualsvm._solvers.turns import solve_in_turns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,7 +128,7 @@ class BaseSVM(BaseEstimator):
 
                 bar = progress_bar(type(self).__name__, len(problems))
                 observers.append(stack.enter_context(bar))
-            solutions = solve(fit.backend, starts, fit.settings, observers)
+            solutions = solve_in_turns(fit.backend, starts, fit.settings, observers)
         solved = zip(problems, solutions, strict=True)
         return [retreated(fit.backend, *each, fit.settings) for each in solved]
 

@@ -1,6 +1,7 @@
 """The one loop."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from dualsvm._backends.problem import Problem
@@ -18,11 +19,16 @@ def solve(
     problems: Sequence[Problem],
     settings: Settings,
     observers: Sequence[Observer] = (),
+    known_as: Sequence[int] | None = None,
 ) -> list[Solution]:
+    """Observers and errors call each problem by its place, or by its number in `known_as`."""
+    names = known_as or range(len(problems))
+
     def drive(batch: Batch, numbers: Sequence[int]) -> list[Solution]:
+        shared = replace(settings, turn=settings.turn * len(numbers))
         runs = [
-            Run(number, batch.problems[place], settings, batch.may_round(place), batch.is_convex)
-            for place, number in enumerate(numbers)
+            Run(names[n], batch.problems[place], shared, batch.may_round(place), batch.is_convex)
+            for place, n in enumerate(numbers)
         ]
         while unfinished := {place: run for place, run in enumerate(runs) if not run.solution}:
             # A problem that is ready for a recheck waits for the others, to share the work.

@@ -36,6 +36,7 @@ class Settings:
     deadline: float = math.inf
     max_steps: int = 2**62
     shrinking: bool = True
+    turn: float = math.inf  # seconds for each problem, though it may always take one round
 
 
 class Solution(NamedTuple):
@@ -54,6 +55,7 @@ class Run:
         self.solution: Solution | None = None
         self.needs_check = True
         self.steps, self.dual, self.violation, self.goal = 0, 0.0, math.inf, 0.0
+        self._deadline = min(settings.deadline, time.perf_counter() + settings.turn)
         self._is_small = len(problem.rows) <= SMALL_PROBLEM
         self._precise = self._is_small or not may_round
         self._wants_precision = False
@@ -67,9 +69,8 @@ class Run:
         self._patience = 0 if self._is_small else 100 + len(problem.target) // 100
 
     def plan(self) -> Plan:
-        settings = self.settings
-        steps_left, shrinking = settings.max_steps - self.steps, settings.shrinking
-        return Plan(self.goal, steps_left, settings.deadline, self._precise, shrinking)
+        steps_left = self.settings.max_steps - self.steps
+        return Plan(self.goal, steps_left, self._deadline, self._precise, self.settings.shrinking)
 
     def record(self, progress: Progress) -> None:
         """Take note of a round, and decide whether the next thing is a recheck."""
@@ -191,7 +192,8 @@ class Run:
     def _limit_reached(self) -> str | None:
         if self.steps >= self.settings.max_steps:
             return "max_iter"
-        return "max_time" if time.perf_counter() > self.settings.deadline else None
+        deadline = self._deadline if self.steps else self.settings.deadline
+        return "max_time" if time.perf_counter() > deadline else None
 
     def _finish(self, status: str) -> None:
         assert self._best is not None
