@@ -62,12 +62,12 @@ def test_max_time_is_shared_among_the_pairs(slow_rounds):
 
 
 def test_a_pair_that_outlasts_its_share_gets_the_time_that_is_left(slow_rounds):
-    X, y = blobs(3000, classes=3)
-    X[y == 2] += 20
+    X, y = blobs(3000)
+    y[:9] = np.arange(9) % 3 + 2  # three tiny classes, whose pairs are quick
     want, needed = SVC(n_jobs=1, gamma=0.2, tol=1e-8).fit(X, y), len(slow_rounds)
     slow_rounds.clear()
     model = SVC(n_jobs=1, gamma=0.2, tol=1e-8, max_time=needed + 4).fit(X, y)
-    assert len(set(slow_rounds)) > 3 == len({run.number for run in slow_rounds})
+    assert len(set(slow_rounds)) > 10 == len({run.number for run in slow_rounds})
     assert_allclose(model.decision_function(X), want.decision_function(X), atol=1e-5)
     assert list(model.history_.groupby("pair")["steps"].last()) == list(model.n_iter_)
 

@@ -2,18 +2,15 @@
 
 import copy
 import math
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from dualsvm._backends.choice import open_backend
@@ -22,6 +19,7 @@ from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.inputs import checked_rows, checked_weights, is_dask, shape_of
+from dualsvm._estimators.parameters import SHARED_CONSTRAINTS, meets_constraints
 from dualsvm._estimators.width import at_one_width
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.assembly import assemble, warm_started
@@ -39,9 +37,6 @@ from dualsvm._solvers.turns import solve_in_turns
 if TYPE_CHECKING:
     import pandas as pd
 
-POSITIVE_OR_INFINITE = Interval(Real, 0, np.inf, closed="right")
-FRACTION = Interval(Real, 0, 1, closed="right")
-
 
 @dataclass(frozen=True)
 class Fit:
@@ -54,26 +49,7 @@ class Fit:
 
 
 class BaseSVM(BaseEstimator):
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
-        "degree": [Interval(Integral, 0, None, closed="left")],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "tol": [Interval(Real, 0, None, closed="neither")],
-        "shrinking": ["boolean"],
-        "cache_size": [StrOptions({"auto"}), Interval(Real, 0, None, closed="neither")],
-        "verbose": ["verbose"],
-        "max_iter": [Interval(Integral, -1, None, closed="left")],
-        "n_jobs": [
-            None,
-            Interval(Integral, 1, None, closed="left"),
-            Interval(Integral, None, -1, closed="right"),
-        ],
-        "device": [StrOptions({"cpu", "cuda"})],
-        "warm_start": ["boolean"],
-        "max_time": [None, POSITIVE_OR_INFINITE],
-        "checkpoint": [None, str, os.PathLike],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS
     _shift_invariant = True  # moving the origin changes the intercept alone
     _model: Model
 
@@ -94,7 +70,8 @@ class BaseSVM(BaseEstimator):
     # ---- fitting: a subclass's `fit` calls these in order
 
     def _check_input(self, X: Any, sample_weight: Any) -> tuple[Matrix, Floats | None]:
-        self._validate_params()
+        if not meets_constraints(self):
+            self._validate_params()  # for its message
         stand_in = copy.copy(self)  # if the fit fails, an earlier model must still match its names
         X = checked_rows(stand_in, X, reset=True, device=self.device)
         self._incoming_names = getattr(stand_in, "feature_names_in_", None)

@@ -13,9 +13,10 @@ from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from dualsvm._backends.problem import Problem
-from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, Fit
+from dualsvm._estimators.base import BaseSVM, Fit
 from dualsvm._estimators.inputs import accepts_dask, checked_targets, shape_of
 from dualsvm._estimators.labels import Labels, encode_labels
+from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE
 from dualsvm._problems.assembly import assemble
 from dualsvm._problems.formulations import c_classification, largest_nu, nu_classification
 from dualsvm._problems.model import Model

@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from dualsvm._backends.moments import moved_to
-from dualsvm._estimators.base import FRACTION, BaseSVM, Fit, taking_part
+from dualsvm._estimators.base import BaseSVM, Fit, taking_part
 from dualsvm._estimators.inputs import accepts_dask
+from dualsvm._estimators.parameters import FRACTION
 from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix

@@ -12,8 +12,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from dualsvm._backends.problem import Problem
-from dualsvm._estimators.base import FRACTION, POSITIVE_OR_INFINITE, BaseSVM, Fit, taking_part
+from dualsvm._estimators.base import BaseSVM, Fit, taking_part
 from dualsvm._estimators.inputs import accepts_dask, checked_targets, shape_of
+from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE
 from dualsvm._problems.assembly import assemble
 from dualsvm._problems.formulations import epsilon_regression, nu_regression
 from dualsvm._problems.model import Model
