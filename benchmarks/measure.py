@@ -132,9 +132,12 @@ def judge(library: str, model: Any, workload: Workload, X: Any, y: Any, given: A
     if model.dual_coef_.shape[0] == 1 and not sp.issparse(X):
         say(gap=naive_relative_gap(model, workload, X, y))
     rows = np.arange(0, len(y), max(1, len(y) // PREDICTED_ROWS))[:PREDICTED_ROWS]
-    sample, scores = given[rows], []
-    seconds = timed(lambda: scores.append(model.score(sample, y[rows])), budget=2)
-    say(predict=seconds, score=float(scores[0]))
+    sample, answers = given[rows], []
+    seconds = timed(lambda: answers.append(model.predict(sample)), budget=2)
+    truth, errors = y[rows], answers[0] - y[rows]
+    is_regression = workload.estimator == "SVR"
+    score = 1 - (errors**2).mean() / truth.var() if is_regression else (errors == 0).mean()
+    say(predict=seconds, score=float(score))
     if library == "dualsvm":
         row, twin = X[:1], model.to_sklearn()
         model.predict(row)
