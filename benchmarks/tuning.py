@@ -100,7 +100,9 @@ def compare_leave_one_out(name, X, y):
     leave_one_out(estimator, *sample(X, y, 1000))
     ours, predictions = timed(lambda: leave_one_out(estimator, X, y))
     cross_val_predict(estimator, X, y, cv=8, n_jobs=-1)
-    theirs, expected = timed(lambda: cross_val_predict(estimator, X, y, cv=LeaveOneOut(), n_jobs=-1))
+    theirs, expected = timed(
+        lambda: cross_val_predict(estimator, X, y, cv=LeaveOneOut(), n_jobs=-1)
+    )
     same = int((predictions == expected).sum())
     agreement, rival = f"{same:,} of {len(y):,} rows equal", "a `dualsvm.SVC` fit for each row"
     report(f"`leave_one_out`, {name}", ours, rival, theirs, LEAVE_ONE_OUT_TARGET, agreement)

@@ -44,3 +44,9 @@ def separate_fits():
         return answers
 
     return fit_each
+
+
+@pytest.fixture(params=["kept lines", "usual backend"])
+def either_route(request, monkeypatch):
+    keeps = request.param == "kept lines"
+    monkeypatch.setattr("dualsvm._selection.engine.lines_pay", lambda *_: keeps)

@@ -1,5 +1,7 @@
 """Shared, warm-started folds against a separate fit for each."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -45,6 +47,7 @@ def in_row_order(splits, answers):
     ],
     ids=repr,
 )
+@pytest.mark.usefixtures("either_route")
 def test_every_estimator_predicts_as_separate_fits_do(estimator, weighted, blobs, separate_fits):
     X, y = blobs(120, n_classes=3)
     X[:, 0] += 30
@@ -80,6 +83,7 @@ def test_decision_values_over_a_grid(
         assert_allclose(held.decisions, expected, atol=2e-5)
 
 
+@pytest.mark.usefixtures("either_route")
 def test_regression_over_a_grid(wave, separate_fits):
     X, y = wave(900)
     splits, costs, gammas = folds_of(X, 3), [0.01, 1.0, 10.0], [0.2, 1.0]
@@ -89,6 +93,7 @@ def test_regression_over_a_grid(wave, separate_fits):
         assert_allclose(held.predictions, expected, atol=2e-5)
 
 
+@pytest.mark.usefixtures("either_route")
 def test_splits_may_overlap_and_repeat_rows(blobs, separate_fits):
     X, y = blobs(150)
     splits = list(ShuffleSplit(2, test_size=0.3, train_size=0.5, random_state=0).split(X))
@@ -99,6 +104,7 @@ def test_splits_may_overlap_and_repeat_rows(blobs, separate_fits):
         assert_allclose(held.decisions, expected, atol=1e-7)
 
 
+@pytest.mark.usefixtures("either_route")
 def test_precomputed_kernel_against_libsvm(blobs, separate_fits):
     X, y = blobs(150, n_classes=3)
     K, splits = laplacian_kernel(X), folds_of(X)
@@ -122,6 +128,7 @@ def test_a_fold_with_one_class_predicts_it():
     assert_array_equal(cross_val_predictions(SVC(), X, y, KFold(2).split(X)), y[::-1])
 
 
+@pytest.mark.usefixtures("either_route")
 def test_threads_do_not_change_the_answer(blobs):
     X, y = blobs(1500, n_classes=3, n_features=50)
     one, many = (
@@ -154,7 +161,42 @@ def test_bad_splits(splits, message, blobs):
         cross_val_predictions(SVC(), *blobs(20), splits)
 
 
+@pytest.mark.usefixtures("either_route")
 def test_a_hard_margin_that_does_not_exist(blobs):
     X, y = blobs(100, n_features=1)
     with pytest.raises(ValueError, match="finite C"):
         cross_val_predictions(SVC(kernel="linear", C=np.inf), X, y, folds_of(X))
+
+
+@pytest.mark.parametrize("cache_size", [0.5, 20, "auto"])
+def test_many_free_multipliers(cache_size, blobs, separate_fits):
+    """More than a block can hold, under the two lower caps."""
+    X, y = blobs(1300, n_features=50)
+    splits, estimator = folds_of(X)[:3], SVC(C=10, gamma=0.05, tol=1e-6, cache_size=cache_size)
+    expected = separate_fits(estimator, X, y, splits, method="decision_function")
+    for held in held_out_grid(estimator, X, y, splits, [10], [0.05]):
+        assert_allclose(held.decisions, expected[held.split], atol=2e-5)
+
+
+def test_kept_lines_stay_within_the_cap(blobs):
+    X, y = blobs(3000, n_features=60)
+    splits, peaks = folds_of(X), {}
+    for cap in (200, 110, 30):  # room for two stores of 73 MB, for one, and for none
+        tracemalloc.start()
+        list(held_out_grid(SVC(cache_size=cap, n_jobs=1), X, y, splits, [0.5], [0.003, 0.01]))
+        peaks[cap] = tracemalloc.get_traced_memory()[1] / 2**20
+        tracemalloc.stop()
+    assert all(peak < cap + 10 for cap, peak in peaks.items()), peaks
+    assert peaks[200] > 140 > peaks[110] > 70
+
+
+def test_one_batch_for_every_c_gives_the_same_answers(blobs, monkeypatch):
+    """As a GPU gets its problems."""
+    X, y = blobs(90, n_classes=3)
+    arguments = SVC(), X, y, folds_of(X), [8, 0.1, 1], [0.1, 1]
+    in_turn = {held[:3]: held.values for held in held_out_grid(*arguments)}
+    monkeypatch.setattr("dualsvm._selection.engine.Engine.wants_large_batches", True)
+    at_once = {held[:3]: held.values for held in held_out_grid(*arguments)}
+    assert at_once.keys() == in_turn.keys()
+    for place, values in at_once.items():
+        assert_allclose(values, in_turn[place], atol=1e-8)

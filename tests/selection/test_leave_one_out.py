@@ -78,6 +78,15 @@ def test_tiny_regressions_with_repeated_rows(seed, n_rows, C):
     assert_allclose(leave_one_out(estimator, X, y), expected, atol=1e-7)
 
 
+@pytest.mark.usefixtures("either_route")
+@pytest.mark.parametrize("C", [0.02, 5.0, np.inf])
+def test_two_classes_where_wrong_rows_need_no_refit(C, blobs):
+    X, y = blobs(80, seed=3)
+    estimator = SVC(C=C, gamma=0.8, class_weight={0: 1.5})
+    expected = cross_val_predict(estimator, X, y, cv=LeaveOneOut())
+    assert_array_equal(leave_one_out(estimator, X, y), expected)
+
+
 def test_only_support_vectors_are_refitted(blobs, monkeypatch):
     X, y = blobs(200)
     estimator, counts, solve = SVC(gamma=0.2), [], Engine.solve

@@ -25,9 +25,9 @@ from dualsvm._selection import stack as stacks
 from dualsvm._selection.lines import LineMatrix
 
 _WHOLE, _WHOLE_IF_PRECISE = 256, 768  # variables: so few make one block
-_SMALLEST_LIMIT, _LARGEST_ROUNDED = 640, 2048  # of a block's size
-_FEWEST_FRESH, _MOST_FRESH = 32, 128  # variables that join the free ones, for each direction
-_BLOCK_REDUCTION = 0.01  # of the violation
+_ALWAYS_ALLOWED, _LARGEST_ROUNDED = 640, 2048  # of a block's size
+_FEWEST_FRESH, _MOST_FRESH = 48, 192  # variables that join the free ones, for each direction
+_BLOCK_REDUCTION = 0.02  # of the violation
 _WORTH_THREADS = 200  # variables in a block
 _CLEAR_OF_ROUNDING = 1e5
 
@@ -68,29 +68,25 @@ class LineBatch:
 
     def select(self, plans: Mapping[int, Plan]) -> Ints:
         """Every variable that is free in some problem, if they fit, and the worst violators."""
-        is_precise, count = any(plan.precise for plan in plans.values()), len(self._everything)
-        fitting = int((self._memory / (16 if is_precise else 4)) ** 0.5) // PADDING * PADDING
-        limit = min(
-            max(fitting, _SMALLEST_LIMIT), LARGEST_BLOCK if is_precise else _LARGEST_ROUNDED
-        )
-        if count <= min(limit, _WHOLE_IF_PRECISE if is_precise else _WHOLE):
+        is_precise = any(plan.precise for plan in plans.values())
+        limit = self._largest_block(is_precise)
+        if len(self._everything) <= min(limit, _WHOLE_IF_PRECISE if is_precise else _WHOLE):
             return self._everything
         urges, is_chosen = stacks.urges(self._stack, _numbers(plans), self._found, self._rounds)
         n_free, n_sides = int(np.count_nonzero(is_chosen)), len(urges)
-        most = max(_MOST_FRESH, n_free // 4)
         if n_free + n_sides * _FEWEST_FRESH > limit:
-            is_chosen[:], n_free, most = False, 0, limit
+            is_chosen[:], most = False, limit // n_sides
         else:
             urges[:, is_chosen] = -np.inf
+            most = min(max(_MOST_FRESH, n_free // 4), (limit - n_free) // n_sides)
         for side in urges:
-            wanted = min(
-                _FEWEST_FRESH + np.count_nonzero(side > 0), most, (limit - n_free) // n_sides
-            )
+            wanted = min(_FEWEST_FRESH + int(np.count_nonzero(side > 0)), most)
             best = np.flatnonzero(side > -np.inf)
             if len(best) > wanted:
                 best = best[side[best].argpartition(-wanted)[-wanted:]]
             is_chosen[best] = True
-        return np.flatnonzero(is_chosen) if is_chosen.any() else self._everything[:1]
+        is_chosen[0] |= not is_chosen.any()  # a block cannot be empty
+        return np.flatnonzero(is_chosen)
 
     def solve(self, chosen: Ints, plans: Mapping[int, Plan]) -> Moves:
         numbers, rows = list(plans), chosen % len(self._ids)
@@ -129,7 +125,7 @@ class LineBatch:
         stack, numbers, drift = self._stack, _numbers(plans), np.zeros(len(self.problems))
         margin = _CLEAR_OF_ROUNDING * (1 + self._rounds)
         if any(plan.goal < margin * self._rounding[n] for n, plan in plans.items()):
-            output = self._products(self._everything, stack.beta)
+            output = self._outputs()
             if self._rounds:
                 drift = np.abs(output - stack.output).max(axis=1)
             self._stack = stack = stack._replace(output=output)
@@ -142,6 +138,25 @@ class LineBatch:
             sums = surveys.tally(variables, surveys.offsets_of(self._found[n]), rounding)
             evidence[n] = surveys.evidence(self._found[n], sums, rounding, float(drift[n]))
         return evidence
+
+    def _largest_block(self, is_precise: bool) -> int:
+        fitting = int((self._memory / (16 if is_precise else 4)) ** 0.5) // PADDING * PADDING
+        return min(max(fitting, _ALWAYS_ALLOWED), LARGEST_BLOCK if is_precise else _LARGEST_ROUNDED)
+
+    def _outputs(self) -> Floats:
+        """Kβ afresh. Starts that differ in few variables share the sum over the others."""
+        beta = self._stack.beta
+        if not self._rounds and 2 * np.count_nonzero(beta != beta[0]) < np.count_nonzero(
+            beta[1:] != 0
+        ):
+            used = np.flatnonzero(beta.any(axis=0))
+            weights = beta.take(used, 1)
+            weights[1:] -= weights[0]
+            order = np.count_nonzero(weights, axis=0).argsort(kind="stable")  # zeros come in runs
+            output = self._products(used[order], weights.take(order, 1))
+            output[1:] += output[0]
+            return output
+        return self._products(self._everything, beta)
 
     def _products(self, variables: Ints, weights: Floats) -> Floats:
         """Kβ at every row, for each row of `weights` on these variables."""

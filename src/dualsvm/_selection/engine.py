@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from dualsvm._backends.choice import open_backend
 from dualsvm._backends.cpu.backend import CpuBackend
@@ -16,6 +17,7 @@ from dualsvm._problems.assembly import Function
 from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.fold import Data, Fold
+from dualsvm._selection.route import Workload, lines_pay, uses_gamma
 from dualsvm._selection.sharing import SharingBackend, lines_fit
 from dualsvm._solvers.certificate import Certificate, combine
 from dualsvm._solvers.loop import solve
@@ -27,7 +29,7 @@ _FUNCTIONS_AT_ONCE = 64
 class Engine:
     """`tests` are the sets of rows that will be held out, which decide the layout."""
 
-    def __init__(self, data: Data, tests: Sequence[Ints], gammas: Sequence[Any]) -> None:
+    def __init__(self, data: Data, tests: Sequence[Ints], workload: Workload) -> None:
         self.data, estimator = data, data.estimator
         self._settings = estimator._settings(time.perf_counter())
         self._kernel: Kernel | None = None
@@ -40,11 +42,11 @@ class Engine:
         threads, memory = thread_count(estimator.n_jobs), cache_bytes(estimator.cache_size)
         self.backend = open_backend(data.X, estimator.device, threads, memory)
         self._place: Ints | None = None
-        is_local = type(self.backend) is CpuBackend
-        if is_local and self.may_warm_start and lines_fit(len(data.y), memory):
+        may_share = type(self.backend) is CpuBackend and self.may_warm_start
+        if may_share and lines_fit(len(data.y), memory) and lines_pay(data, workload):
             classes = np.zeros(len(data.y), int) if data.classes is None else data.y
             order = _layout(classes, tests)
-            many_gammas = len(gammas) > 1 or "scale" in gammas
+            many_gammas = len(workload.gammas) > 1 or "scale" in workload.gammas
             self.backend = SharingBackend(data.X, threads, memory, order, classes, many_gammas)
             self._place = np.argsort(order)
 
@@ -55,7 +57,7 @@ class Engine:
 
     def arrangement(self, rows: Ints) -> Ints:
         """The order in which to give these rows to the backend."""
-        return np.arange(len(rows)) if self._place is None else np.argsort(self._place[rows])
+        return np.arange(len(rows)) if self._place is None else self._place[rows].argsort()
 
     def fold(self, train: Ints) -> Fold:
         return self.data.fold(train[self.arrangement(train)])
@@ -92,26 +94,27 @@ class Engine:
         return fold.values(sums.T, intercepts, self.backend, rows)
 
     def _sums(self, functions: Sequence[Function], rows: Ints) -> Any:
-        if len(functions) == 1 or not isinstance(self.backend, SharingBackend):
+        assert self._kernel is not None
+        is_shared = isinstance(self.backend, SharingBackend)
+        takes_many = is_shared or (type(self.backend) is CpuBackend and self._kernel.is_formula)
+        if len(functions) == 1 or not takes_many:
             return [self.backend.times(rows, each.rows, each.weights) for each in functions]
-        terms = np.unique(np.concatenate([each.rows for each in functions]))
+        terms = np.flatnonzero(np.bincount(np.concatenate([each.rows for each in functions])))
         weights = np.zeros((len(functions), len(terms)))
         arrangement = self.arrangement(terms)  # neighbouring terms then serve the same functions
         column = np.empty(len(self.data.y), int)
         column[terms[arrangement]] = np.arange(len(terms))
         for line, each in zip(weights, functions, strict=True):
             line[column[each.rows]] = each.weights
-        return self.backend.times_each(rows, terms[arrangement], weights)
+        if isinstance(self.backend, SharingBackend):
+            return self.backend.times_each(rows, terms[arrangement], weights)
+        return self.backend.times(rows, terms, sp.csr_array(weights.T))
 
     def warn_if_short(self, stacklevel: int) -> None:
         if self._short:
             name = type(self.data.estimator).__name__
             count = f"In {len(self._short)} of {self._n_solved} held-out problems, {name}"
             warn_if_short(count, combine(self._short), self._settings.tol, stacklevel + 1)
-
-
-def uses_gamma(estimator: Any) -> bool:
-    return estimator.kernel in ("rbf", "poly", "sigmoid")
 
 
 def _layout(classes: Ints, tests: Sequence[Ints]) -> Ints:

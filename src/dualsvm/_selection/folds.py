@@ -13,6 +13,7 @@ from dualsvm._problems.assembly import function_of, rescaled_start
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.engine import Engine
 from dualsvm._selection.fold import Fold, Pair, checked_data
+from dualsvm._selection.route import Workload
 from dualsvm._solvers.run import Solution
 
 Split = tuple[Ints, Ints]  # the training rows and the held-out ones
@@ -68,7 +69,7 @@ def cross_val_predictions(
     tests = [test for _, test in splits]
     if (np.bincount(np.concatenate(tests), minlength=len(data.y)) != 1).any():
         raise ValueError("The splits must hold out each row exactly once. Use KFold or its kin.")
-    engine = Engine(data, tests, [estimator.gamma])
+    engine = Engine(data, tests, Workload(len(splits), 1, [estimator.gamma]))
     predictions = collect(sweep(engine, splits, [cost_of(estimator)], [estimator.gamma]))
     engine.warn_if_short(stacklevel=2)
     return predictions

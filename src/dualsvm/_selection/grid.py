@@ -10,9 +10,10 @@ from sklearn.base import is_regressor
 
 from dualsvm._backends.choice import open_backend
 from dualsvm._estimators.inputs import shape_of
-from dualsvm._selection.engine import Engine, uses_gamma
+from dualsvm._selection.engine import Engine
 from dualsvm._selection.fold import Data, checked_data
 from dualsvm._selection.folds import HeldOut, Split, checked_splits, sweep
+from dualsvm._selection.route import Workload, uses_gamma
 
 N_COSTS, N_GAMMAS = 7, 6
 # The ends of the default grids. A regression's C is in units of the targets' standard deviation,
@@ -49,7 +50,7 @@ def default_grid(
 def outcomes_of(
     data: Data, splits: Sequence[Split], costs: Sequence[float], gammas: Sequence[Any]
 ) -> Iterator[HeldOut]:
-    engine = Engine(data, [test for _, test in splits], gammas)
+    engine = Engine(data, [test for _, test in splits], Workload(len(splits), len(costs), gammas))
     yield from sweep(engine, splits, costs, gammas)
     engine.warn_if_short(stacklevel=4)
 

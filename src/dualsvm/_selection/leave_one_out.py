@@ -13,14 +13,16 @@ from dualsvm._estimators.classifiers import SVC
 from dualsvm._estimators.regressors import SVR
 from dualsvm._problems.assembly import function_of
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._selection.engine import Engine, uses_gamma
+from dualsvm._selection.engine import Engine
 from dualsvm._selection.fold import Data, Fold, checked_data
 from dualsvm._selection.folds import Split, collect, cost_of, guesses_from, sweep
+from dualsvm._selection.route import Workload, uses_gamma
 from dualsvm._selection.search import BaseSearch
 from dualsvm._solvers.run import Solution
 
 _VARIABLES_AT_ONCE = 1 << 20
 _REFITS_AT_ONCE = 256
+_DOUBT, _LEAST_DOUBT = 20, 1e-6  # about a decision value: in KKT violations, and beside them
 
 
 def leave_one_out(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[Any]:
@@ -51,7 +53,7 @@ def leave_one_out(estimator: Any, X: Any, y: Any = None, sample_weight: Any = No
     if np.count_nonzero(data.weights) < 2:
         raise ValueError("leave_one_out needs two rows or more with a positive weight.")
     everything, cost = np.arange(len(data.y)), cost_of(estimator)
-    engine = Engine(data, [], [estimator.gamma])
+    engine = Engine(data, [], Workload(len(everything), 1, [estimator.gamma]))
     whole = engine.fold(everything)
     engine.use(engine.kernel_of(whole, estimator.gamma))
     problems = whole.problems(engine.backend)
@@ -100,6 +102,10 @@ def _held_out_values(
     # Without a free multiplier, b is the middle of a range that any row may narrow.
     pins_offset = ((beta > problem.lower) & (beta < problem.upper)).any()
     matters = (problem.by_row(np.abs(beta)) > 0) | ~pins_offset
+    if len(whole.pairs) == 1 and problem.has_margin and solution.certificate.convex and pins_offset:
+        # A row on the wrong side stays there without its own pull, and only the side is asked.
+        doubt = _DOUBT * solution.certificate.kkt_violation + _LEAST_DOUBT
+        matters &= problem.target * values[problem.rows] > -doubt
     places = np.flatnonzero(matters & wanted[problem.rows])
     at_once = min(max(1, _VARIABLES_AT_ONCE // len(beta)), _REFITS_AT_ONCE)
     for first in range(0, len(places), at_once):

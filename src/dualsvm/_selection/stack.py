@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualsvm._backends.problem import Problem
-from dualsvm._backends.survey import HIGH, LOW, Variables, _survey, gradient_of
+from dualsvm._backends.survey import HIGH, LOW, Variables, _survey
 from dualsvm._runtime.jit import helper, leaf, summing_leaf
 from dualsvm._runtime.types import Bools, Floats, Ints
 
@@ -108,15 +108,23 @@ def _raise_urges(
     variables: Variables, group: int, high: float, low: float, sides: Floats, is_free: Bools
 ) -> None:
     middle, scale = (high + low) / 2, 2 / (high - low)
-    rising, falling, highest, lowest = sides[0], sides[1], 0, 0
-    for v in range(len(variables.beta)):
-        gradient, beta = gradient_of(variables, v), variables.beta[v]
-        rises = (variables.group[v] == group) & (beta < variables.upper[v])
-        falls = (variables.group[v] == group) & (beta > variables.lower[v])
-        excess = np.float32((gradient - middle) * scale)
-        rising[v] = max(rising[v], excess if rises else np.float32(-np.inf))
-        falling[v] = max(falling[v], -excess if falls else np.float32(-np.inf))
-        is_free[v] |= rises & falls
-        highest = max(highest, v * (rises & (gradient == high)))
-        lowest = max(lowest, v * (falls & (gradient == low)))
-    rising[highest] = falling[lowest] = _WORST
+    count, highest, lowest = len(variables.output), 0, 0
+    for first in range(0, len(variables.beta), count):  # plain slices let the loop vectorise
+        target, beta, groups = (
+            variables.target[first:],
+            variables.beta[first:],
+            variables.group[first:],
+        )
+        lower, upper = variables.lower[first:], variables.upper[first:]
+        rising, falling, free = sides[0, first:], sides[1, first:], is_free[first:]
+        for v in range(count):
+            gradient = target[v] - variables.output[v]
+            rises = (groups[v] == group) & (beta[v] < upper[v])
+            falls = (groups[v] == group) & (beta[v] > lower[v])
+            excess = np.float32((gradient - middle) * scale)
+            rising[v] = excess if rises & (excess > rising[v]) else rising[v]
+            falling[v] = -excess if falls & (-excess > falling[v]) else falling[v]
+            free[v] |= rises & falls
+            highest = max(highest, (first + v) * (rises & (gradient == high)))
+            lowest = max(lowest, (first + v) * (falls & (gradient == low)))
+    sides[0, highest] = sides[1, lowest] = _WORST
