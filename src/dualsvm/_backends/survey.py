@@ -50,7 +50,7 @@ def gradient_of(variables: Variables, v: int) -> float:
 
 def survey(variables: Variables, among: Ints, n_groups: int) -> Floats:
     found = np.empty((n_groups, 4))
-    _survey(variables, among, found)
+    survey_into(variables, among, found)
     return found
 
 
@@ -98,7 +98,7 @@ def evidence(found: Floats, sums: Floats, rounding: float, drift: float) -> Evid
 
 
 @leaf
-def _survey(variables: Variables, among: Ints, found: Floats) -> None:
+def survey_into(variables: Variables, among: Ints, found: Floats) -> None:
     for group in range(len(found)):
         high, low, free_sum, free_count = -np.inf, np.inf, 0.0, 0
         for v in among:

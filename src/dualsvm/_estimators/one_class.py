@@ -18,7 +18,7 @@ from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 # Free support vectors lie on the boundary. Rounding must not decide which side they fall.
-_ON_THE_BOUNDARY = 1e-10
+ON_THE_BOUNDARY = 1e-10
 
 
 class BaseOneClass(OutlierMixin, BaseSVM):
@@ -71,7 +71,7 @@ class BaseOneClass(OutlierMixin, BaseSVM):
 
     def _values_from(self, values: Floats) -> Floats:
         values = values[:, 0]
-        return np.where(np.abs(values) <= _ON_THE_BOUNDARY * abs(self.offset_[0]), 0.0, values)
+        return np.where(np.abs(values) <= ON_THE_BOUNDARY * abs(self.offset_[0]), 0.0, values)
 
     def _sides_from(self, values: Floats) -> Ints:
         return np.where(self._values_from(values) >= 0, 1, -1)

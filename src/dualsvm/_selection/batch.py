@@ -20,7 +20,7 @@ from dualsvm._backends.protocol import Evidence, Plan, Progress
 from dualsvm._backends.survey import Variables, violation_of
 from dualsvm._runtime.buffers import PADDING, Buffers
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._selection import stack as stacks
 from dualsvm._selection.lines import LineMatrix
 
@@ -34,7 +34,7 @@ _CLEAR_OF_ROUNDING = 1e5
 
 class Moves(NamedTuple):
     chosen: Ints
-    beta: Floats  # a row for each plan
+    beta: Matrix  # a row for each problem
     progress: list[Progress]
 
 
@@ -61,7 +61,7 @@ class LineBatch:
         self._rounds = 0
 
     def may_round(self, number: int) -> bool:
-        return may_round(self._matrix, self.problems[number], self._largest_amplitude)
+        return may_round(self._matrix.suits_float32, self.problems[number], self._largest_amplitude)
 
     def multipliers(self, number: int) -> Floats:
         return self._stack.beta[number].take(self._columns[number])

@@ -13,7 +13,7 @@ from dualsvm._estimators.base import BaseSVM
 from dualsvm._estimators.classifiers import BaseSVC
 from dualsvm._estimators.inputs import checked_targets, shape_of
 from dualsvm._estimators.labels import encode_labels
-from dualsvm._estimators.one_class import _ON_THE_BOUNDARY, SVDD
+from dualsvm._estimators.one_class import ON_THE_BOUNDARY, SVDD
 from dualsvm._estimators.regressors import BaseSVR
 from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.pairs import class_pairs, class_scores, winners
@@ -152,7 +152,7 @@ class OneClassFold(Fold):
         if isinstance(self.data.estimator, SVDD):
             diagonal = backend.diagonal()[rows, None]
             values, size = 2 * values - diagonal, size + diagonal
-        return np.where(np.abs(values) <= _ON_THE_BOUNDARY * size, 0.0, values)
+        return np.where(np.abs(values) <= ON_THE_BOUNDARY * size, 0.0, values)
 
     def predictions(self, values: Floats) -> NDArray[Any]:
         return np.where(values[:, 0] >= 0, 1, -1)

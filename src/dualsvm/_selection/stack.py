@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualsvm._backends.problem import Problem
-from dualsvm._backends.survey import HIGH, LOW, Variables, _survey
+from dualsvm._backends.survey import HIGH, LOW, Variables, survey_into
 from dualsvm._runtime.jit import helper, leaf, summing_leaf
 from dualsvm._runtime.types import Bools, Floats, Ints
 
@@ -47,7 +47,7 @@ def urges(stack: Variables, numbers: Ints, found: Floats, draw: int) -> tuple[Fl
 @leaf
 def survey(stack: Variables, numbers: Ints, everything: Ints, found: Floats) -> None:
     for n in numbers:
-        _survey(_one(stack, n), everything, found[n])
+        survey_into(_one(stack, n), everything, found[n])
 
 
 @summing_leaf
