@@ -48,6 +48,7 @@ def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str =
     A GPU converts dense arrays and looks for NaN itself, so for one they are left as they are.
     """
     if isinstance(X, RemoteRows):
+        validate_data(estimator, X.header, reset=reset, skip_check_array=True)
         return X
     kernel = estimator.kernel if reset else estimator._model.kernel.name
     if callable(kernel) or kernel == "callable":

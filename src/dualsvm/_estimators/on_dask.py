@@ -7,14 +7,13 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import cloudpickle
-import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import validate_data
 
-from dualsvm._estimators.inputs import checked_rows
+from dualsvm._estimators.inputs import checked_rows, is_dask
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Matrix
 
@@ -27,17 +26,13 @@ def on_cluster(estimator: BaseEstimator, X: Any, *by_row: Any) -> Iterator[tuple
 
     estimator._validate_params()
     _refuse_what_a_cluster_cannot_fit(estimator)
-    client, check = _client(), delayed(_checked_chunk)
-    blank = delayed(clone(estimator), traverse=False)
-    with closing(Crew(client, [check(blank, chunk) for chunk in _chunks(X)])) as crew:
-        by_row = tuple(
-            client.compute(each, sync=True) if dask.is_dask_collection(each) else each
-            for each in by_row
-        )
-        rows = ClusterRows(crew)
-        # This notes a DataFrame's column names, or forgets those of an earlier fit.
-        validate_data(estimator, X._meta, reset=True, skip_check_array=True)
-        yield rows, *by_row
+    client = _client()
+    # Whatever the kernel, chunks must be numbers, since their rows are stacked and hashed.
+    checker = delayed(clone(estimator).set_params(kernel="rbf"), traverse=False)
+    chunks = [delayed(_checked_chunk)(checker, chunk) for chunk in _chunks(X)]
+    by_row = tuple(client.compute(each, sync=True) if is_dask(each) else each for each in by_row)
+    with closing(Crew(client, chunks)) as crew:
+        yield ClusterRows(crew, X._meta), *by_row
 
 
 def lazy_answers(estimator: Any, model: Model, X: Any, read: Callable[[Floats], Any]) -> da.Array:

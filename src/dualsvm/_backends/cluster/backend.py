@@ -23,8 +23,9 @@ _BLOCK_ROWS = 4096  # about how many rows the client holds for each problem
 
 
 class ClusterRows(RemoteRows):
-    def __init__(self, crew: Crew) -> None:
-        self._crew, self.shape = crew, crew.surviving(lambda: crew.shape)
+    def __init__(self, crew: Crew, header: Matrix) -> None:
+        self._crew, self.header = crew, header
+        self.shape = crew.surviving(lambda: crew.shape)
 
     def open_backend(self, n_threads: int, memory: int) -> "ClusterBackend":
         return ClusterBackend(self._crew, Team(n_threads), memory)

@@ -1,0 +1,164 @@
+"""A fit on worker processes reaches one machine's optimum, with a true certificate."""
+
+import pickle
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from distributed import Client
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import laplacian_kernel
+
+from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
+from dualsvm._backends.cluster import batch, crew, transfer
+from oracles import assert_certified, blobs, data_for, dense, values
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """So that problems of this size take many rounds, and rechecks several portions."""
+    monkeypatch.setattr(batch, "_BLOCK_SIZES", (128, 256))
+    monkeypatch.setattr(transfer, "_BYTES_AT_ONCE", 1 << 14)
+
+
+def ragged(X):
+    """Uneven chunks, two of them empty."""
+    return da.from_array(X, chunks=((0, 7, len(X) - 108, 0, 101), -1))
+
+
+def assert_same_optimum(model, alone):
+    for ours, theirs in zip(model.certificate_.parts, alone.certificate_.parts, strict=True):
+        assert ours.status == "optimal"
+        rounding = 1e-10 * abs(theirs.dual)
+        assert -ours.gap - rounding <= ours.dual - theirs.dual <= theirs.gap + rounding
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(C=3),
+        SVC(kernel="linear", shrinking=False),
+        SVC(kernel="poly", degree=2, coef0=1, tol=1e-9),
+        SVC(kernel=laplacian_kernel),
+        NuSVC(nu=0.4),
+        SVR(),
+        NuSVR(nu=0.3),
+        OneClassSVM(nu=0.2),
+        SVDD(kernel="poly", degree=2, nu=0.2),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_weighted_rows_sorted_by_target_in_ragged_chunks(client, estimator):
+    X, y = data_for(estimator, 1200)
+    X, y = X[np.argsort(y)], np.sort(y)
+    weights = np.random.default_rng(0).choice([0, 0.5, 1, 2], len(y))
+    lazy = ragged(X), da.from_array(y, chunks=500), da.from_array(weights, chunks=333)
+    model, alone = clone(estimator).fit(*lazy), clone(estimator).fit(X, y, weights)
+    assert_certified(model, X, y, weights)
+    assert_same_optimum(model, alone)
+    assert model.gamma_ == pytest.approx(alone.gamma_, rel=1e-12)
+    np.testing.assert_array_equal(model.support_vectors_, X[model.support_])
+
+
+@pytest.mark.parametrize("estimator", [SVC(), NuSVC(nu=0.5)], ids=["SVC", "NuSVC"])
+def test_each_worker_holds_one_class_only(client, estimator):
+    X, y = blobs(32 * 30)
+    by_stripe = np.arange(len(y)) // 30 % 2
+    X[np.argsort(by_stripe, kind="stable")] = X[np.argsort(y)]
+    assert_certified(
+        clone(estimator).fit(da.from_array(X, chunks=(30, -1)), by_stripe), X, by_stripe
+    )
+
+
+def test_many_classes_from_a_dataframe_with_probabilities(client, leftovers):
+    X, y = blobs(800, classes=4)
+    table = pd.DataFrame(X, columns=list("abcd")).assign(label=np.array(list("wxyz"))[y])
+    table = table.sort_values("label", ignore_index=True)
+    lazy = dd.from_pandas(table, npartitions=8)
+    lazy, table = lazy[lazy.label != "x"], table[table.label != "x"]  # empties two partitions
+    columns, estimator = list("abcd"), SVC(probability=True, class_weight="balanced", tol=1e-6)
+    model = clone(estimator).fit(lazy[columns], lazy.label)
+    assert leftovers() == []
+    alone = clone(estimator).fit(table[columns], table.label)
+    assert_same_optimum(model, alone)
+    assert list(model.feature_names_in_) == columns
+    chances = model.predict_proba(lazy[columns]).compute()
+    np.testing.assert_allclose(chances, alone.predict_proba(table[columns]), atol=1e-3)
+    np.testing.assert_array_equal(model.predict(lazy[columns]), alone.predict(table[columns]))
+    assert model.score(lazy[columns], lazy.label) == alone.score(table[columns], table.label)
+
+
+def test_sparse_chunks_give_a_sparse_model(client):
+    X, y = blobs(900, features=30)
+    X[np.abs(X) < 1.2] = 0
+    model = SVC().fit(ragged(X).map_blocks(sp.csr_array, meta=sp.csr_array((0, 0))), y)
+    assert_certified(model, X, y)
+    assert isinstance(model.support_vectors_, sp.csr_array)
+    np.testing.assert_array_equal(dense(model.support_vectors_), X[model.support_])
+
+
+def test_linear_fit_far_from_the_origin_with_chunked_columns(client):
+    X, y = blobs(700)
+    model = SVC(kernel="linear", tol=1e-8).fit(da.from_array(X + 1e6, chunks=(200, 3)), y)
+    near = SVC(kernel="linear", tol=1e-8).fit(X, y)
+    np.testing.assert_allclose(values(model, X + 1e6), values(near, X), atol=1e-5)
+
+
+def test_two_rows_through_the_scheduler(cluster):
+    with Client(cluster, direct_to_workers=False):
+        model = SVC(kernel="linear", C=np.inf).fit(da.from_array([[0], [2]]), [0, 1])
+    np.testing.assert_allclose([model.coef_[0, 0], model.intercept_[0]], [1, -1])
+
+
+def test_a_warm_start_goes_on_and_the_model_is_ordinary(client):
+    X, y = blobs(1200)
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(max_iter=150, warm_start=True).fit(ragged(X), y)
+    assert_certified(model, X, y)
+    model.set_params(max_iter=-1).fit(ragged(X), y)
+    assert model.fit(ragged(X), y).n_iter_[0] == 0
+    assert b"distributed" not in pickle.dumps(model)
+
+
+def test_a_round_moves_a_block_of_rows_however_many_there_are(client, monkeypatch):
+    exchange, offered = crew.Crew.ask, []
+
+    def counting(self, method, *arguments):
+        answers = exchange(self, method, *arguments)
+        if method == "advance":
+            offered.append(sum(len(answer[0].rows) for answer in answers))
+        return answers
+
+    monkeypatch.setattr(crew.Crew, "ask", counting)
+    X, y = blobs(20_000, apart=4)
+    assert SVC().fit(da.from_array(X, chunks=(5000, -1)), y).certificate_.status == "optimal"
+    assert 0 < max(offered) <= 4 * 256
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        (lambda X: da.where(X > 3, np.nan, X), {}, "NaN"),
+        (lambda X: X[:0], {}, "no rows"),
+        (lambda X: X[1:], {}, "inconsistent numbers"),
+        (lambda X: X[:, 0], {}, "not two-dimensional"),
+        (lambda X: X, {"kernel": "precomputed"}, "cannot be fitted on a Dask cluster"),
+        (lambda X: X, {"device": "cuda"}, "workers' CPUs"),
+        (lambda X: X, {"kernel": lambda A, B: A @ B.T + np.inf}, "NaN or infinity"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(client, leftovers, change, settings, message):
+    X, y = blobs(300)
+    with pytest.raises(ValueError, match=message) as held:
+        SVC(**settings).fit(change(ragged(X)), y)
+    assert leftovers() == [], held
+
+
+def test_without_a_client_the_cure_is_named():
+    X, y = blobs(300)
+    with pytest.raises(ValueError, match=r"Client\(\)"):
+        SVC().fit(ragged(X), y)

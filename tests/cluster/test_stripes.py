@@ -1,0 +1,21 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dualsvm._backends.cluster.stripes import Stripes
+
+
+@given(st.lists(st.integers(0, 400), min_size=1).filter(any), st.integers(1, 9))
+def test_every_row_is_found_where_it_was_dealt(lengths, n_workers):
+    rows = np.arange(sum(lengths))
+    stripes = Stripes.over(len(rows), n_workers)
+    held = [[] for _ in range(stripes.n_shards)]
+    for first, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
+        for shard, span in stripes.cuts(first, length):
+            held[shard].extend(rows[first : first + length][span])
+    assert 0 < min(map(len, held)) >= max(map(len, held)) - stripes.length
+    wanted = np.random.default_rng(0).permutation(rows)
+    found = np.full(len(rows), -1)
+    for own, (places, names) in zip(held, stripes.split(wanted), strict=True):
+        found[places] = np.array(own)[names]
+    np.testing.assert_array_equal(found, wanted)
