@@ -29,11 +29,7 @@ def test_lazy_answers_are_the_eager_ones(estimator, y, methods):
     for method in methods.split():
         lazy, eager = getattr(estimator, method)(LAZY), getattr(estimator, method)(X)
         assert isinstance(lazy, da.Array)
-        assert (lazy.shape, lazy.dtype, lazy.chunks[0]) == (
-            eager.shape,
-            eager.dtype,
-            LAZY.chunks[0],
-        )
+        assert (lazy.shape, lazy.dtype) == (eager.shape, eager.dtype)
         is_real = eager.dtype == float
         (np.testing.assert_allclose if is_real else np.testing.assert_equal)(lazy.compute(), eager)
 

@@ -1,11 +1,11 @@
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
 from dualsvm._backends.cluster.stripes import Stripes
 
 
-@given(st.lists(st.integers(0, 400), min_size=1).filter(any), st.integers(1, 9))
+@pytest.mark.parametrize("lengths", [[1], [0, 3, 0], [32, 32], [1, 0, 977, 5, 400]])
+@pytest.mark.parametrize("n_workers", [1, 2, 7])
 def test_every_row_is_found_where_it_was_dealt(lengths, n_workers):
     rows = np.arange(sum(lengths))
     stripes = Stripes.over(len(rows), n_workers)

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dualsvm._backends.problem import Problem
 from dualsvm._estimators.base import BaseSVM, Fit
-from dualsvm._estimators.inputs import accepts_dask, checked_targets, shape_of
+from dualsvm._estimators.inputs import accepts_dask, checked_targets, computed, shape_of
 from dualsvm._estimators.labels import Labels, encode_labels
 from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE
 from dualsvm._problems.assembly import assemble
@@ -68,6 +68,13 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return self._decide(X, self._classes_from)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that `predict` gets right."""
+        from sklearn.metrics import accuracy_score  # slow to load
+
+        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def decision_function(self, X: Any) -> Floats:
         """One value per row with two classes; otherwise one per class ("ovr") or pair ("ovo")."""

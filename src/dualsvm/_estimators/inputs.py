@@ -25,6 +25,11 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
+def computed(*values: Any) -> tuple[Any, ...]:
+    """With Dask collections brought into this process."""
+    return tuple(each.compute() if is_dask(each) else each for each in values)
+
+
 def accepts_dask(fit: FitMethod) -> FitMethod:
     """Hold a Dask X on its cluster while `fit` runs, and no longer, however it ends."""
 

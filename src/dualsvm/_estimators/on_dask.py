@@ -13,7 +13,7 @@ from dask.delayed import Delayed, delayed
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import validate_data
 
-from dualsvm._estimators.inputs import checked_rows, is_dask
+from dualsvm._estimators.inputs import checked_rows, computed
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Matrix
 
@@ -30,7 +30,7 @@ def on_cluster(estimator: BaseEstimator, X: Any, *by_row: Any) -> Iterator[tuple
     # Whatever the kernel, chunks must be numbers, since their rows are stacked and hashed.
     checker = delayed(clone(estimator).set_params(kernel="rbf"), traverse=False)
     chunks = [delayed(_checked_chunk)(checker, chunk) for chunk in _chunks(X)]
-    by_row = tuple(client.compute(each, sync=True) if is_dask(each) else each for each in by_row)
+    by_row = computed(*by_row)
     with closing(Crew(client, chunks)) as crew:
         yield ClusterRows(crew, X._meta), *by_row
 

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval
 
 from dualsvm._backends.problem import Problem
 from dualsvm._estimators.base import BaseSVM, Fit, taking_part
-from dualsvm._estimators.inputs import accepts_dask, checked_targets, shape_of
+from dualsvm._estimators.inputs import accepts_dask, checked_targets, computed, shape_of
 from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE
 from dualsvm._problems.assembly import assemble
 from dualsvm._problems.formulations import epsilon_regression, nu_regression
@@ -50,6 +50,13 @@ class BaseSVR(RegressorMixin, BaseSVM):
     def _regress(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model:
         model, solution = self._fit_one(fit, self._problem(rows, y, bounds), self.C)
         return replace(model, epsilon=self._tube(solution.evidence.offsets))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance of y that `predict` explains."""
+        from sklearn.metrics import r2_score  # slow to load
+
+        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def _problem(self, rows: Ints, y: Floats, bounds: Floats) -> Problem:
         raise NotImplementedError

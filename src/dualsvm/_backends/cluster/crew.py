@@ -5,8 +5,9 @@ even if the client is killed.
 """
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
@@ -74,10 +75,11 @@ class Crew:
 
     def ask(self, method: str, *arguments: Any) -> list[Any]:
         """Each shard's answer to the same call."""
-        return self._exchange([cloudpickle.dumps((method, arguments))] * len(self._actors))
+        request = cloudpickle.dumps((method, arguments))
+        return _opened(self._exchange([request] * len(self._actors)))
 
     def ask_each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        return self._exchange([cloudpickle.dumps((method, each)) for each in arguments])
+        return _opened(self._exchange([cloudpickle.dumps((method, each)) for each in arguments]))
 
     def close(self) -> None:
         """Stop the work in hand, and drop all that the fit put on the cluster."""
@@ -107,28 +109,31 @@ class Crew:
         if not self._workers:
             raise WorkerLost
         self.stripes = Stripes.over(self.shape[0], len(self._workers))
-        pieces: list[list[Delayed]] = [[] for _ in range(self.stripes.n_shards)]
-        first = 0
-        for chunk, summary in zip(chunks, summaries, strict=True):
-            count = len(summary.hashes) if summary else 0
-            for shard, span in self.stripes.cuts(first, count):
-                pieces[shard].append(delayed(_cut)(chunk, span))
-            first += count
-        shards: list[Future] = []
-        for number, (worker, own) in enumerate(zip(self._workers, pieces, strict=False)):
-            cut = self._own(client.compute(own))
-            where = {"workers": [worker], "actor": True, "pure": False}
-            shards += self._own([client.submit(Shard, number, cut, **where)])
-        _release(self._futures[: len(chunks)])
+        shards = self._submit_shards(
+            chunks, [len(each.hashes) if each else 0 for each in summaries]
+        )
+        _release(chunks)
         while not all(shard.done() for shard in shards):
             with suppress(TimeoutError):
                 wait(shards, _PATIENCE)
             self._require_workers()
         self._actors = client.gather(shards)
-        _release([future for future in self._futures if future not in set(shards)])
+        _release(set(self._futures) - set(shards))
         self._futures, self.deals = shards, self.deals + 1
         if self._preparation:
             self.ask(*self._preparation)
+
+    def _submit_shards(self, chunks: Sequence[Future], lengths: Sequence[int]) -> list[Future]:
+        pieces: list[list[Delayed]] = [[] for _ in range(self.stripes.n_shards)]
+        for chunk, first, count in zip(chunks, accumulate([0, *lengths]), lengths, strict=False):
+            for shard, span in self.stripes.cuts(first, count):
+                pieces[shard].append(delayed(_cut)(chunk, span))
+        shards: list[Future] = []
+        for number, (worker, own) in enumerate(zip(self._workers, pieces, strict=False)):
+            cut = self._own(self._client.compute(own))
+            where = {"workers": [worker], "actor": True, "pure": False}
+            shards += self._own([self._client.submit(Shard, number, cut, **where)])
+        return shards
 
     def _own(self, futures: list[Future]) -> list[Future]:
         self._futures += futures
@@ -150,10 +155,10 @@ class Crew:
         self.shape = sum(len(summary.hashes) for summary in summaries), widths[0]
         self.row_bytes = sum(summary.n_bytes for summary in summaries) / self.shape[0]
 
-    def _exchange(self, requests: Sequence[bytes]) -> list[Any]:
+    def _exchange(self, requests: Sequence[bytes]) -> list[bytes]:
         try:
             replies = [a.answer(each) for a, each in zip(self._actors, requests, strict=True)]
-            return [pickle.loads(self._await(reply)) for reply in replies]
+            return [self._await(reply) for reply in replies]
         except WorkerLost:
             raise
         except Exception as error:
@@ -173,7 +178,15 @@ class Crew:
             raise WorkerLost
 
 
-def _release(futures: Sequence[Future]) -> None:
+def _opened(replies: Sequence[bytes]) -> list[Any]:
+    answers = [pickle.loads(reply) for reply in replies]
+    for answer in answers:
+        if isinstance(answer, Exception):
+            raise answer
+    return answers
+
+
+def _release(futures: Iterable[Future]) -> None:
     for future in futures:
         future.release()
 

@@ -1,9 +1,11 @@
 """The Dask actor that holds one worker's share of the rows."""
 
 import pickle
+import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import cloudpickle
 import numpy as np
 from distributed import get_worker
 
@@ -33,9 +35,16 @@ class Shard:
         self._parts: dict[int, Part] = {}
 
     def answer(self, request: bytes) -> bytes:
-        """Call a method below. One pickle each way costs far less than Dask's walk of a message."""
+        """Call a method below. One pickle each way costs far less than Dask's walk of a message.
+
+        An error is returned too, so that the client cannot mistake it for a broken connection.
+        """
         method, arguments = pickle.loads(request)
-        return pickle.dumps(getattr(self, method)(*arguments), pickle.HIGHEST_PROTOCOL)
+        try:
+            return pickle.dumps(getattr(self, method)(*arguments), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            error.add_note(f"On a Dask worker:\n{traceback.format_exc()}")
+            return bytes(cloudpickle.dumps(error))
 
     async def stop(self) -> None:
         """Being a coroutine, this is heard while `answer` is busy on its own thread."""

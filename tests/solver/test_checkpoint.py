@@ -26,9 +26,10 @@ def test_a_fit_that_was_cut_short_goes_on_to_the_optimum(kind, path):
     X, y = data_for(kind, 700)
     with pytest.warns(ConvergenceWarning):
         first = kind(checkpoint=path, max_iter=60).fit(X, y)
+    with pytest.warns(ConvergenceWarning):
+        start = kind(checkpoint=path, max_iter=0).fit(X, y)
+    np.testing.assert_allclose(start.alpha_, first.alpha_, rtol=1e-6, atol=1e-12)
     model = kind(checkpoint=str(path), tol=1e-4).fit(X, y)
-    assert model.history_["dual"].iloc[0] == pytest.approx(first.history_["dual"].iloc[-1], 0.05)
-    assert model.history_["dual"].iloc[0] > first.history_["dual"].iloc[0]
     assert model.certificate_.status == "optimal"
     assert_certified(model, X, y)
     assert np.sum(clone(model).fit(X, y).n_iter_) == 0
