@@ -235,6 +235,31 @@ def test_a_fit_that_rounding_swamps_is_still_a_good_model_with_a_true_gap(kind, 
     assert_allclose([told.primal, told.kkt_violation], [naive.primal, naive.violation], rtol=0.1)
 
 
+@pytest.mark.parametrize("kind", [SVC, SVR])
+@pytest.mark.parametrize("seed", range(8))
+def test_conditions_that_hold_only_in_the_noise_are_not_optimal(kind, seed):
+    X, y = data_for(kind, 4 + 2 * seed, seed=seed)
+    with pytest.warns(ConvergenceWarning, match="'stalled'"):
+        kind(kernel="poly", gamma=10.0).fit(X + 1e9, y)
+
+
+def test_steps_that_rounding_keeps_short_do_not_creep_for_ever():
+    X = np.array([[0, -5000], [0, 0], [0, 0], [0, 0], [0.3, -6000]])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model = NuSVR(kernel="precomputed", C=1e19, nu=0.1, max_iter=10**5)
+        model.fit(X @ X.T, [0.8, 0.2, 0.3, 0.4, -1])
+    assert model.certificate_.status in ("stalled", "optimal")
+
+
+def test_one_distant_row_beyond_the_margin_spoils_nothing():
+    X, y = blobs(60)
+    near = SVC(kernel="poly", gamma=0.3).fit(X, y)
+    far = 1e6 * X[near.decision_function(X).argmax()]
+    model = SVC(kernel="poly", gamma=0.3).fit(np.vstack([X, far]), np.r_[y, 1])
+    assert_allclose(model.decision_function(X), near.decision_function(X), atol=1e-2)
+
+
 def test_a_tolerance_below_the_finest_counts_as_the_finest():
     X, y = blobs(800)
     assert SVC(tol=1e-300).fit(X, y).certificate_.kkt_violation <= 1e-12

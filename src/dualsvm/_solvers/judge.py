@@ -7,6 +7,7 @@ import numpy as np
 
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence
+from dualsvm._backends.survey import EPSILON
 from dualsvm._solvers.certificate import Certificate
 
 FINEST_TOLERANCE = 1e-12
@@ -49,6 +50,17 @@ def certify(
     if violation <= tol and relative_gap <= tol:
         return replace(certificate, status="optimal")
     return certificate
+
+
+def is_noise(problem: Problem, evidence: Evidence, weight: float, tol: float) -> bool:
+    """Whether the conditions seem to hold only because rounding has wiped out the targets.
+
+    The bound alone does not show it, since one distant row can inflate the bound harmlessly.
+    """
+    if evidence.violation > tol or not 0 < np.abs(problem.target).max() < evidence.rounding:
+        return False
+    has_no_norm = -8 * evidence.rounding * weight <= evidence.quadratic <= 0
+    return has_no_norm or bool(EPSILON * np.abs(evidence.offsets).max() > tol)
 
 
 def _objectives_vanish(

@@ -11,12 +11,13 @@ from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.certificate import Certificate
-from dualsvm._solvers.judge import FINEST_TOLERANCE, certify, objective_scale, unit_of
+from dualsvm._solvers.judge import FINEST_TOLERANCE, certify, is_noise, objective_scale, unit_of
 
 SMALL_PROBLEM = 512  # rows: solved down to rounding, whatever the tolerance
 _REDUCTION_PER_CHECK = 1e-4  # as far as a rounded gradient and a shrunk problem can be trusted
 _GROWTH_PER_CHECK = 1e3  # of the dual objective, which may be running away
 _ENDLESS = 1e90  # a block solver steps further than this only where there is no curvature
+_CREEP = 0.01  # of the dual objective, from one check to the next
 _NEAR_ROUNDING = 64
 _IDLE_CHECKS, _IDLE_CHECKS_FAR_OFF = 3, 12
 
@@ -94,6 +95,8 @@ class Run:
     def judge(self, evidence: Evidence, beta: Floats) -> None:
         """Stop on the evidence of a recheck, or set the next goal."""
         weight = float(np.abs(self.problem.by_row(beta)).sum())
+        if is_lost := is_noise(self.problem, evidence, weight, self.settings.tol):
+            evidence = evidence._replace(violation=evidence.rounding, gap=math.inf, least_margin=0)
         certificate = certify(self.problem, evidence, weight, self.settings.tol, self._convex)
         self._note_check(Solution(beta, evidence, certificate, self.steps, np.empty(0)))
 
@@ -103,7 +106,7 @@ class Run:
             raise UnboundedError(self.number)
         elif limit := self._limit_reached():
             self._finish(limit)
-        elif self._is_stuck(evidence, weight):
+        elif is_lost or self._is_stuck(evidence, weight):
             self._finish("stalled")
         else:
             self._set_goal(evidence, certificate)
@@ -149,9 +152,10 @@ class Run:
         self.dual, self.violation = evidence.linear - evidence.quadratic / 2, evidence.violation
         noise = 4 * evidence.rounding * float(np.abs(checked.beta).sum())
         halved = evidence.violation < self._least_checked / 2
-        rose = self.dual > self._dual_at_check + noise
-        # Rounded kernel values are worth it only while their error is not what holds us back.
-        self._wants_precision |= not halved and evidence.drift > evidence.violation / 4
+        # Steps along a gradient that is mostly error need more precision, or else only creep.
+        is_misled = not halved and evidence.drift > evidence.violation / 4
+        self._wants_precision |= is_misled
+        rose = self.dual > self._dual_at_check + max(noise, is_misled * _CREEP * abs(self.dual))
         self._idle_checks = 0 if halved or rose else self._idle_checks + 1
         self._least_checked = min(self._least_checked, evidence.violation)
         self._dual_at_check = max(self._dual_at_check, self.dual)
@@ -171,8 +175,8 @@ class Run:
             return False
         if old.certificate.status == "optimal" or not math.isfinite(new.certificate.dual):
             return True
-        is_noise = self._idle_checks > 0 and self._precise and bool(old.beta.any())
-        return is_noise and new.certificate.relative_gap > old.certificate.relative_gap
+        is_idle = self._idle_checks > 0 and self._precise and bool(old.beta.any())
+        return is_idle and new.certificate.relative_gap > old.certificate.relative_gap
 
     def _log(self, progress: Progress) -> None:
         now, before = self._seconds(), self._history[-1][1]
