@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from dualsvm._backends.choice import open_backend
 from dualsvm._backends.cpu.backend import CpuBackend
+from dualsvm._backends.lines.backend import LineBackend, lines_fit
 from dualsvm._backends.problem import Problem
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.inputs import shape_of
@@ -18,7 +19,6 @@ from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.fold import Data, Fold
 from dualsvm._selection.route import Workload, lines_pay, uses_gamma
-from dualsvm._selection.sharing import SharingBackend, lines_fit
 from dualsvm._solvers.certificate import Certificate, combine
 from dualsvm._solvers.loop import solve
 from dualsvm._solvers.run import Solution, UnboundedError
@@ -47,7 +47,7 @@ class Engine:
             classes = np.zeros(len(data.y), int) if data.classes is None else data.y
             order = _layout(classes, tests)
             many_gammas = len(workload.gammas) > 1 or "scale" in workload.gammas
-            self.backend = SharingBackend(data.X, threads, memory, order, classes, many_gammas)
+            self.backend = LineBackend(data.X, threads, memory, order, classes, many_gammas)
             self._place = np.argsort(order)
 
     @property
@@ -95,7 +95,7 @@ class Engine:
 
     def _sums(self, functions: Sequence[Function], rows: Ints) -> Any:
         assert self._kernel is not None
-        is_shared = isinstance(self.backend, SharingBackend)
+        is_shared = isinstance(self.backend, LineBackend)
         takes_many = is_shared or (type(self.backend) is CpuBackend and self._kernel.is_formula)
         if len(functions) == 1 or not takes_many:
             return [self.backend.times(rows, each.rows, each.weights) for each in functions]
@@ -106,7 +106,7 @@ class Engine:
         column[terms[arrangement]] = np.arange(len(terms))
         for line, each in zip(weights, functions, strict=True):
             line[column[each.rows]] = each.weights
-        if isinstance(self.backend, SharingBackend):
+        if isinstance(self.backend, LineBackend):
             return self.backend.times_each(rows, terms[arrangement], weights)
         return self.backend.times(rows, terms, sp.csr_array(weights.T))
 

@@ -51,9 +51,10 @@ class BaseSearch(BaseSVM):
         """
         checked, weights = self._check_input(X, sample_weight)
         y = checked_targets(self, y, shape_of(checked)[0], None if is_classifier(self) else float)
+        X = checked if self._incoming_names is None else X  # a table keeps its column names
         estimator = self._estimator_at({})
         data = checked_data(estimator, checked, y, weights)
-        splits = self._splits(checked, y, groups)
+        splits = self._splits(X, y, groups)
         search = Search.blank(cost_axis(data, self.Cs), gamma_axis(data, self.gammas), len(splits))
         scorer = Scorer(estimator.set_params(verbose=False), self.scoring, X, y, weights)
         trials = _separate_trials if scorer.needs_model else _shared_trials

@@ -30,12 +30,12 @@ class Sizing(NamedTuple):
         wanted = max(self.least, 2 * found[:, FREE_COUNT].sum())
         if not plan.precise:  # Newton steps, though, do best with every free variable in the block
             wanted = min(wanted, self.most)
-        return min(int(wanted) // PADDING * PADDING, self._largest(plan))
+        return min(int(wanted) // PADDING * PADDING, self.largest(plan))
 
     def takes_all(self, n_active: int, size: int, plan: Plan) -> bool:
-        return n_active <= min(_WHOLE * size, self._largest(plan))
+        return n_active <= min(_WHOLE * size, self.largest(plan))
 
-    def _largest(self, plan: Plan) -> int:
+    def largest(self, plan: Plan) -> int:
         """Half the memory is for the block, and for its factor where there are Newton steps."""
         fitting = int((self.memory / 2 / (16 if plan.precise else 4)) ** 0.5)
         return min(LARGEST_BLOCK, max(ALWAYS_ALLOWED, fitting // PADDING * PADDING))

@@ -20,8 +20,8 @@ from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_WORTH_A_THREAD = 400  # rows: a smaller problem spends its time in Python, under the GIL
-_MEMORY_PER_PROBLEM = 16 << 20
+WORTH_A_THREAD = 400  # rows: a smaller problem spends its time in Python, under the GIL
+MEMORY_PER_PROBLEM = 16 << 20
 
 
 class CpuBackend:
@@ -79,10 +79,10 @@ class CpuBackend:
         return [results[number] for number in range(len(problems))]
 
     def _side_by_side(self, sizes: list[int]) -> int:
-        if max(sizes) < _WORTH_A_THREAD or isinstance(self._matrix, CalledMatrix):
+        if max(sizes) < WORTH_A_THREAD or isinstance(self._matrix, CalledMatrix):
             return 1
         balanced = int(sum(sizes) / max(sizes) / 2)  # so that the last ones leave little idle
-        return max(1, min(self._team.size, balanced, self._memory // _MEMORY_PER_PROBLEM))
+        return max(1, min(self._team.size, balanced, self._memory // MEMORY_PER_PROBLEM))
 
 
 def require_finite_kernel(largest_amplitude: float) -> None:

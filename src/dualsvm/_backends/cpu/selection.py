@@ -3,7 +3,7 @@
 import numpy as np
 
 from dualsvm._backends.survey import HIGH, LOW, Variables, gradient_of
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.types import Bools, Floats, Ints
 
 # A key is a grade and a variable in one integer, which NumPy partitions far faster than a pair.
@@ -35,6 +35,13 @@ def unsettled(variables: Variables, among: Ints, found: Floats) -> Ints:
     return kept[: _keep_unsettled(variables, among, found, kept)]
 
 
+@helper
+def lot(v: int, draw: int) -> float:
+    """A weight from 0.05 to 1 that looks random, but depends on its arguments alone."""
+    scrambled = (((v + 1) * 2654435761 + draw * 40503) & 0xFFFFFF) ** 2
+    return 0.05 + ((scrambled >> 12) & 0xFFFF) * (0.95 / 0x10000)
+
+
 @leaf
 def _rank(
     variables: Variables,
@@ -55,10 +62,8 @@ def _rank(
         excess, beta = (gradient_of(variables, v) - middle) * scale, variables.beta[v]
         rises = (beta < variables.upper[v]) & ((excess > 0) | (beta == variables.lower[v]))
         urge = excess * (2 * rises - 1)
-        scrambled = (((v + 1) * 2654435761 + draw * 40503) & 0xFFFFFF) ** 2
-        lot = 0.05 + ((scrambled >> 12) & 0xFFFF) * (0.95 / 0x10000)
         is_worst = urge > 1 - 1e-9  # ties for it are drawn too
-        merit = max(min(urge, urge * lot) + is_worst, -_LEAST_MERIT)
+        merit = max(min(urge, urge * lot(v, draw)) + is_worst, -_LEAST_MERIT)
         keys[front] = keys[back - 1] = int((2 - merit) * _GRADES) * _VARIABLES + v
         eligible = (variables.group[v] == group) & (not taken[v])
         front, back = front + (eligible & rises), back - (eligible & (not rises))

@@ -122,7 +122,7 @@ class DenseValues(Tiles):
         It is for training, where the two sides are the same.
         """
         formula, rows = self._formula, self._rows
-        in_range = 1e-100 < rows.largest_norm and 1e-20 < formula.scale * rows.largest_norm < 1e20
+        in_range = rows.largest_norm > 1e-100 and 1e-20 < formula.scale * rows.largest_norm < 1e20
         if formula.kind is Kind.MENDED_RBF or not in_range:
             return self
         is_enough = rows.fits_float16 or (roughly and rows.X.shape[1] > _WIDE)

@@ -13,19 +13,20 @@ import numpy as np
 from dualsvm._backends import survey as surveys
 from dualsvm._backends.block.block import LARGEST_BLOCK, Block
 from dualsvm._backends.block.newton_steps import snap_to_bounds
+from dualsvm._backends.block.sizing import Sizing, may_round, precision_of
 from dualsvm._backends.block.solve import solve_block
-from dualsvm._backends.cpu.workspace import may_round
+from dualsvm._backends.lines import stack as stacks
+from dualsvm._backends.lines.matrix import LineMatrix
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
 from dualsvm._backends.survey import Variables, violation_of
-from dualsvm._runtime.buffers import PADDING, Buffers
+from dualsvm._kernels.matrix import Precision
+from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._selection import stack as stacks
-from dualsvm._selection.lines import LineMatrix
 
 _WHOLE, _WHOLE_IF_PRECISE = 256, 768  # variables: so few make one block
-_ALWAYS_ALLOWED, _LARGEST_ROUNDED = 640, 2048  # of a block's size
+_LARGEST_ROUNDED = 2048  # variables in a float32 block
 _FEWEST_FRESH, _MOST_FRESH = 48, 192  # variables that join the free ones, for each direction
 _BLOCK_REDUCTION = 0.02  # of the violation
 _WORTH_THREADS = 200  # variables in a block
@@ -49,7 +50,8 @@ class LineBatch:
         team: Team,
     ) -> None:
         self.problems, self.is_convex = problems, matrix.is_convex
-        self._matrix, self._memory, self._buffers, self._team = matrix, memory, buffers, team
+        self._matrix, self._buffers, self._team = matrix, buffers, team
+        self._sizing = Sizing(_WHOLE, _LARGEST_ROUNDED, memory)
         self._places, self._columns, self._stack = stacks.stacked(problems, matrix.place)
         self._ids = matrix.order[self._places]
         self._amplitudes = amplitudes[self._ids]
@@ -68,9 +70,11 @@ class LineBatch:
 
     def select(self, plans: Mapping[int, Plan]) -> Ints:
         """Every variable that is free in some problem, if they fit, and the worst violators."""
-        is_precise = any(plan.precise for plan in plans.values())
-        limit = self._largest_block(is_precise)
-        if len(self._everything) <= min(limit, _WHOLE_IF_PRECISE if is_precise else _WHOLE):
+        plan = max(plans.values(), key=lambda each: each.precise)
+        limit = min(
+            self._sizing.largest(plan), LARGEST_BLOCK if plan.precise else self._sizing.most
+        )
+        if len(self._everything) <= min(limit, _WHOLE_IF_PRECISE if plan.precise else _WHOLE):
             return self._everything
         urges, is_chosen = stacks.urges(self._stack, _numbers(plans), self._found, self._rounds)
         n_free, n_sides = int(np.count_nonzero(is_chosen)), len(urges)
@@ -90,7 +94,9 @@ class LineBatch:
 
     def solve(self, chosen: Ints, plans: Mapping[int, Plan]) -> Moves:
         numbers, rows = list(plans), chosen % len(self._ids)
-        squares = {flag: self._square(rows, flag) for flag in {p.precise for p in plans.values()}}
+        squares = {
+            kind: self._square(rows, kind) for kind in set(map(precision_of, plans.values()))
+        }
         target, lower, upper, group, beta = (each.take(chosen, 1) for each in self._stack[:-1])
         gradient = target - self._stack.output.take(rows, 1)
         reduction = 0.0 if len(chosen) == len(self._everything) else _BLOCK_REDUCTION
@@ -98,7 +104,7 @@ class LineBatch:
         def solve(n: int) -> Progress:
             plan, violation = plans[n], violation_of(self._found[n])
             state = gradient[n], beta[n], lower[n], upper[n], group[n]
-            block = Block(squares[plan.precise], *state, self._n_groups)
+            block = Block(squares[precision_of(plan)], *state, self._n_groups)
             goal = max(plan.goal, reduction * violation)
             progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
             snap_to_bounds(block)  # rescaled starts reach their bounds only to within rounding
@@ -139,10 +145,6 @@ class LineBatch:
             evidence[n] = surveys.evidence(self._found[n], sums, rounding, float(drift[n]))
         return evidence
 
-    def _largest_block(self, is_precise: bool) -> int:
-        fitting = int((self._memory / (16 if is_precise else 4)) ** 0.5) // PADDING * PADDING
-        return min(max(fitting, _ALWAYS_ALLOWED), LARGEST_BLOCK if is_precise else _LARGEST_ROUNDED)
-
     def _outputs(self) -> Floats:
         """Kβ afresh. Starts that differ in few variables share the sum over the others."""
         beta = self._stack.beta
@@ -164,11 +166,8 @@ class LineBatch:
         terms = self._ids[variables[used] % len(self._ids)]
         return self._matrix.combine(self._places, terms, weights.take(used, 1), self._team)
 
-    def _square(self, rows: Ints, is_precise: bool) -> Floats:
-        size = len(rows)
-        name, precision = ("precise", np.float64) if is_precise else ("rounded", np.float32)
-        kernel = self._buffers.matrix(name, size, size, precision)
-        kernel[:, size:] = 0
+    def _square(self, rows: Ints, precision: Precision) -> Floats:
+        kernel = self._buffers.matrix(precision.__name__, len(rows), len(rows), precision)
         self._matrix.fill_square(self._ids[rows], kernel, self._team)
         return kernel
 

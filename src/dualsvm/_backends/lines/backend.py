@@ -1,4 +1,4 @@
-"""The CPU backend for many problems on the same rows, where their kernel lines fit in memory."""
+"""Which stores of lines fit in memory, and how the threads share the batches."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -6,7 +6,9 @@ from itertools import chain
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._backends.cpu.backend import CpuBackend
+from dualsvm._backends.cpu.backend import MEMORY_PER_PROBLEM, WORTH_A_THREAD, CpuBackend
+from dualsvm._backends.lines.batch import LineBatch
+from dualsvm._backends.lines.matrix import LineMatrix, RbfOfProducts, is_dear, line_bytes
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Batch, Result
 from dualsvm._kernels.choice import formula_matrix
@@ -17,20 +19,16 @@ from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.rows import as_rows
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._selection.batch import LineBatch
-from dualsvm._selection.lines import LineMatrix, RbfOfProducts, is_dear, line_bytes
 
 _SHARE_FOR_LINES = 0.75  # of the memory cap; the solvers have the rest
 _BATCH = 16  # problems
-_WORTH_A_THREAD = 400  # rows: a smaller problem spends its time in Python, under the GIL
-_MEMORY_PER_BATCH = 16 << 20
 
 
 def lines_fit(n_rows: int, memory: int, stores: int = 1) -> bool:
     return stores * line_bytes(n_rows) <= _SHARE_FOR_LINES * memory
 
 
-class SharingBackend(CpuBackend):
+class LineBackend(CpuBackend):
     """`order` lays the rows out so that those used together are neighbours."""
 
     def __init__(
@@ -55,8 +53,8 @@ class SharingBackend(CpuBackend):
     ) -> list[Result]:
         """Many batches run side by side; few take all the threads in turn."""
         batches = self._batches(problems)
-        ways = max(1, min(self._team.size, len(batches) // 2, self._memory // _MEMORY_PER_BATCH))
-        is_tiny = max(len(problem.rows) for problem in problems) < _WORTH_A_THREAD
+        ways = max(1, min(self._team.size, len(batches) // 2, self._memory // MEMORY_PER_PROBLEM))
+        is_tiny = max(len(problem.rows) for problem in problems) < WORTH_A_THREAD
         if is_tiny or isinstance(self._lines.source, CalledMatrix):
             ways = 1
         team = self._team.limited(1) if is_tiny else self._team.split(ways)

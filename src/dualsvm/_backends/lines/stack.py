@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dualsvm._backends.cpu.selection import lot
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.survey import HIGH, LOW, Variables, survey_into
 from dualsvm._runtime.jit import helper, leaf, summing_leaf
@@ -98,9 +99,7 @@ def _urges(
     # The worst violators tend to be alike, so that moving a few cures the rest: draw lots.
     for side in sides:
         for v in range(len(side)):
-            scrambled = (((v + 1) * 2654435761 + draw * 40503) & 0xFFFFFF) ** 2
-            lot = 0.05 + 0.95 * ((scrambled >> 12) & 0xFFFF) / 0xFFFF
-            side[v] *= lot if 0 < side[v] < _WORST else 1.0
+            side[v] *= lot(v, draw) if 0 < side[v] < _WORST else 1.0
 
 
 @helper
