@@ -82,7 +82,8 @@ class Rounds:
         self._counts = np.array([len(problem.target) for problem in problems])
         self.firsts = np.r_[0, self._counts.cumsum()]
         self._firsts = self._card.upload(self.firsts, np.int32)
-        self.state, self._round = self._blank_state(problems), self._blank_round(len(problems))
+        self.state = self._blank_state(problems)
+        self._round = self._blank_round(len(problems))
         size = self.state.size
         spans = np.full((len(problems), 4), size)
         spans[:, ::2] *= np.arange(len(problems))[:, None]
