@@ -125,6 +125,16 @@ def test_extreme_nu(kind, nu):
         assert_certified(model, X, y, rounding=1e-7)
 
 
+@pytest.mark.parametrize("kind", [OneClassSVM, SVDD])
+@pytest.mark.parametrize("gamma", [1e-10, 0.25, 5.0])
+def test_only_rows_on_their_bound_are_outliers(kind, gamma):
+    X = blobs(200)[0]
+    model = kind(nu=0.2, gamma=gamma).fit(X)
+    is_bounded = model.alpha_ >= model._model.cost * (1 - 1e-12)
+    outliers = model.predict(X) < 0
+    assert is_bounded[outliers].all() and outliers.sum() >= is_bounded.sum() - 1
+
+
 def test_the_largest_feasible_nu_puts_the_smaller_class_on_its_bound():
     X, y = blobs(70)[0], np.arange(70) < 11
     model = NuSVC(nu=22 / 70).fit(X, y)

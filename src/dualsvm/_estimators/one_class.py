@@ -18,7 +18,7 @@ from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 # Free support vectors lie on the boundary. Rounding must not decide which side they fall.
-ON_THE_BOUNDARY = 1e-10
+ON_THE_BOUNDARY = 1e-12
 
 
 class BaseOneClass(OutlierMixin, BaseSVM):
