@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
@@ -70,6 +70,7 @@ def test_beyond_the_size_that_is_solved_to_rounding(C, cache_size, wave, separat
 
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 999), st.integers(3, 12), st.sampled_from([1e-3, 0.1, 1.0, 100.0]))
+@example(39, 3, 1.0)  # without its last row, every multiplier falls to 0
 def test_tiny_regressions_with_repeated_rows(seed, n_rows, C):
     generator = np.random.default_rng(seed)
     X, y = generator.integers(0, 3, (n_rows, 2)), generator.normal(size=n_rows)

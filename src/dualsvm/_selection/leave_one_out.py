@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dualsvm._backends.feasible import started_near
 from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Backend
 from dualsvm._estimators.classifiers import SVC
 from dualsvm._estimators.regressors import SVR
 from dualsvm._problems.assembly import function_of
@@ -107,18 +108,40 @@ def _held_out_values(
         doubt = _DOUBT * solution.certificate.kkt_violation + _LEAST_DOUBT
         matters &= problem.target * values[problem.rows] > -doubt
     places = np.flatnonzero(matters & wanted[problem.rows])
+    refit_without = _Refits(engine.backend, problem, beta).without
     at_once = min(max(1, _VARIABLES_AT_ONCE // len(beta)), _REFITS_AT_ONCE)
     for first in range(0, len(places), at_once):
         portion = places[first : first + at_once]
-        refits = [_without(problem, beta, place) for place in portion]
+        refits = [refit_without(place) for place in portion]
         functions = [function_of(*each) for each in zip(refits, engine.solve(refits), strict=True)]
         rows = problem.rows[portion]
         values[rows] = engine.values(whole, functions, rows).diagonal()
     return values
 
 
-def _without(problem: Problem, beta: Floats, place: int) -> Problem:
-    """Variables that are pinned at 0 have no say in the solution or its certificate."""
-    lower, upper = problem.lower.copy(), problem.upper.copy()
-    lower[place :: len(problem.rows)] = upper[place :: len(problem.rows)] = 0
-    return started_near(replace(problem, lower=lower, upper=upper), beta)
+class _Refits:
+    """A solved problem, from which one row at a time is taken out."""
+
+    def __init__(self, backend: Backend, problem: Problem, beta: Floats) -> None:
+        self._backend, self._problem, self._beta = backend, problem, beta
+        # A kernel value less one of these is larger the nearer a row is, if it can move that way.
+        halves = np.resize(backend.diagonal()[problem.rows] / 2, len(beta))
+        self._to_rise = np.where(beta < problem.upper, halves, np.inf)
+        self._to_fall = np.where(beta > problem.lower, halves, np.inf)
+
+    def without(self, place: int) -> Problem:
+        """Variables that are pinned at 0 have no say in the solution or its certificate."""
+        problem, own = self._problem, slice(place, None, len(self._problem.rows))
+        lower, upper, guess = problem.lower.copy(), problem.upper.copy(), self._beta.copy()
+        if weight := float(guess[own].sum()):
+            guess[self._heir(place, weight)] += weight
+        lower[own] = upper[own] = 0
+        return started_near(replace(problem, lower=lower, upper=upper), guess)
+
+    def _heir(self, place: int, weight: float) -> int:
+        """The nearest variable with room for the row's weight, so that Kβ changes least."""
+        rows = self._problem.rows
+        similarities = self._backend.times(rows, rows[place : place + 1], np.ones(1))
+        similarities[place] = -np.inf
+        penalties = self._to_rise if weight > 0 else self._to_fall
+        return int((similarities - penalties.reshape(-1, len(rows))).argmax())

@@ -29,6 +29,7 @@ _WHOLE, _WHOLE_IF_PRECISE = 256, 768  # variables: so few make one block
 _LARGEST_ROUNDED = 2048  # variables in a float32 block
 _FEWEST_FRESH, _MOST_FRESH = 48, 192  # variables that join the free ones, for each direction
 _BLOCK_REDUCTION = 0.02  # of the violation
+_NEAR = 2000  # goals: from a start this good, one block is likely to finish the problem
 _WORTH_THREADS = 200  # variables in a block
 _CLEAR_OF_ROUNDING = 1e5
 
@@ -105,7 +106,8 @@ class LineBatch:
             plan, violation = plans[n], violation_of(self._found[n])
             state = gradient[n], beta[n], lower[n], upper[n], group[n]
             block = Block(squares[precision_of(plan)], *state, self._n_groups)
-            goal = max(plan.goal, reduction * violation)
+            starts_near = not self._rounds and violation < _NEAR * plan.goal
+            goal = plan.goal if starts_near else max(plan.goal, reduction * violation)
             progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
             snap_to_bounds(block)  # rescaled starts reach their bounds only to within rounding
             return progress
