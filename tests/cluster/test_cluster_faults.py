@@ -9,11 +9,11 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
+from oracles import assert_certified, blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import SVC
 from dualsvm._backends.cluster import batch, crew
-from oracles import assert_certified, blobs
 
 X, Y = blobs(1500)
 LAZY = da.from_array(X, chunks=(400, -1))

@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client
+from oracles import assert_certified, blobs, data_for, dense, values
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import laplacian_kernel
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
 from dualsvm._backends.cluster import batch, crew, transfer
-from oracles import assert_certified, blobs, data_for, dense, values
 
 
 @pytest.fixture(autouse=True)

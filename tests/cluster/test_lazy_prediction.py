@@ -5,10 +5,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import blobs
 from sklearn.exceptions import NotFittedError
 
 from dualsvm import SVC, SVR, OneClassSVM
-from oracles import blobs
 
 X, Y = blobs(90, classes=3)
 LAZY = da.from_array(X, chunks=((0, 1, 60, 0, 29), (3, 1)))

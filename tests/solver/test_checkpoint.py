@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from oracles import assert_certified, blobs, data_for
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
 from dualsvm._solvers.run import Run
-from oracles import assert_certified, blobs, data_for
 
 X, Y = blobs(200)
 

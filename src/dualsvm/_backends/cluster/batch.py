@@ -26,7 +26,7 @@ from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
 
-_BLOCK_SIZES = 1024, 2048  # larger than one machine's, since each round pays for a trip
+_BLOCK_SIZES = 2048, 2048  # larger than one machine's, since each round pays for a trip
 
 
 class ClusterBatch:

@@ -40,6 +40,7 @@ class Leader:
     def start_over(self, found: Floats, n_shards: int) -> None:
         """After a recheck."""
         self.found, self.chosen, self._n_active = found, None, len(self.beta)
+        self._would_shrink = False
         self._shares = np.full(n_shards, min(1.0, 2 / n_shards))
 
     def order(self, move: Move | None, plan: Plan) -> Order:
@@ -55,13 +56,14 @@ class Leader:
             self._each_way = (size - len(wish.kept)) // (2 * self.problem.n_groups)
             wanted = (_SURPLUS * self._shares * self._each_way).astype(np.int64) + _FEW
             wish = wish._replace(each_way=np.minimum(wanted, self._each_way))
-        shrinks = plan.shrinking and self.rounds and self._n_active > ALWAYS_ALLOWED
-        return Order(self.found if shrinks else None, move, wish)
+        may_shrink = plan.shrinking and self.rounds > 0 and self._n_active > ALWAYS_ALLOWED
+        return Order(self.found, may_shrink and self._would_shrink, move, wish)
 
     def choose(self, wish: Wish, offers: Sequence[Offer]) -> None:
         """Make the next block of the best that the shards offer."""
         self.found = merge_surveys([offer.found for offer in offers])
         self._n_active = sum(offer.n_active for offer in offers)
+        self._would_shrink = 2 * sum(offer.would_shrink for offer in offers) >= len(offers)
         names = np.concatenate([offer.names for offer in offers])
         gradient = np.concatenate([offer.gradient for offer in offers])
         rows = stacked([offer.rows for offer in offers])

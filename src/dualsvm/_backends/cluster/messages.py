@@ -31,7 +31,8 @@ class Wish(NamedTuple):
 class Order(NamedTuple):
     """One problem's round, which is the same for every shard."""
 
-    shrink_by: Floats | None  # the merged survey from before the move
+    found: Floats  # the merged survey from before the move
+    shrinks: bool  # shards shrink together, or the others would wait for the largest
     move: Move | None
     wish: Wish
 
@@ -41,6 +42,7 @@ class Offer(NamedTuple):
 
     found: Floats
     n_active: int
+    would_shrink: bool
     kept_places: Ints  # of its own variables in `Wish.kept`
     kept_gradient: Floats
     names: Ints

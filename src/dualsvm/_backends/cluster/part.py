@@ -5,7 +5,7 @@ import numpy as np
 from dualsvm._backends.cluster.messages import Offer, Order, Refreshed, Wish
 from dualsvm._backends.cluster.own_rows import OwnRows
 from dualsvm._backends.cpu.active import ActiveSet
-from dualsvm._backends.cpu.selection import most_violating
+from dualsvm._backends.cpu.selection import most_violating, unsettled
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.survey import HIGH, LOW, Variables, survey, tally
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -25,16 +25,16 @@ class Part:
     def advance(self, order: Order) -> Offer:
         variables, active, move = self._variables, self._active, order.move
         places, in_block = self._find(order.wish.kept if move is None else move.names)
-        if order.shrink_by is not None:
-            remaining = active.worth_keeping(variables, order.shrink_by)
-            if remaining is not None:  # the survey says nothing of where the block is going
-                active.reset(np.union1d(remaining, in_block))
+        if order.shrinks:
+            remaining = unsettled(variables, active.variables, order.found)
+            active.reset(np.union1d(remaining, in_block))  # the block's gradient is about to change
+        would_shrink = not order.shrinks and active.is_worth_shrinking(variables, order.found)
         if move is not None:
             variables.beta[in_block] = move.beta[places]
             ids = self._problem.rows[active.rows]
             added = self._own.times(ids, move.rows, move.change, move.precision)
             variables.output[active.rows] += added
-        return self._offer(order.wish)
+        return self._offer(order.wish, would_shrink)
 
     def forget_check(self) -> None:
         self._checked[:] = 0
@@ -55,13 +55,13 @@ class Part:
     def tally(self, offsets: Floats, rounding: float) -> Floats:
         return tally(self._variables, offsets, rounding)
 
-    def _offer(self, wish: Wish) -> Offer:
+    def _offer(self, wish: Wish, would_shrink: bool) -> Offer:
         variables, among, n_groups = self._variables, self._active.variables, self._problem.n_groups
         kept_places, kept = self._find(wish.kept)
         found = survey(variables, among, n_groups)
         chosen = among if wish.each_way is None else self._candidates(found, kept, wish)
         rows = self._own.take(self._problem.rows[self._active.rows_of(chosen)])
-        state = found, len(among), kept_places, self._gradient(kept)
+        state = found, len(among), would_shrink, kept_places, self._gradient(kept)
         return Offer(*state, self._names[chosen], self._gradient(chosen), rows)
 
     def _candidates(self, found: Floats, kept: Ints, wish: Wish) -> Ints:

@@ -32,9 +32,7 @@ class ActiveSet:
             flags[self.rows_of(active)] = True
             self.rows = np.flatnonzero(flags)
 
-    def worth_keeping(self, variables: Variables, found: Floats) -> Ints | None:
-        """Those that `found` leaves unsettled, or None if too few would go to be worth it."""
+    def is_worth_shrinking(self, variables: Variables, found: Floats) -> bool:
+        """Whether `found` settles enough of them, to judge by a sample."""
         sample = self.variables[:: 1 + len(self.variables) // 512].copy()
-        if len(unsettled(variables, sample, found)) > _WORTH_SHRINKING * len(sample):
-            return None
-        return unsettled(variables, self.variables, found)
+        return len(unsettled(variables, sample, found)) <= _WORTH_SHRINKING * len(sample)

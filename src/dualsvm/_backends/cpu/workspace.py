@@ -17,7 +17,7 @@ from dualsvm._backends.block.sizing import (
 from dualsvm._backends.block.solve import solve_block
 from dualsvm._backends.cpu.active import ActiveSet
 from dualsvm._backends.cpu.cache import KernelCache, cache_memory
-from dualsvm._backends.cpu.selection import most_violating
+from dualsvm._backends.cpu.selection import most_violating, unsettled
 from dualsvm._backends.cpu.sieve import Sieve
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
@@ -173,8 +173,10 @@ class CpuWorkspace:
         self._variables.output[active] += added
 
     def _shrink(self) -> None:
-        remaining = self._active.worth_keeping(self._variables, self._found)
-        if remaining is None or not len(remaining):
+        if not self._active.is_worth_shrinking(self._variables, self._found):
+            return
+        remaining = unsettled(self._variables, self._active.variables, self._found)
+        if not len(remaining):
             return
         before = self._active.rows
         self._active.reset(remaining)
