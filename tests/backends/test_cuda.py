@@ -1,0 +1,141 @@
+"""What is particular to device="cuda"."""
+
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from numpy_card import NumpyCard
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_classification
+
+import dualsvm
+from dualsvm import SVC
+from dualsvm._backends.cuda import card as cards
+from dualsvm._backends.cuda import values as sums
+from dualsvm._backends.cuda.dense import DenseRows, DenseValues
+from dualsvm._backends.cuda.launches import Formula, Jobs
+from dualsvm._kernels.kernel import Kernel
+from dualsvm._runtime.threads import Team
+
+X, y = make_classification(700, 9, random_state=0)
+
+
+def rbf_values(card, rows, gamma, memory=1 << 30):
+    both = DenseRows(card, card.upload(rows, float))
+    values = DenseValues(Formula.of(Kernel("rbf", gamma)), both, both, memory)
+    return values, np.exp(-gamma * cdist(rows, rows, "sqeuclidean"))
+
+
+@pytest.fixture(params=["numpy", "cuda", 75, 80])
+def any_card(request):
+    """A later GPU also runs the code that is written for earlier ones."""
+    if request.param == "numpy":
+        return NumpyCard()
+    gpu = request.getfixturevalue("gpu")
+    card = cards.Card(gpu.xp, gpu.number)
+    if request.param != "cuda":
+        card.architecture = min(request.param, card.architecture)
+    return card
+
+
+@pytest.mark.parametrize(
+    ("width", "roughly", "error"), [(3, True, 3e-6), (201, False, 3e-6), (201, True, 1e-3)]
+)
+def test_each_grade_of_arithmetic_is_as_accurate_as_it_claims(any_card, width, roughly, error):
+    card, generator = any_card, np.random.default_rng(0)
+    values, K = rbf_values(card, 1e3 * generator.normal(size=(300, width)), 3e-7 / width)
+    ids, weights = card.upload(np.arange(300), np.int32), generator.normal(size=300)
+    spans = card.upload([[0, 300, 0, 300]], np.int64)
+    jobs = Jobs(ids, ids, card.upload(weights, float), spans, None, 0, 300, 300)
+    square, added = card.xp.full((300, 300), np.nan, np.float32), card.xp.ones(300)
+    values.rounded(roughly).fill(jobs, square)
+    values.rounded(roughly).add(jobs, added)
+    assert_allclose(card.download(square), K, atol=error)
+    assert_allclose(card.download(added), 1 + K @ weights, atol=20 * error)
+    assert_allclose(card.download(values.lines(ids)), K, atol=1e-14)
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_sums_in_portions(card, monkeypatch, shares):
+    monkeypatch.setattr(sums, "is_worth_sharing", lambda *sizes: shares)
+    monkeypatch.setattr(sums, "_WORK_AT_ONCE", 1e6)
+    values, K = rbf_values(card, X, 0.1, memory=8 * 700 * 50)
+    generator = np.random.default_rng(0)
+    rows, out = generator.permutation(700), card.xp.zeros(700)
+    wanted = [
+        sums.Sum(first, 200, generator.permutation(700)[:count], generator.normal(size=count))
+        for first, count in [(0, 170), (200, 0), (500, 333)]
+    ]
+    sums.add_sums(values, card.upload(rows, np.int32), wanted, out)
+    expected = np.zeros(700)
+    for first, count, terms, weights in wanted:
+        expected[first : first + count] = K[rows[first : first + count]][:, terms] @ weights
+    assert_allclose(card.download(out), expected, atol=1e-12)
+
+
+def test_prediction_in_pieces_on_a_small_card(card, monkeypatch):
+    model = SVC().fit(X, y)
+    expected = model.decision_function(X)
+    monkeypatch.setattr(card, "memory", 128 * 1000)
+    assert_allclose(model.set_params(device="cuda").decision_function(X), expected, atol=1e-12)
+
+
+def test_float32_is_widened_on_the_card(card):
+    narrow = np.asfortranarray(X, np.float32)
+    ours, wide = (SVC(device="cuda").fit(each, y) for each in (narrow, narrow.astype(float)))
+    assert_array_equal(ours.dual_coef_, wide.dual_coef_)
+    assert ours.support_vectors_.dtype == np.float64
+
+
+def test_a_model_outlives_its_gpu(card, monkeypatch, tmp_path):
+    model = SVC(device="cuda").fit(X, y)
+    expected, pickled = model.predict(X), pickle.dumps(model)
+    dualsvm.save(model, tmp_path / "model")
+    monkeypatch.undo()
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert_array_equal(dualsvm.load(tmp_path / "model").predict(X), expected)
+    with pytest.warns(UserWarning, match="predicts on the CPU"):
+        assert_array_equal(pickle.loads(pickled).predict(X), expected)
+
+
+def test_without_cupy_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    model = SVC().fit(X, y).set_params(device="cuda")
+    for call in (lambda: model.predict(X), lambda: model.fit(X, y)):
+        with pytest.raises(RuntimeError, match=r"pip install 'dualsvm\[cuda\]'"):
+            call()
+
+
+def test_a_given_kernel_must_be_symmetric_and_fit(card, monkeypatch):
+    model = SVC(kernel="precomputed", device="cuda")
+    with pytest.raises(ValueError, match="not symmetric"):
+        model.fit(np.triu(X @ X.T), y)
+    monkeypatch.setattr(card, "memory", 1 << 20)
+    with pytest.raises(MemoryError, match="device='cpu'"):
+        model.fit(X @ X.T, y)
+
+
+def test_a_full_card_says_what_to_change(gpu):
+    pool = gpu.xp.cuda.MemoryPool()
+    pool.set_limit(size=1 << 14)
+    with gpu.xp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError, match="cache_size"):
+        SVC(device="cuda").fit(X, y)
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_arrays_on_the_gpu_are_used_where_they_lie(gpu, library):
+    module = pytest.importorskip(library)
+    move = module.asarray if library == "cupy" else lambda array: module.tensor(array).cuda()
+    rows = move(X) if library == "cupy" else move(X).requires_grad_()
+    model, expected = SVC(device="cuda").fit(rows, move(y)), SVC(device="cuda").fit(X, y)
+    assert_array_equal(model.dual_coef_, expected.dual_coef_)
+    assert_array_equal(model.support_vectors_, X[model.support_])
+    assert_array_equal(model.decision_function(rows), expected.decision_function(X))
+    assert_array_equal(model.set_params(device="cpu").predict(rows), expected.predict(X))
+
+
+def test_a_large_array_arrives_whole(gpu):
+    array = np.random.default_rng(0).normal(size=(70_001, 66))[:, ::2]
+    assert_array_equal(gpu.download(gpu.upload(array, float, Team(3))), array)

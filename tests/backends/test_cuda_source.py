@@ -1,0 +1,55 @@
+"""The CUDA source compiles with NVRTC, as CuPy compiles it, on a machine without a GPU."""
+
+import ctypes
+import re
+from importlib import metadata
+
+import pytest
+
+from dualsvm._backends.cuda import launches
+from dualsvm._backends.cuda.launches import Grade, Kind, Program
+
+KERNELS = {
+    launches.ROWS: {"measure_rows", "round_rows"},
+    launches.LINES: {"add_lines", "fill_lines_float32", "fill_lines_float64", "sparse_lines"},
+    launches.SELECTION: {"survey", "nominate", "choose"},
+    launches.PAIR_STEPS: {"pair_steps"},
+    Program("tiles.cu", Grade.HALF, Kind.POLYNOMIAL): {"add_tiles", "fill_tiles_float32"},
+    Program("tiles.cu", Grade.SPLIT, Kind.SIGMOID): {"add_tiles", "fill_tiles_float32"},
+    Program("tiles.cu", Grade.DOUBLE, Kind.MENDED_RBF): {
+        "add_tiles",
+        "fill_tiles_float32",
+        "fill_tiles_float64",
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    try:
+        paths = [file.locate() for file in metadata.files("nvidia-cuda-nvrtc")]
+    except metadata.PackageNotFoundError:
+        pytest.skip("NVRTC is not installed")
+    ctypes.CDLL(str(next(path for path in paths if path.name.startswith("libnvrtc-builtins.so"))))
+    return ctypes.CDLL(str(next(path for path in paths if path.name.startswith("libnvrtc.so"))))
+
+
+def compiled(nvrtc, source, architecture):
+    """The compiler's status, and its log."""
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"source.cu", 0, None, None)
+    options = [b"--std=c++17", b"--ptxas-options=-v", b"-arch=sm_%d" % architecture]
+    status = nvrtc.nvrtcCompileProgram(program, 3, (ctypes.c_char_p * 3)(*options))
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return status, log.value.decode()
+
+
+@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("program", KERNELS, ids=lambda each: f"{each.file}-{each.grade.name}")
+def test_compiles(nvrtc, program, architecture):
+    status, log = compiled(nvrtc, program.source(architecture), architecture)
+    assert status == 0, log
+    assert set(re.findall(r"entry function '(\w+)'", log)) == KERNELS[program]
