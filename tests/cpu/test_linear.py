@@ -62,3 +62,11 @@ def test_interior_steps_depend_little_on_c_and_scale(C, stretch):
     assert (np.abs(beta) == C).sum() + (beta == 0).sum() >= 1400 - 30
     dual = signs @ beta - np.square(beta @ X).sum() / 2
     assert dual == pytest.approx(best.dual, rel=2e-3)
+
+
+def test_a_gram_matrix_formed_once_gives_the_same_model():
+    random = np.random.default_rng(2)
+    X, y = random.normal(size=(70, 1600)) + 50, random.normal(size=70)
+    stored, through_w = (SVR(kernel="linear", cache_size=mb).fit(X, y) for mb in (100, 0.01))
+    np.testing.assert_allclose(stored.coef_, through_w.coef_, rtol=0, atol=1e-13)
+    assert np.abs(stored.predict(X) - y).max() == pytest.approx(0.1, abs=1e-9)

@@ -205,9 +205,9 @@ def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> No
                 line[lane] = (column[np.uint64(members[lane] * lines)] - centre) * formula.scale
     else:
         lines = 1
-        for feature in range(source.n_features if _fills_panels(source) else 0):
-            slot_of[feature], lines = lines, lines + 1
-            store(panel, (feature + 1) * width, zeros)
+        for k in range(source.n_features if _fills_panels(source) else 0):
+            slot_of[k], lines = lines, lines + 1
+            store(panel, (k + 1) * width, zeros)
         for lane in range(len(members)):
             first, last = source.starts[members[lane]], source.starts[members[lane] + 1]
             values, columns = source.values[first:last], source.columns[first:last]

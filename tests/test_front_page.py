@@ -1,0 +1,54 @@
+"""What a newcomer meets first."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dualsvm
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_demo_proves_its_answer(capsys):
+    found = runpy.run_path(str(ROOT / "examples" / "breast_cancer.py"))
+    assert "Certificate: optimal" in capsys.readouterr().out
+    assert found["proof"].relative_gap < 1e-12
+    assert (found["predicted"] == found["y_new"]).mean() > 0.95
+
+
+def test_the_readmes_program_runs(capsys):
+    (program,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), re.S)
+    exec(program, {})
+    printed = capsys.readouterr().out
+    assert float(printed.splitlines()[0]) > 0.9
+    assert "status='optimal'" in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_page_is_listed_and_its_links_lead_somewhere(page):
+    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_nothing_is_public_by_accident():
+    inside = Path(dualsvm.__file__).parent
+    assert {each.name for each in inside.iterdir() if each.name[0] != "_"} == {"plot", "py.typed"}
+    public = {name for name in dir(dualsvm) if name[0] != "_"} - {"plot"}
+    assert public == set(dualsvm.__all__) == {
+        *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVDD", "SVCCV", "SVRCV"),
+        *("leave_one_out", "save", "load", "save_libsvm_model", "load_libsvm_model"),
+    }  # fmt: skip
+
+
+def test_heavy_libraries_load_only_when_used():
+    program = (
+        "import sys, dualsvm; assert not {'numpy', 'numba', 'sklearn'} & set(sys.modules); "
+        "dualsvm.SVC; print({'matplotlib', 'dask', 'cupy', 'typer'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
