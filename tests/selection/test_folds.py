@@ -45,7 +45,7 @@ def in_row_order(splits, answers):
         SVDD(nu=0.2, gamma=0.1),
         SVDD(nu=0.2, kernel="linear"),
     ],
-    ids=repr,
+    ids=lambda each: repr(each).partition(" at 0x")[0],  # the same in every worker
 )
 @pytest.mark.usefixtures("either_route")
 def test_every_estimator_predicts_as_separate_fits_do(estimator, weighted, blobs, separate_fits):
