@@ -16,7 +16,7 @@ class NumpyCard:
     xp = np
 
     def __init__(self, memory=1 << 33):
-        self.memory, self.launched = memory, set()
+        self.memory = memory
 
     def in_use(self):
         return nullcontext()
@@ -34,7 +34,6 @@ class NumpyCard:
         pass
 
     def launch(self, program, name, grid, *arguments, threads=None, shared_bytes=0):
-        self.launched.add(name)
         twin = globals()[name.removesuffix("_float32").removesuffix("_float64")]
         if all(grid):
             with np.errstate(all="ignore"):

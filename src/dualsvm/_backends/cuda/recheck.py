@@ -21,7 +21,7 @@ class Checked:
     def __init__(self, problem: Problem, amplitudes: Floats) -> None:
         self.problem, self.variables = problem, surveys.Variables.at_start(problem)
         self._amplitudes = amplitudes
-        self._weights = np.zeros(len(problem.rows))
+        self._weights: Floats = np.zeros(len(problem.rows))
         self._largest = float(amplitudes.max()), float(np.abs(problem.target).max())
 
     def catch_up(self, beta: Floats, first_row: int) -> Sum:
@@ -29,6 +29,7 @@ class Checked:
         weights = self.problem.by_row(beta)
         terms, moved = np.flatnonzero(weights != 0), np.flatnonzero(weights != self._weights)
         self._weight = float(np.abs(weights[terms]) @ self._amplitudes[terms])
+        factors: Floats
         if len(moved) < len(terms):
             terms, factors = moved, weights[moved] - self._weights[moved]
         else:
