@@ -74,3 +74,15 @@ def test_an_estimator_saved_from_python(run, birds, handed):
     for arguments in ("t.csv --target y", "t.txt"):
         run(f"report m.dsvm {arguments}")
         assert handed.pop("scores")["These rows"]["accuracy"] == approx(model.score(X, y))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "target", "columns"),
+    [
+        (dualsvm.SVC(), "sex", ["mass", "eggs"]),
+        (dualsvm.SVR(), "eggs", ["mass", "id"]),
+    ],
+)
+def test_an_estimator_fitted_to_a_dataframe_gets_no_warning(run, birds, estimator, target, columns):
+    dualsvm.save(estimator.fit(birds[columns], birds[target]), "m.dsvm")
+    assert run(f"report m.dsvm birds.csv --target {target}").stderr == ""

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 import dualsvm
-from dualsvm._tables.model import Source, TableModel
+from dualsvm._tables.model import Source, describe, restore
 
 # Version 1 of the format, which every later release must read to the same effect.
 DESCRIPTION = {
@@ -38,14 +38,14 @@ def estimator():
 
 
 def test_version_1_is_read_for_good(estimator):
-    model = TableModel.restore(DESCRIPTION, estimator)
+    model = restore(DESCRIPTION, estimator)
     raw = pd.DataFrame({"Town": ["Ely", "NA", "York", "ely "], "size": [3, None, 9, "5"]})
     assert model.transform(raw).tolist() == PREPARED.tolist()
     assert model.predict(raw) == approx(100 + 10 * estimator.predict(PREPARED))
     assert set(model.explain(raw)["row"].dropna()) == set(
         np.array([2, 3, 4, 7])[estimator.support_]
     )
-    assert json.loads(json.dumps(model.describe())) == DESCRIPTION
+    assert json.loads(json.dumps(describe(model))) == DESCRIPTION
     with pytest.raises(TypeError, match="DataFrame"):
         model.predict(PREPARED)
 
@@ -57,7 +57,7 @@ def test_version_1_of_a_libsvm_files_preparation(estimator):
         "centres": [1, 0, 0],
         "scales": [2, 4, 1],
     }
-    model = TableModel.restore(DESCRIPTION | {"preparation": preparation}, estimator)
+    model = restore(DESCRIPTION | {"preparation": preparation}, estimator)
     assert model.transform(np.array([[8, 5, 8, 2]])).toarray().tolist() == [[2, 0.5, 0]]
 
 
@@ -87,7 +87,7 @@ def paths(value, path=()):
 def test_nonsense_in_any_field_is_refused(estimator, nonsense):
     for path in paths(DESCRIPTION):
         with pytest.raises(ValueError, match=r"damaged|newer"):
-            TableModel.restore(changed(path, nonsense), estimator)
+            restore(changed(path, nonsense), estimator)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_nonsense_in_any_field_is_refused(estimator, nonsense):
 )
 def test_a_description_that_does_not_fit_is_refused(estimator, description, message):
     with pytest.raises(ValueError, match=message):
-        TableModel.restore(description, estimator)
+        restore(description, estimator)
 
 
 def test_row_numbers_survive_as_runs():

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dualsvm import __version__
+from dualsvm._cli.faults import EXPECTED_ERRORS, output_fault
 from dualsvm._io.text import LineError, parse_integer, parse_number
 
 DEVICES = ("cpu", "cuda")
@@ -90,7 +91,7 @@ class Command:
             return 141
         except KeyboardInterrupt:
             return 130
-        except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
+        except EXPECTED_ERRORS as error:
             print(f"ERROR: {str(error) or 'out of memory'}", file=sys.stderr)
             return 1
         return 0
@@ -153,13 +154,5 @@ def failing_as(message: str) -> Iterator[None]:
 
 
 def check_output(path: str, inputs: Sequence[str], message: str) -> None:
-    """Refuse a place that cannot or must not be written, before the work and not after it."""
-    target = Path(path)
-    if target.is_dir():
-        raise Exit(f"{message}\nIt is a folder")
-    if not target.parent.is_dir():
-        raise Exit(f"{message}\nThe folder {target.parent} does not exist")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
-        raise Exit(f"{message}\nPermission denied")
-    if target.is_file() and any(Path(name).exists() and target.samefile(name) for name in inputs):
-        raise Exit(f"{message}\nIt is also an input, and would be lost")
+    if fault := output_fault(Path(path), map(Path, inputs)):
+        raise Exit(f"{message}\n{fault}")

@@ -15,8 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from dualsvm._io.limits import MAX_FEATURE_INDEX
-from dualsvm._io.text import FilePath, LineError, parse_number, quote, read_blocks
+from dualsvm._io.text import FilePath, LineError, parse_number, read_blocks
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.wording import quote
 
 _QUERY = re.compile(r"(?<=\s)qid:[^\s:]++")
 _SPACE_AFTER_COLON = re.compile(r":\s++")

@@ -20,12 +20,12 @@ from dualsvm._io.text import (
     LineError,
     parse_integer,
     parse_number,
-    quote,
     read_blocks,
     write_text,
 )
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.model import Model
+from dualsvm._runtime.wording import quote
 
 # In the order of -s and -t.
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")

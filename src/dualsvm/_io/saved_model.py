@@ -31,7 +31,9 @@ def save(model: Any, path: FilePath) -> None:
         By convention it ends in ``.dsvm``.
     """
     if is_table_model(model):
-        content = {"estimator": _to_content(model.estimator), "table": model.describe()}
+        from dualsvm._tables.model import describe
+
+        content = {"estimator": _to_content(model.estimator), "table": describe(model)}
     else:
         content = {"estimator": _to_content(model)}
     write_archive(content, path)
@@ -59,9 +61,9 @@ def load(path: FilePath) -> Any:
         estimator = _from_content(content["estimator"])
         if "table" not in content:
             return estimator
-        from dualsvm._tables.model import TableModel  # it brings in pandas
+        from dualsvm._tables.model import restore  # it brings in pandas
 
-        return TableModel.restore(content["table"], estimator)
+        return restore(content["table"], estimator)
     except DAMAGE as error:
         raise explain_failure(path, error) from error
 

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import lzma
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +12,10 @@ from typing import Any
 import pandas as pd
 import pyarrow
 
-from dualsvm._io.text import COMPRESSORS, is_compressed
+from dualsvm._io.text import UNPACKING_ERRORS, is_compressed, opener
+from dualsvm._runtime.wording import quoted
 from dualsvm._tables.cells import TEXT
-from dualsvm._tables.names import name_key, quoted
+from dualsvm._tables.names import name_key
 
 DELIMITED = {".csv", ".tsv", ".tab"}
 PARQUET = {".parquet", ".pq"}
@@ -75,10 +74,10 @@ def read_table(path: Path, layout: Layout, expected: Sequence[str] = ()) -> Tabl
 
 
 def _read_bytes(path: Path) -> bytes:
-    with COMPRESSORS.get(path.suffix.lower(), open)(path, "rb") as stream:
+    with opener(path)(path, "rb") as stream:
         try:
             return stream.read()
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        except UNPACKING_ERRORS as error:
             raise _unreadable(path, "what its name says", error) from None
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._io.table_read import PARQUET, SPREADSHEET, format_suffix
-from dualsvm._io.text import COMPRESSORS, is_compressed
+from dualsvm._io.text import is_compressed, opener
 from dualsvm._runtime.files import atomic_path
 
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
@@ -54,7 +54,7 @@ def write_table(frame: pd.DataFrame, path: Path | None, dialect: Dialect) -> Non
         return
     check_writable(path)
     suffix = format_suffix(path)
-    with atomic_path(path) as draft, COMPRESSORS.get(path.suffix.lower(), open)(draft, "wb") as out:
+    with atomic_path(path) as draft, opener(path)(draft, "wb") as out:
         if suffix in PARQUET:
             frame.apply(_one_type).to_parquet(out, index=False)
         elif suffix in SPREADSHEET:

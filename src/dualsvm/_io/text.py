@@ -15,6 +15,7 @@ from typing import IO, Any, TypeAlias
 
 from dualsvm._io import limits
 from dualsvm._runtime.files import atomic_path
+from dualsvm._runtime.wording import quote
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -23,6 +24,7 @@ COMPRESSORS: dict[str, Callable[..., IO[Any]]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+UNPACKING_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
 _BLOCK_LENGTH = 2**18  # characters; the work on one block stays in the CPU's cache
 _DECIMAL = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d++)?", re.ASCII | re.IGNORECASE)
 _HEXADECIMAL = re.compile(r"[+-]?0x[\da-f]++\.?[\da-f]*+(p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
@@ -58,7 +60,7 @@ def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]
 def _read_text(path: FilePath) -> Iterator[str]:
     source = os.dup(sys.stdin.fileno()) if path == "-" else path
     # Only comments may hold more than ASCII, so an undecodable byte there does no harm.
-    with _opener(path)(source, "rt", encoding="utf-8-sig", errors="replace") as stream:
+    with opener(path)(source, "rt", encoding="utf-8-sig", errors="replace") as stream:
         try:
             while block := stream.read(_BLOCK_LENGTH):
                 if "\0" in block:
@@ -72,29 +74,26 @@ def _read_text(path: FilePath) -> Iterator[str]:
                         f"{path} has a line above the limit of {len(rest):,} characters"
                     )
                 yield block + rest
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        except UNPACKING_ERRORS as error:
             raise ValueError(f"{path} is damaged, or is not what its name says: {error}") from None
 
 
 def is_compressed(path: FilePath) -> bool:
-    return _opener(path) is not open
+    return opener(path) is not open
 
 
-def _opener(path: FilePath) -> Callable[..., IO[Any]]:
+def opener(path: FilePath) -> Callable[..., IO[Any]]:
     return COMPRESSORS.get(Path(path).suffix.lower(), open)
 
 
 @contextmanager
 def write_text(path: FilePath) -> Iterator[IO[str]]:
     """Write a file whole or not at all, compressed if its name says so."""
-    opener = _opener(path)
-    with atomic_path(path) as draft, opener(draft, "wt", encoding="ascii", newline="\n") as stream:
+    with (
+        atomic_path(path) as draft,
+        opener(path)(draft, "wt", encoding="ascii", newline="\n") as stream,
+    ):
         yield stream
-
-
-def quote(text: str) -> str:
-    """Show a piece of a file in a message, however long or strange it is."""
-    return repr(text if len(text) <= 40 else text[:40] + "...")
 
 
 def parse_number(text: str, role: str) -> float:

@@ -16,6 +16,7 @@ from dualsvm import plot
 from dualsvm._estimators.explanation import explanation_table
 from dualsvm._kernels.given import take_rows
 from dualsvm._report.study import Study
+from dualsvm._tables.model import unscale_terms
 from dualsvm.plot import _canvas as canvas
 from dualsvm.plot._boundary import Scene, can_be_drawn
 from dualsvm.plot._contributions import draw_contributions, height_for
@@ -36,7 +37,7 @@ class Image:
 
 def fit_images(study: Study) -> Iterator[Image]:
     """How the model sits among the rows."""
-    if getattr(study.X, "ndim", 0) == 2 and _is_flat(study):
+    if getattr(study.X, "ndim", 0) == 2 and _fits_plane(study):
         caption = (
             "Each support vector has a ring whose area follows its α. A dotted ring is a row at "
             "its bound. The axes are the features as the model sees them, after any scaling."
@@ -57,7 +58,7 @@ def solver_images(study: Study) -> Iterator[Image]:
         caption = "At the optimum every training row lies on the grey step."
         if "pair" in study.diagnosis:
             caption += " A row appears once for each other class."
-        parts = study.subject, study.diagnosis, study.X, study.y
+        parts = study.subject, study.diagnosis, study.named_rows, study.y
         yield _image("Optimality conditions", caption, 3.4, lambda ax: draw_kkt(ax, *parts))
     if study.model.history is not None and study.model.history[:, 1].any():
         caption = "A fit is optimal once both lines are at the tolerance or below it."
@@ -86,9 +87,7 @@ def vote_image(study: Study, row: int) -> Image:
     elif study.diagnosis is not None:
         terms.loc[is_vote, "row"] = [canvas.plain(study.name_of(place)) for place in positions]
     if study.task == "regression":
-        terms["label"] = subject.decoded(terms["label"])
-        terms[["alpha", "contribution"]] *= subject.target_units[1]
-        terms.loc[terms["term"] == "intercept", "contribution"] += subject.target_units[0]
+        unscale_terms(terms, *subject.target_units)
     title = f"The votes on row {canvas.plain(study.name_of(row))}"
     caption = (
         "Each training row votes with its importance α times its similarity k to this row. Solid "
@@ -112,7 +111,7 @@ def _image(title: str, caption: str, height: float, draw: Callable[[Axes], objec
     return Image(title, caption, address)
 
 
-def _is_flat(study: Study) -> bool:
+def _fits_plane(study: Study) -> bool:
     width = study.X.shape[1]
     return can_be_drawn(study.subject.estimator, width) and (width == 2 or study.y is not None)
 
@@ -122,7 +121,7 @@ def _draw_scene(ax: Axes, study: Study) -> None:
     features = study.feature_names
     if features is None:
         features = [f"feature {place}" for place in range(study.X.shape[1])]
-    scene = Scene(study.subject, study.X, y)
+    scene = Scene(study.subject, study.named_rows, y)
     canvas.add_legend(ax, scene.draw(ax, [*features, study.target_name]))
 
 
@@ -155,8 +154,7 @@ def _spread_wording(study: Study) -> tuple[str, str]:
 def _draw_spread(ax: Axes, study: Study) -> None:
     values = study.outcome.predicted if study.task == "regression" else study.outcome.margins
     values = values[np.isfinite(values)]
-    is_flat = np.ptp(values) <= 1e-9 * np.abs(values).max()
-    width = (max(1.0, abs(values[0])) if is_flat else np.ptp(values)) / 40
+    width = (max(1.0, abs(values[0])) if canvas.is_flat(values) else np.ptp(values)) / 40
     if study.task == "classes" and width < 1:  # so that no bar straddles 0 or 1
         width = 1 / np.ceil(1 / max(width, 0.02))
     # Rows on the margin, give or take the tolerance, belong together.

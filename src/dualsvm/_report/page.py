@@ -12,7 +12,7 @@ from dualsvm._kernels.given import count_rows
 from dualsvm._report import figures, tables
 from dualsvm._report.study import Study
 from dualsvm._runtime.types import Ints
-from dualsvm.plot._canvas import counted
+from dualsvm._runtime.wording import counted
 from dualsvm.plot._subject import Subject
 
 

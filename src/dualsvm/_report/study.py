@@ -52,6 +52,12 @@ class Study:
             return "classes"
         return "outliers" if hasattr(self.subject.estimator, "offset_") else "regression"
 
+    @property
+    def named_rows(self) -> Matrix:
+        """X for the estimator's public methods, which warn if it lacks their feature names."""
+        names = self.model.feature_names
+        return self.X if names is None else pd.DataFrame(self.X, columns=names)
+
     @cached_property
     def codes(self) -> Ints:
         return class_codes(self.model, self.y)

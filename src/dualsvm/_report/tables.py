@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._estimators.margins import is_at_bound, support_codes, upper_bounds
+from dualsvm._io.libsvm_text import KERNEL_PARAMETERS
 from dualsvm._report.study import MOST_SUSPECTS, Study
-from dualsvm.plot._canvas import counted, number, plain
+from dualsvm._runtime.wording import counted
+from dualsvm._tables.scores import confusion_table
+from dualsvm.plot._canvas import number, plain
 
 _MOST_IN_A_CONFUSION_TABLE = 10
 _MOST_CLASSES = 30
@@ -34,8 +37,8 @@ def text(value: object) -> str:
 def model_facts(study: Study) -> Facts:
     estimator, model = study.subject.estimator, study.model
     kernel, settings = model.kernel, estimator.get_params()
-    used = {"rbf": ["gamma"], "sigmoid": ["gamma", "coef0"], "poly": ["degree", "gamma", "coef0"]}
-    parts = [f"{name} {number(getattr(kernel, name), 4)}" for name in used.get(kernel.name, [])]
+    used = KERNEL_PARAMETERS.get(kernel.name, ())
+    parts = [f"{name} {number(getattr(kernel, name), 4)}" for name in used]
     facts = [("Estimator", type(estimator).__name__), ("Kernel", ", ".join([kernel.name, *parts]))]
     n_vectors, n_rows = model.dual_coef.shape[1], model.shape_fit[0]
     if model.cost is None:  # a LIBSVM file tells no more
@@ -95,8 +98,9 @@ def class_table(study: Study) -> Table | None:
         return None
     names = [text(label) for label in study.subject.estimator.classes_]
     count, known = len(names), study.codes >= 0
-    cells = study.codes[known] * count + study.outcome.predicted[known]
-    confusion = np.bincount(cells, minlength=count**2).reshape(count, count)
+    confusion = confusion_table(
+        study.codes[known], study.outcome.predicted[known], np.arange(count)
+    )
     totals, right = confusion.sum(axis=1), confusion.diagonal()
     starts = {
         code: [names[code], f"{totals[code]:,}", f"{right[code] / totals[code]:.1%}"]
@@ -127,9 +131,8 @@ def suspect_table(study: Study, cells: pd.DataFrame | None) -> Table | None:
         return None
     columns = [("Row", [text(study.name_of(row)) for row in rows]), *_verdicts(study, rows)]
     words = set(range(1, len(columns) - 1)) if study.task == "classes" else set()
-    caption = f"The worst {len(rows)} of {len(study.suspects):,}." * (
-        len(rows) < len(study.suspects)
-    )
+    total = len(study.suspects)
+    caption = f"The worst {len(rows)} of {total:,}." if len(rows) < total else ""
     if cells is not None:
         shown = [place for place, name in enumerate(cells) if str(name) != study.target_name]
         if len(shown) > _MOST_COLUMNS:
@@ -155,10 +158,8 @@ def _verdicts(study: Study, rows: Any) -> list[tuple[str, list[str]]]:
             ("Error", actual - predicted),
         )
         return [(name, [number(value, 4) for value in values]) for name, values in columns]
-    classes, shown = (
-        study.subject.estimator.classes_,
-        [f"{m:.2f}".replace("-", "−") for m in margins],
-    )
+    classes = study.subject.estimator.classes_
+    shown = [f"{margin:.2f}".replace("-", "−") for margin in margins]
     guesses = "Predicted", [text(label) for label in classes[predicted]]
     if study.y is None:
         return [guesses, ("Margin", shown)]

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from dualsvm._runtime.types import Bools, Floats, Ints
-from dualsvm._tables.names import quoted, tidy
+from dualsvm._runtime.wording import quote
+from dualsvm._tables.names import tidy
 
 MISSING = (
     *("NA", "N/A", "NaN", "null", "<NA>", "?", r"\N"),
@@ -153,7 +154,7 @@ class Cells:
 
     def _locate(self, column: Hashable, where: Bools) -> str:
         row = self.frame.index[where.argmax()]
-        return f"Row {row}, column {quoted([column])}: {quoted([self._first(column, where)])}"
+        return f"Row {row}, column {quote(column)}: {quote(self._first(column, where))}"
 
 
 def _read_plain(series: pd.Series, decimal: str | None) -> Numbers | None:

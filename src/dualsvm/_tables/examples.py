@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.cells import Cells
-from dualsvm._tables.names import find_columns, name_key, quoted
+from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.preparation import Features
 from dualsvm._tables.roles import Role, infer_role
 from dualsvm._tables.target import (
@@ -52,7 +53,7 @@ class Examples:
     def __post_init__(self) -> None:
         if len(distinct := pd.unique(self.y)) < 2:
             raise ValueError(
-                f"The target {quoted([self.target])} is {quoted(distinct)} in every row, so there "
+                f"The target {quote(self.target)} is {quoted(distinct)} in every row, so there "
                 "is nothing to learn. It needs at least two different values"
             )
 
@@ -96,14 +97,13 @@ def usable_rows(cells: Cells, target: Hashable) -> tuple[Cells, list[str]]:
         frame = frame.iloc[:-1]
     kept = rows_with_target(Cells(frame, cells.notation), target)
     if not kept.any():
-        raise ValueError(f"The target {quoted([target])} has no value in any row")
+        raise ValueError(f"The target {quote(target)} has no value in any row")
     if not kept.all():
         lost = frame[target][~kept]
         rows = ", ".join(map(str, lost.index[:5])) + (", ..." if len(lost) > 5 else "")
         markers = sorted({str(cell).strip() for cell in lost.dropna()} - {""})
         cure = f" {quoted(markers)} counts as no value; --missing changes that." if markers else ""
-        count = "1 row" if len(lost) == 1 else f"{len(lost):,} rows"
-        notes.append(f"Left out {count} without a target ({rows}).{cure}")
+        notes.append(f"Left out {counted(len(lost), 'row')} without a target ({rows}).{cure}")
     return Cells(frame[kept], cells.notation), notes
 
 
@@ -125,7 +125,7 @@ def _told_roles(cells: Cells, choices: Choices, target: Hashable) -> dict[Hashab
     ]:
         for column in find_columns(cells.frame.columns, _split_names(cells, names)):
             if column == target:
-                raise ValueError(f"{quoted([column])} is the target, so it cannot go in {option}")
+                raise ValueError(f"{quote(column)} is the target, so it cannot go in {option}")
             told[column] = role
     return told
 
@@ -140,7 +140,7 @@ def _split_names(cells: Cells, names: Sequence[str]) -> list[str]:
 def _read_features(cells: Cells, roles: dict[str, Role]) -> pd.DataFrame:
     used = [column for column, role in roles.items() if role.kind != "left out"]
     if not used:
-        reasons = "".join(f"\n  {quoted([name])}: {role.reason}" for name, role in roles.items())
+        reasons = "".join(f"\n  {quote(name)}: {role.reason}" for name, role in roles.items())
         raise ValueError(
             f"No column is left to learn from. --numeric or --categorical keeps one.{reasons}"
         )

@@ -94,26 +94,6 @@ class TableModel:
     def __repr__(self) -> str:
         return f"TableModel(target={self._description.target.name!r}, estimator={self.estimator})"
 
-    def describe(self) -> dict[str, Any]:
-        """Everything but the estimator, as plain JSON data."""
-        return self._description.model_dump(mode="json")
-
-    @classmethod
-    def restore(cls, description: object, estimator: Any) -> Self:
-        """The inverse of `describe`. Raises ValueError for anything that it could not have made."""
-        version = description.get("version") if isinstance(description, dict) else None
-        if isinstance(version, int) and version > VERSION:
-            raise ValueError("the table model comes from a newer release. Upgrade dualsvm")
-        try:
-            checked = Description.model_validate(description)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))[:100]
-            raise ValueError(f"the table's description is damaged at {place!r}") from error
-        if mismatch := _find_mismatch(checked, estimator):
-            raise ValueError(f"the table's description and its estimator differ in {mismatch}")
-        return cls(checked, estimator)
-
     @property
     def classes_(self) -> Labels:
         return self.estimator.classes_
@@ -159,15 +139,41 @@ def description_of(model: TableModel) -> Description:
     return model._description
 
 
+def describe(model: TableModel) -> dict[str, Any]:
+    """Everything but the estimator, as plain JSON data."""
+    return model._description.model_dump(mode="json")
+
+
+def restore(description: object, estimator: Any) -> TableModel:
+    """The inverse of `describe`. Raises ValueError for anything that it could not have made."""
+    version = description.get("version") if isinstance(description, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError("the table model comes from a newer release. Upgrade dualsvm")
+    try:
+        checked = Description.model_validate(description)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))[:100]
+        raise ValueError(f"the table's description is damaged at {place!r}") from error
+    if mismatch := _find_mismatch(checked, estimator):
+        raise ValueError(f"the table's description and its estimator differ in {mismatch}")
+    return TableModel(checked, estimator)
+
+
 def in_table_terms(terms: pd.DataFrame, description: Description) -> pd.DataFrame:
     target, is_row = description.target, terms["term"] == "support_vector"
     positions = terms.loc[is_row, "row"].to_numpy(np.int64)
     terms.loc[is_row, "row"] = description.source.row_numbers(positions)
     if target.task == "regression":
-        terms["label"] = target.decode(terms["label"].astype(float))
-        terms[["alpha", "contribution"]] *= target.scale
-        terms.loc[terms["term"] == "intercept", "contribution"] += target.centre
+        unscale_terms(terms, target.centre, target.scale)
     return terms
+
+
+def unscale_terms(terms: pd.DataFrame, centre: float, scale: float) -> None:
+    """Put the explanation of a regression into the target's own units."""
+    terms["label"] = terms["label"].astype(float) * scale + centre
+    terms[["alpha", "contribution"]] *= scale
+    terms.loc[terms["term"] == "intercept", "contribution"] += centre
 
 
 def _find_mismatch(description: Description, estimator: Any) -> str | None:

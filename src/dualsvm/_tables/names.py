@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
+from dualsvm._runtime.wording import quote, quoted
+
 
 def tidy(text: str) -> str:
     """Undo differences that a reader cannot see: spacing, and the forms of a character."""
@@ -13,13 +15,6 @@ def tidy(text: str) -> str:
 
 def name_key(name: object) -> str:
     return re.sub("[ _]+", " ", tidy(str(name))).casefold()
-
-
-def quoted(values: Iterable[object], most: int = 12) -> str:
-    """List names or cells in a message, however many, long or strange they are."""
-    texts = [str(value) for value in values]
-    shown = ", ".join(repr(text if len(text) <= 40 else text[:40] + "...") for text in texts[:most])
-    return shown + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def find_columns(columns: Iterable[Hashable], names: Sequence[str]) -> list[Hashable]:
@@ -46,6 +41,6 @@ def find_columns(columns: Iterable[Hashable], names: Sequence[str]) -> list[Hash
 def _describe_absence(absent: list[str], present: list[str], found: list[Hashable]) -> str:
     spare = {name_key(column): column for column in present if column not in found}
     close = difflib.get_close_matches(name_key(absent[0]), spare, n=1)
-    guess = f" Is {quoted([spare[close[0]]])} meant for {quoted(absent[:1])}?" if close else ""
+    guess = f" Is {quote(spare[close[0]])} meant for {quote(absent[0])}?" if close else ""
     noun = "column" if len(absent) == 1 else "columns"
     return f"The table has no {noun} {quoted(absent)}.{guess} Its columns are {quoted(present, 30)}"

@@ -38,7 +38,7 @@ def predict_columns(
     if extras.explain:
         terms = estimator.explain(X, top=extras.explain)
         terms = terms if description is None else in_table_terms(terms, description)
-        columns |= _by_sample(terms, getattr(estimator, "classes_", None))
+        columns |= _by_sample(terms)
     return pd.DataFrame(columns)
 
 
@@ -47,7 +47,7 @@ def _by_class(prefix: str, estimator: Any, values: np.ndarray) -> dict[str, Any]
     return {f"{prefix}_{label}": column for label, column in pairs}
 
 
-def _by_sample(terms: pd.DataFrame, classes: np.ndarray | None) -> dict[str, Any]:
+def _by_sample(terms: pd.DataFrame) -> dict[str, Any]:
     """Lay each sample's terms out side by side, so that the table keeps one row for it."""
     intercepts = terms[terms["term"] == "intercept"].set_index("sample")
     samples, columns = intercepts.index, {}

@@ -179,10 +179,6 @@ def learn_preparation(features: Features, scale: bool = True) -> Preparation:
     return kind.learn(features, scale)
 
 
-def take_rows(features: Features, rows: slice | Ints) -> Features:
-    return features.iloc[rows] if isinstance(features, pd.DataFrame) else features[rows]
-
-
 def select_indices(features: Matrix, indices: Ints) -> Matrix:
     """Take ascending columns, which may lie past the edge, at a cost free of the matrix's width."""
     places = np.searchsorted(indices, features.indices).clip(max=len(indices) - 1)

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.cells import Cells, Notation
-from dualsvm._tables.names import quoted
 from dualsvm._tables.roles import FEW, holds_numbers
 
 Task: TypeAlias = Literal["classification", "regression"]
@@ -35,7 +35,7 @@ def infer_task(cells: Cells, column: Hashable) -> Task:
     words = cells.words(column)
     if (count := len(pd.unique(words))) > max(FEW, len(words) / 2):
         raise ValueError(
-            f"The target {quoted([column])} holds text with {count:,} different values in "
+            f"The target {quote(column)} holds text with {count:,} different values in "
             f"{len(words):,} rows, such as {quoted(cells.spellings(column)[:3])}. Choose a column "
             "of classes or of bare numbers, or insist with --task classification"
         )
@@ -88,5 +88,5 @@ def read_labels(cells: Cells, column: Hashable) -> tuple[Labels, list[str]]:
         if others:
             by_case = len({spelling.casefold() for spelling in [usual, *others]}) <= len(others)
             cure = " --match-case keeps letter case apart." if by_case else ""
-            notes.append(f"The class {quoted([usual])} takes in {quoted(others)}.{cure}")
+            notes.append(f"The class {quote(usual)} takes in {quoted(others)}.{cure}")
     return np.array([label_of[word] for word in words], dtype=object), notes

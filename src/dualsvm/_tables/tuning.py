@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from dualsvm._kernels.given import take_rows
 from dualsvm._runtime.types import Floats
 from dualsvm._selection.grid import held_out_grid
 from dualsvm._tables.examples import Examples
-from dualsvm._tables.preparation import learn_preparation, take_rows
+from dualsvm._tables.preparation import learn_preparation
 from dualsvm._tables.scores import LOWER_IS_BETTER, Predictions, Scores
 from dualsvm._tables.training import Split, classes_of, learn_target
 

@@ -18,6 +18,7 @@ from dualsvm.plot._canvas import (
     INK,
     Key,
     add_legend,
+    is_flat,
     label_axes,
     line_key,
     new_axes,
@@ -168,7 +169,7 @@ class Scene:
     def _draw_heights(
         self, ax: Axes, across: Floats, up: Floats, surface: Floats, target: str
     ) -> list[Key]:
-        if np.ptp(surface) > 1e-9 * np.abs(surface).max():
+        if not is_flat(surface):
             lines = ax.contour(across, up, surface, colors=GREY, linewidths=0.9, linestyles="solid")
             ax.clabel(lines, fontsize="small")
         if self.y is None:
@@ -182,8 +183,8 @@ class Scene:
 
 
 def can_be_drawn(estimator: Any, n_features: int) -> bool:
-    is_flat = n_features == 2 or (n_features == 1 and is_regressor(estimator))
-    return is_flat and estimator.kernel != "precomputed"
+    fits_plane = n_features == 2 or (n_features == 1 and is_regressor(estimator))
+    return fits_plane and estimator.kernel != "precomputed"
 
 
 def plane_points(estimator: Any, X: Any) -> Floats:
@@ -206,7 +207,6 @@ def plane_points(estimator: Any, X: Any) -> Floats:
 def _draw_level(
     ax: Axes, across: Floats, up: Floats, surface: Floats, level: float, name: str, style: Any
 ) -> None:
-    # A model with w = 0 is flat, and a contour would trace its rounding errors.
-    if surface.min() < level < surface.max() and np.ptp(surface) > 1e-9 * np.abs(surface).max():
+    if surface.min() < level < surface.max() and not is_flat(surface):
         plural = {f"{key}s": value for key, value in style.items()}
         ax.contour(across, up, surface, [level], zorder=4, **plural).set_gid(name)

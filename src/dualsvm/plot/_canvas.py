@@ -48,6 +48,11 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
+def is_flat(values: Floats) -> bool:
+    """A model with w = 0 is, and a plot of it would trace its rounding errors."""
+    return bool(np.ptp(values) <= 1e-9 * np.abs(values).max())
+
+
 def class_name(label: object, longest: int = 32) -> str:
     """A bare number would be taken for a measurement."""
     return f"class {plain(label)}".replace("-", "−") if is_number(label) else plain(label, longest)
@@ -59,10 +64,6 @@ def number(value: float, digits: int = 3) -> str:
         return "∞" if value > 0 else "−∞"
     text = f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0.0:.{digits}g}"
     return text.replace("e-0", "e-").replace("e+0", "e+").replace("e+", "e").replace("-", "−")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def label_axes(ax: Axes, x: str, y: str, title: str = "") -> None:

@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from dualsvm._estimators.base import BaseSVM
+from dualsvm._runtime.wording import counted
 from dualsvm.plot._boundary import Scene, plane_points
-from dualsvm.plot._canvas import AS_TEXT, add_legend, counted, fill_legend, new_axes, number
+from dualsvm.plot._canvas import AS_TEXT, add_legend, fill_legend, new_axes, number
 from dualsvm.plot._subject import subject_of
 
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from dualsvm._estimators.diagnosis import names_of_pairs
 from dualsvm._runtime.types import Floats
 from dualsvm.plot._canvas import (
+    AS_TEXT,
     BLUE,
     GREY,
     INK,
@@ -58,15 +59,13 @@ def kkt(model: Any, X: Any, y: Any = None, *, pair: Any = None, ax: Axes | None 
     if pair is not None:
         place = find_pair(subject.model, pair)
         names = names_of_pairs(subject.model)[place]
-        table, title = (
-            table[table["pair"].isin([names])] if "pair" in table else table,
-            pair_title(names),
-        )
+        table = table[table["pair"].isin([names])] if "pair" in table else table
+        title = pair_title(names)
     elif "pair" in table:
         title = f"All {len(subject.model.intercept):,} pairs of classes"
     ax = ax or new_axes(7.6, 3.8)
     draw_kkt(ax, subject, table, X, y)
-    ax.set_title(title, fontsize="medium", parse_math=False, usetex=False)
+    ax.set_title(title, fontsize="medium", **AS_TEXT)
     return ax
 
 

@@ -1,13 +1,13 @@
 """From a command's paths and options to cells and training examples."""
 
-import os
 from pathlib import Path
 
+from dualsvm._cli.faults import output_fault
 from dualsvm._cli.tables.options import ColumnOptions, ReadOptions
 from dualsvm._io.libsvm_data import read_libsvm_data
 from dualsvm._io.limits import check_class_count
 from dualsvm._io.table_read import Layout, Table, format_suffix, is_table, read_table
-from dualsvm._tables.cells import MISSING, Cells, Notation
+from dualsvm._tables.cells import Cells, Notation
 from dualsvm._tables.examples import Choices, Examples, examples_from_cells, examples_from_matrix
 from dualsvm._tables.target import Task
 
@@ -16,17 +16,8 @@ _NAMED_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semi
 
 
 def check_output(output: Path | None, *inputs: Path) -> None:
-    """Find out before the work, not after it, that the result has nowhere to go."""
-    if output is None or (output.exists() and not (output.is_file() or output.is_dir())):
-        return
-    if output.is_dir():
-        raise ValueError(f"{output} is a folder. Give -o the name of a file")
-    if not output.parent.is_dir():
-        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}")
-    if not os.access(output.resolve().parent, os.W_OK):
-        raise ValueError(f"Cannot write {output}: no permission to write in {output.parent}")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"{output} is an input, and would be lost. Give -o another name")
+    if output is not None and (fault := output_fault(output, inputs)):
+        raise ValueError(f"Cannot write {output}. {fault}. Give -o another name")
 
 
 def is_libsvm(path: Path, by_default: bool) -> bool:
@@ -56,7 +47,7 @@ def read_examples(
     task: Task | None = columns.task and columns.task.value  # type: ignore[assignment]
     lists = (columns.drop or (), columns.numeric or (), columns.categorical or ())
     choices = Choices(columns.target, task, group, *lists)
-    notation = Notation(missing=MISSING, match_case=columns.match_case)
+    notation = Notation(match_case=columns.match_case)
     if is_libsvm(path, by_default=columns.target is None):
         examples = _read_libsvm_examples(path, choices)
     else:

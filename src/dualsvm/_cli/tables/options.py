@@ -136,11 +136,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups = {}
     flat: list[inspect.Parameter] = []
     for parameter in inspect.signature(command).parameters.values():
-        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(
-            parameter.annotation
-        ):
-            groups[parameter.name] = parameter.annotation
-            flat += inspect.signature(parameter.annotation).parameters.values()
+        kind = parameter.annotation
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            groups[parameter.name] = kind
+            flat += inspect.signature(kind).parameters.values()
         else:
             flat.append(parameter)
 

@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dualsvm._cli.tables.inputs import check_output
 from dualsvm._cli.tables.options import MachineOptions, ReadOptions
 from dualsvm._cli.tables.saved import Rows, Saved, load_model, prepare_rows, read_rows
-from dualsvm._cli.tables.terminal import counted, printable, progress, tell
+from dualsvm._cli.tables.terminal import printable, progress, tell
 from dualsvm._io.table_write import Dialect, check_writable, keeps_types, write_table
+from dualsvm._kernels.given import take_rows
+from dualsvm._runtime.wording import counted, quoted
 from dualsvm._tables.cells import Cells
-from dualsvm._tables.names import name_key, quoted
+from dualsvm._tables.names import name_key
 from dualsvm._tables.outputs import Extras, check_extras, predict_columns
-from dualsvm._tables.preparation import take_rows
 
 _BATCH = 20_000  # rows between two steps of the progress bar
 _CODE = r"\s*(0\d|\+|\d{16})"  # digits that are no number: a postcode, a phone, a long identifier
@@ -36,10 +38,10 @@ def run_predict(
     with progress("Reading"):
         rows = read_rows(saved, data, reading)
         X = prepare_rows(saved, rows, zero_based)
-    starts, parts = range(0, X.shape[0], _BATCH), []
-    with progress("Predicting", len(starts)) as advance:
-        for start in starts:
-            batch = take_rows(X, slice(start, start + _BATCH))
+    batches, parts = np.split(np.arange(X.shape[0]), range(_BATCH, X.shape[0], _BATCH)), []
+    with progress("Predicting", len(batches)) as advance:
+        for positions in batches:
+            batch = take_rows(X, positions)
             parts.append(predict_columns(saved.estimator, saved.description, batch, extras))
             advance()
     frame = _typed(rows.cells) if keeps_types(output) else rows.cells.frame

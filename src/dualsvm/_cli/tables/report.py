@@ -14,9 +14,10 @@ from dualsvm._cli.tables.terminal import printable, progress, tell
 from dualsvm._report.page import render_report
 from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
+from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.examples import usable_rows
 from dualsvm._tables.model import Target
-from dualsvm._tables.names import find_columns, name_key, quoted
+from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.scores import Predictions, Scores, metric_title
 from dualsvm._tables.target import Labels, place_labels
 
@@ -58,7 +59,7 @@ def _target_column(saved: Saved, rows: Rows, asked: str | None) -> Any:
     known = None if saved.description is None else saved.description.target.name
     if known is not None and name_key(known) in map(name_key, columns):
         return find_columns(columns, [known])[0]
-    cause = "The model names no target" if known is None else f"No column is {quoted([known])}"
+    cause = "The model names no target" if known is None else f"No column is {quote(known)}"
     rows.notes.append(f"{cause}, so these rows are not scored. --target names the true values.")
     return None
 
@@ -78,7 +79,7 @@ def _true_values(estimator: Any, rows: Rows, column: str) -> Labels:
     places = place_labels(spellings, classes)
     if (places < 0).all():
         raise ValueError(
-            f"The column {quoted([column])} holds none of the model's classes, {quoted(classes)}. "
+            f"The column {quote(column)} holds none of the model's classes, {quoted(classes)}. "
             "Name the right column with --target"
         )
     if (places >= 0).all():

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualsvm._cli.tables.terminal import counted
+from dualsvm._io.libsvm_text import KERNEL_PARAMETERS
+from dualsvm._runtime.wording import counted, quoted
 from dualsvm._tables.examples import Examples
 from dualsvm._tables.model import TableModel, description_of
-from dualsvm._tables.names import quoted
 from dualsvm._tables.preparation import CategoryColumn, NamedPreparation, NumberColumn
 from dualsvm._tables.scores import Scores
 from dualsvm._tables.tuning import Grid
@@ -73,13 +73,7 @@ def _treat_category(column: CategoryColumn, series: pd.Series) -> str:
 def parameters(estimator: Any) -> dict[str, Any]:
     """The settings that shape this model."""
     settings = estimator.get_params() | {"gamma": estimator.gamma_}
-    of_kernel = {
-        "linear": [],
-        "rbf": ["gamma"],
-        "poly": ["gamma", "degree", "coef0"],
-        "sigmoid": ["gamma", "coef0"],
-    }
-    names = ["kernel", "C", "nu", *of_kernel[estimator.kernel], "epsilon", "class_weight"]
+    names = ["kernel", "C", "nu", *KERNEL_PARAMETERS[estimator.kernel], "epsilon", "class_weight"]
     return {name: settings[name] for name in names if settings.get(name) is not None}
 
 

@@ -11,13 +11,13 @@ import dualsvm
 from dualsvm._cli.tables.inputs import is_libsvm, read_cells
 from dualsvm._cli.tables.options import MachineOptions, ReadOptions
 from dualsvm._cli.tables.settings import machine_settings
-from dualsvm._cli.tables.terminal import counted
 from dualsvm._io.libsvm_data import read_libsvm_data
 from dualsvm._io.table_read import Table
 from dualsvm._runtime.types import Matrix
+from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.cells import Cells, Notation
 from dualsvm._tables.model import Description, TableModel, description_of
-from dualsvm._tables.names import find_columns, name_key, quoted
+from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.preparation import (
     CategoryColumn,
     IndexedPreparation,
@@ -89,7 +89,7 @@ def prepare_rows(saved: Saved, rows: Rows, zero_based: bool, target: str | None 
         return preparation.apply(rows.matrix)
     features = preparation.read(rows.cells)
     for column in preparation.columns:
-        series, name = features[column.name], quoted([column.name])
+        series, name = features[column.name], quote(column.name)
         if isinstance(column, CategoryColumn):
             unseen = series[~series.isin([*column.levels, ""])]
             if len(unseen):
@@ -126,7 +126,7 @@ def _bare_columns(saved: Saved, cells: Cells, target: str | None) -> Matrix:
     if np.isnan(values).any():
         row, place = np.argwhere(np.isnan(values))[0]
         raise ValueError(
-            f"Row {frame.index[row]}, column {quoted([columns[place]])} has no value. Fill it, or "
+            f"Row {frame.index[row]}, column {quote(columns[place])} has no value. Fill it, or "
             "make the model with `dualsvm fit`, which fills empty cells"
         )
     return values if names is None else pd.DataFrame(values, columns=names)

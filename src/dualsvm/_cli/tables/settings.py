@@ -8,8 +8,8 @@ import numpy as np
 
 import dualsvm
 from dualsvm._cli.tables.options import MachineOptions, ModelOptions
+from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.examples import Examples
-from dualsvm._tables.names import quoted
 from dualsvm._tables.target import Labels, place_labels
 
 
@@ -60,7 +60,7 @@ def _refuse(examples: Examples, option: str, is_given: bool) -> None:
     if is_given:
         raise ValueError(
             f"{option} does not apply to {examples.task}. Leave it out, or use --task if "
-            f"{quoted([examples.target])} was mistaken"
+            f"{quote(examples.target)} was mistaken"
         )
 
 

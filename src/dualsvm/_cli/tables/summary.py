@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from dualsvm._cli.tables.results import Results, column_treatments, parameters, warnings_about
-from dualsvm._cli.tables.terminal import counted, printable
+from dualsvm._cli.tables.terminal import printable
 from dualsvm._runtime.types import Ints
-from dualsvm._tables.names import quoted
+from dualsvm._runtime.wording import counted, quote
 from dualsvm._tables.scores import LOWER_IS_BETTER, Scores, metric_title
 from dualsvm._tables.target import Labels
 from dualsvm._tables.tuning import Grid
@@ -77,7 +77,7 @@ def _cell(value: object) -> Text:
 def _data(results: Results) -> Iterator[str]:
     examples = results.examples
     task = f"{printable(results.data)}: {counted(len(examples.y), 'row')}. Predicting "
-    task += quoted([examples.target])
+    task += quote(examples.target)
     if examples.task == "regression":
         yield f"{task} by regression, from {examples.y.min():.6g} to {examples.y.max():.6g}."
         if not results.is_task_told and not (examples.y % 1).any() and np.ptp(examples.y) < 100:
@@ -132,7 +132,7 @@ def _scoring_method(results: Results) -> str:
 
 
 def _scores(scores: Scores, metric: str) -> Table:
-    constant = "the mean" if scores.classes is None else quoted([scores.constant])
+    constant = "the mean" if scores.classes is None else quote(scores.constant)
     rows = [
         [
             Text(metric_title(name), "bold" if name == metric else ""),

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 import typer
 
+from dualsvm._cli.faults import EXPECTED_ERRORS
+
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -22,10 +24,6 @@ def tell(message: str) -> None:
     typer.echo(printable(message), err=True)
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn bad input into a message and exit code 1, and show each kind of warning once."""
@@ -37,7 +35,7 @@ def plain_errors() -> Iterator[None]:
             yield
         except BrokenPipeError:
             raise  # Typer ends quietly, as after `| head`
-        except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
+        except EXPECTED_ERRORS as error:
             tell(f"Error: {_cause(error)}")
             raise typer.Exit(1) from None
     # Folds repeat a warning with other figures. The last is the saved model's own.
