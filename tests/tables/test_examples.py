@@ -123,6 +123,29 @@ def test_rows_without_a_target_are_left_out_aloud():
     assert examples_of(["EU", "NA", "", "AS"], Notation(missing=("",))).rows.tolist() == [2, 3, 5]
 
 
+@pytest.mark.parametrize(
+    ("last", "row", "is_kept"),
+    [
+        (["Source: the station", "2020", "", ""], 7, False),
+        (["Source: the station", "2020", "", ""], 6, True),
+        (["sea gull", "3", "", ""], 7, True),
+        (["snowy owl", "3", "1", "2"], 7, True),
+    ],
+)
+def test_a_footnote_is_no_example(last, row, is_kept):
+    rows = [[kind, f"{x}.5", "1", "2"] for x, kind in enumerate(["auk", "sea gull"] * 2)]
+    frame = pd.DataFrame([*rows, last], index=[2, 3, 4, 5, row], columns=["y", "a", "b", "c"])
+    examples = examples_from_cells(Cells(frame, Notation()), Choices("y"))
+    assert examples.rows.tolist() == [2, 3, 4, 5] + [row] * is_kept
+    assert bool(examples.notes) != is_kept
+
+
+def test_cells_that_ran_together_point_to_the_separator():
+    cells = Cells(pd.DataFrame({"length width y": ["1 2 a", "3 4 b"]}), Notation())
+    with pytest.raises(ValueError, match="--separator"):
+        examples_from_cells(cells, Choices("y"))
+
+
 def test_a_row_of_totals_is_no_example():
     frame = pd.DataFrame({"x": ["1.5", "2", "4", "Total"], "y": ["1.5", "3", "2", "6.5"]})
     examples = examples_from_cells(Cells(frame, Notation()), Choices("y"))

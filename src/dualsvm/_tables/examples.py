@@ -8,7 +8,7 @@ import pandas as pd
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._runtime.wording import counted, quote, quoted
-from dualsvm._tables.cells import Cells
+from dualsvm._tables.cells import TEXT, Cells
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.preparation import Features
 from dualsvm._tables.roles import Role, infer_role
@@ -23,6 +23,7 @@ from dualsvm._tables.target import (
 )
 
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_MOST_FOOTNOTES = 10
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,14 @@ def examples_from_cells(cells: Cells, choices: Choices) -> Examples:
 
 
 def usable_rows(cells: Cells, target: Hashable) -> tuple[Cells, list[str]]:
-    """Leave out the rows that are no examples: those without a target, and a row of totals."""
+    """Leave out the rows that are no examples: footnotes, totals, and those without a target."""
     frame, notes = cells.frame, []
+    if count := _count_footnotes(frame):
+        start = frame.index[-count]
+        notes.append(
+            f"Left out {counted(count, 'row')} of notes below the table, from row {start}."
+        )
+        frame = frame.iloc[:-count]
     if _ends_in_totals(frame):
         notes.append(f"Left out row {frame.index[-1]}, which sums up the others.")
         frame = frame.iloc[:-1]
@@ -105,6 +112,19 @@ def usable_rows(cells: Cells, target: Hashable) -> tuple[Cells, list[str]]:
         cure = f" {quoted(markers)} counts as no value; --missing changes that." if markers else ""
         notes.append(f"Left out {counted(len(lost), 'row')} without a target ({rows}).{cure}")
     return Cells(frame[kept], cells.notation), notes
+
+
+def _count_footnotes(frame: pd.DataFrame) -> int:
+    """Closing lines such as "Source: ...": set apart by an empty row, short, and new in wording."""
+    tail = frame.iloc[-_MOST_FOOTNOTES - 1 :]
+    for place in np.flatnonzero(np.diff(tail.index) > 1) + 1:
+        text = tail.iloc[place:].astype(TEXT).fillna("").map(name_key)
+        is_short = (text.iloc[:, (frame.shape[1] + 1) // 2 :] == "").all(axis=None)
+        first, above = text.iloc[:, 0], frame.iloc[: -len(text), 0]
+        is_prose = first.str.contains("[ :]").all()
+        if is_short and is_prose and not above.drop_duplicates().map(name_key).isin(first).any():
+            return len(text)
+    return 0
 
 
 def _ends_in_totals(frame: pd.DataFrame) -> bool:

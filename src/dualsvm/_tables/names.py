@@ -43,4 +43,6 @@ def _describe_absence(absent: list[str], present: list[str], found: list[Hashabl
     close = difflib.get_close_matches(name_key(absent[0]), spare, n=1)
     guess = f" Is {quote(spare[close[0]])} meant for {quote(absent[0])}?" if close else ""
     noun = "column" if len(absent) == 1 else "columns"
+    if len(present) == 1 and not close:
+        guess = " If its cells have run together, name what parts them with --separator."
     return f"The table has no {noun} {quoted(absent)}.{guess} Its columns are {quoted(present, 30)}"
