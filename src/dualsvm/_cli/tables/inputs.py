@@ -9,7 +9,6 @@ from dualsvm._io.limits import check_class_count
 from dualsvm._io.table_read import Layout, Table, format_suffix, is_table, read_table
 from dualsvm._tables.cells import Cells, Notation
 from dualsvm._tables.examples import Choices, Examples, examples_from_cells, examples_from_matrix
-from dualsvm._tables.target import Task
 
 _LIBSVM = {".libsvm", ".svm", ".svmlight"}
 _NAMED_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -44,9 +43,8 @@ def read_cells(
 def read_examples(
     path: Path, columns: ColumnOptions, group: str | None, reading: ReadOptions
 ) -> tuple[Examples, Notation]:
-    task: Task | None = columns.task and columns.task.value  # type: ignore[assignment]
     lists = (columns.drop or (), columns.numeric or (), columns.categorical or ())
-    choices = Choices(columns.target, task, group, *lists)
+    choices = Choices(columns.target, columns.task, group, *lists)
     notation = Notation(match_case=columns.match_case)
     if is_libsvm(path, by_default=columns.target is None):
         examples = _read_libsvm_examples(path, choices)

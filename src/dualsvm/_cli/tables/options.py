@@ -1,31 +1,17 @@
 """The options that several subcommands share, in groups. Nothing heavy is imported here."""
 
 import dataclasses
-import enum
 import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-
-class Task(enum.StrEnum):
-    classification = "classification"
-    regression = "regression"
-
-
-class Kernel(enum.StrEnum):
-    rbf = "rbf"
-    linear = "linear"
-    poly = "poly"
-    sigmoid = "sigmoid"
-
-
-class Device(enum.StrEnum):
-    cpu = "cpu"
-    cuda = "cuda"
+Task = Literal["classification", "regression"]
+Kernel = Literal["rbf", "linear", "poly", "sigmoid"]
+Device = Literal["cpu", "cuda"]
 
 
 def option(help: str, *names: str, **settings: Any) -> Any:
@@ -72,7 +58,7 @@ class ScoringOptions:
 
 @dataclass(frozen=True)
 class ModelOptions:
-    kernel: Annotated[Kernel, option("How rows are compared.")] = Kernel.rbf
+    kernel: Annotated[Kernel, option("How rows are compared.")] = "rbf"
     class_weight: Annotated[
         list[str] | None,
         option(
@@ -122,7 +108,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class MachineOptions:
-    device: Annotated[Device, option("cuda computes on an NVIDIA GPU.")] = Device.cpu
+    device: Annotated[Device, option("cuda computes on an NVIDIA GPU.")] = "cpu"
     jobs: Annotated[
         int | None, option("Threads. By default, every core.", "--jobs", "--n-jobs", metavar="N")
     ] = None

@@ -24,7 +24,7 @@ def positive_number(text: str | float, option: str) -> float:
 
 
 def machine_settings(machine: MachineOptions) -> dict[str, Any]:
-    settings: dict[str, Any] = {"device": machine.device.value, "n_jobs": machine.jobs}
+    settings: dict[str, Any] = {"device": machine.device, "n_jobs": machine.jobs}
     if machine.cache_size is not None:
         settings["cache_size"] = positive_number(machine.cache_size, "--cache-size")
     return settings
@@ -35,7 +35,7 @@ def build_estimator(
 ) -> Any:
     """The estimator that suits the task, with every setting but C and gamma."""
     settings: dict[str, Any] = machine_settings(machine) | {
-        "kernel": model.kernel.value,
+        "kernel": model.kernel,
         "degree": model.degree,
         "coef0": model.coef0,
         "tol": positive_number(model.tol, "--tol"),
