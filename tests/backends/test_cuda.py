@@ -139,3 +139,11 @@ def test_arrays_on_the_gpu_are_used_where_they_lie(gpu, library):
 def test_a_large_array_arrives_whole(gpu):
     array = np.random.default_rng(0).normal(size=(70_001, 66))[:, ::2]
     assert_array_equal(gpu.download(gpu.upload(array, float, Team(3))), array)
+
+
+@pytest.mark.parametrize("kind", [SVC, dualsvm.NuSVC, dualsvm.SVR, dualsvm.NuSVR, dualsvm.SVDD])
+def test_a_well_scaled_problem_is_solved_on_the_card_alone(card, n_rows, monkeypatch, kind):
+    """Otherwise the host would quietly make up for any fault in the card's rounds."""
+    monkeypatch.delattr("dualsvm._backends.cuda.batch.CpuWorkspace")
+    rows, labels = make_classification(n_rows, 9, random_state=0)
+    assert kind(device="cuda").fit(rows, labels).certificate_.status == "optimal"
