@@ -82,7 +82,7 @@ def timed_fit(client: Client, n_rows: int, n_workers: int) -> Timing:
 
 
 def measure(sizes: list[int], n_workers: int) -> list[Timing]:
-    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=n_workers, **local) as cluster,
         Client(cluster, direct_to_workers=True) as client,

@@ -7,7 +7,11 @@ from distributed import Client, LocalCluster
 @pytest.fixture(scope="session")
 def cluster():
     """Two worker processes on loopback, which their nannies restart."""
-    quiet = {"dashboard_address": None, "silence_logs": 100}
+    quiet = {
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": 100,
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster:
         yield cluster
 

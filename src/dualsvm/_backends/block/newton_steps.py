@@ -185,17 +185,19 @@ def _move(
 
 
 @summing_leaf
-def snap_to_bounds(block: Block) -> None:
+def snap_to_bounds(block: Block, before: Floats) -> None:
     """Put on its bound each variable that only rounding holds off it.
 
     A row can sit exactly on the margin with a multiplier of 0 or C. Whether it counts as free
-    decides the intercept, and whether it is a support vector.
+    decides the intercept, and whether it is a support vector. The rounding is that of the
+    larger of β and its value `before` the steps.
     """
     beta, kernel = block.beta, block.kernel
     biggest = weight = 0.0
     for v in range(len(beta)):
-        biggest = max(biggest, abs(beta[v]))
-        weight += abs(beta[v]) * abs(kernel[v, v]) ** 0.5
+        size = max(abs(beta[v]), abs(before[v]))
+        biggest = max(biggest, size)
+        weight += size * abs(kernel[v, v]) ** 0.5
     for v in range(len(beta)):
         is_low = beta[v] - block.lower[v] < block.upper[v] - beta[v]
         bound = block.lower[v] if is_low else block.upper[v]

@@ -28,7 +28,7 @@ def solve_block(
     block: Block, violation: float, goal: float, plan: Plan, buffers: Buffers, team: Team
 ) -> Progress:
     """Bring the block from `violation` towards `goal`. The result's violation is left as given."""
-    size = len(block.beta)
+    size, before = len(block.beta), block.beta.copy()
     tally = np.zeros(3)
     trace = np.empty((_TRACED_STEPS if size <= _TINY else 0, 2))
 
@@ -59,8 +59,7 @@ def solve_block(
         for steps in portions(_NEWTON_STEPS, 1 + _VALUES_PER_CALL // size**2):
             if take_newton_steps(block, basis, goal, steps, *scratch, tally, trace) != OUT_OF_STEPS:
                 break
-    if plan.precise:
-        snap_to_bounds(block)
+    snap_to_bounds(block, before)
     steps, curved_down = int(tally[STEPS]), bool(tally[CURVED_DOWN])
     traced = trace[:steps] if steps <= len(trace) else None
     return Progress(steps, float(tally[GAIN]), violation, zigzagged, curved_down, traced)

@@ -12,7 +12,6 @@ import numpy as np
 
 from dualsvm._backends import survey as surveys
 from dualsvm._backends.block.block import LARGEST_BLOCK, Block
-from dualsvm._backends.block.newton_steps import snap_to_bounds
 from dualsvm._backends.block.sizing import Sizing, may_round, precision_of
 from dualsvm._backends.block.solve import solve_block
 from dualsvm._backends.lines import stack as stacks
@@ -108,9 +107,7 @@ class LineBatch:
             block = Block(squares[precision_of(plan)], *state, self._n_groups)
             starts_near = not self._rounds and violation < _NEAR * plan.goal
             goal = plan.goal if starts_near else max(plan.goal, reduction * violation)
-            progress = solve_block(block, violation, goal, plan, self._buffers, self._team)
-            snap_to_bounds(block)  # rescaled starts reach their bounds only to within rounding
-            return progress
+            return solve_block(block, violation, goal, plan, self._buffers, self._team)
 
         team = self._team.limited(self._team.size if len(chosen) >= _WORTH_THREADS else 1)
         progress = team.map(solve, numbers)
