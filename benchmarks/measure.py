@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import scipy.sparse as sp
 from workloads import GENERATED, WORKLOADS, Workload, generated
 
@@ -111,7 +112,7 @@ def main(job: dict[str, Any]) -> None:
     warm = make_model(library, workload, {})
     warm.set_params(**{"max_iter": 1000} if library == "scikit-learn" else {})
     warm.fit(given[few], y[few]).predict(given[few])
-    say(before=peak_megabytes(), rows=X.shape[0], features=X.shape[1])
+    say(before=psutil.Process().memory_info().rss / 2**20, rows=X.shape[0], features=X.shape[1])
 
     peaks: list[float] = []
 
