@@ -19,8 +19,10 @@ from dualsvm._backends.cuda.values import Values
 from dualsvm._backends.moments import distant_origin, moments, moved_to
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Batch, Result
+from dualsvm._kernels.choice import training_matrix
 from dualsvm._kernels.given import call_kernel, count_rows, require_symmetric, symmetric, take_rows
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -53,7 +55,8 @@ class CudaBackend:
             return float(sum(((X[span] - mean) ** 2 * shares[span]).sum() for span in spans))
 
     def use(self, kernel: Kernel, shift_invariant: bool) -> None:
-        vars(self).pop("_matrix", None)  # make room
+        for name in ("_matrix", "_for_host"):  # make room
+            vars(self).pop(name, None)
         with self._card.in_use():
             if kernel.is_formula:
                 formula = Formula.of(kernel)
@@ -65,7 +68,8 @@ class CudaBackend:
                 largest = xp.maximum(K.max(axis=1), -K.min(axis=1))
                 sizes = self._card.download(K.diagonal()), np.sqrt(self._card.download(largest))
         require_finite_kernel(float(sizes[1].max()))
-        self._matrix = CardMatrix(values, *sizes, kernel.is_convex)
+        self._kernel, self._matrix = kernel, CardMatrix(values, *sizes, kernel.is_convex)
+        self._for_host: KernelMatrix | None = None if kernel.name == "linear" else self._matrix
 
     def diagonal(self) -> Floats:
         return self._matrix.diagonal()
@@ -89,7 +93,7 @@ class CudaBackend:
         with self._card.in_use():
             for numbers in self._batches(problems):
                 together = problems[numbers.start : numbers.stop], self._host_memory, self._team
-                results += drive(CudaBatch(self._matrix, *together), numbers)
+                results += drive(CudaBatch(self._matrix, self._host_matrix, *together), numbers)
         return results
 
     def _batches(self, problems: Sequence[Problem]) -> Iterator[range]:
@@ -97,6 +101,12 @@ class CudaBackend:
         count = min(_MOST_PROBLEMS, max(1, self._memory // max(map(bytes_for, problems))))
         for first in range(0, len(problems), count):
             yield range(first, min(first + count, len(problems)))
+
+    def _host_matrix(self) -> KernelMatrix:
+        if self._for_host is None:
+            X = moved_to(self.take(np.arange(count_rows(self._X))), self.origin)
+            self._for_host = training_matrix(self._kernel, X, self._host_memory, self._team)
+        return self._for_host
 
     @cached_property
     def _dense(self) -> DenseRows:

@@ -1,7 +1,7 @@
 """The loop's steps on the card.
 
 Newton steps are serial and rare, so a problem that needs them is handed to the CPU's workspace.
-Its kernel values still come from the card.
+Its kernel values still come from the card, but for the linear kernel, whose methods need the rows.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -10,12 +10,16 @@ from functools import cached_property
 from typing import Any
 
 from dualsvm._backends.block.sizing import may_round
+from dualsvm._backends.cpu.linear.workspace import LinearWorkspace
 from dualsvm._backends.cpu.workspace import CpuWorkspace
 from dualsvm._backends.cuda.matrix import CardMatrix
 from dualsvm._backends.cuda.recheck import Checked, recheck
 from dualsvm._backends.cuda.rounds import Rounds
+from dualsvm._backends.in_turn import Workspace
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
+from dualsvm._kernels.linear import LinearMatrix
+from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
@@ -26,17 +30,23 @@ _MEMORY_PER_THREAD = 256 << 20
 
 class CudaBatch:
     def __init__(
-        self, matrix: CardMatrix, problems: Sequence[Problem], host_memory: int, team: Team
+        self,
+        matrix: CardMatrix,
+        host_matrix: Callable[[], KernelMatrix],
+        problems: Sequence[Problem],
+        host_memory: int,
+        team: Team,
     ) -> None:
         self.problems, self.is_convex = problems, matrix.is_convex
         self._matrix, self._team, self._buffers = matrix, team, Buffers()
+        self._host_matrix = host_matrix
         is_large = max(len(each.rows) for each in problems) >= _WORTH_A_THREAD
         self._ways = max(1, min(team.size * is_large, host_memory // _MEMORY_PER_THREAD))
         self._host_memory = host_memory // min(self._ways, len(problems))
         self._amplitudes = [matrix.amplitudes()[each.rows] for each in problems]
         self._checked = list(map(Checked, problems, self._amplitudes))
         self._moved: set[int] = set()  # on the card, since their last recheck
-        self._precise: dict[int, CpuWorkspace] = {}
+        self._precise: dict[int, Workspace] = {}
 
     def may_round(self, number: int) -> bool:
         return may_round(True, self.problems[number], float(self._amplitudes[number].max()))
@@ -88,7 +98,7 @@ class CudaBatch:
         return {place: plan for place, plan in plans.items() if place not in self._precise}
 
     def _on_host(
-        self, plans: Mapping[int, Plan], step: Callable[[int, CpuWorkspace], Any]
+        self, plans: Mapping[int, Plan], step: Callable[[int, Workspace], Any]
     ) -> dict[int, Any]:
         return {place: step(place, own) for place, own in self._precise.items() if place in plans}
 
@@ -97,5 +107,7 @@ class CudaBatch:
         for place in places:
             problem = replace(self.problems[place], start=self.multipliers(place))
             held = self._amplitudes[place], problem, self._host_memory, self._buffers
-            self._precise[place] = CpuWorkspace(self._matrix, *held, self._team.split(self._ways))
+            matrix = self._host_matrix()
+            kind = LinearWorkspace if isinstance(matrix, LinearMatrix) else CpuWorkspace
+            self._precise[place] = kind(matrix, *held, self._team.split(self._ways))
         return places
