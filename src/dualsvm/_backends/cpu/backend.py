@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dualsvm._backends.block.sizing import ALWAYS_ALLOWED
 from dualsvm._backends.cpu.linear.workspace import LinearWorkspace
-from dualsvm._backends.cpu.pair_squares import PairSquares
+from dualsvm._backends.cpu.pair_squares import PairSquares, shared_sides
 from dualsvm._backends.cpu.workspace import CpuWorkspace
 from dualsvm._backends.in_turn import InTurn
 from dualsvm._backends.moments import distant_origin, moments, moved_to
@@ -22,6 +23,7 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 
 WORTH_A_THREAD = 400  # rows: a smaller problem spends its time in Python, under the GIL
 MEMORY_PER_PROBLEM = 16 << 20
+_WORTH_SHARING = 0.15  # support vectors, as a share of a pair's rows
 
 
 class CpuBackend:
@@ -59,23 +61,27 @@ class CpuBackend:
         """Many problems run side by side, largest first; few take all the threads in turn."""
         sizes = [len(problem.rows) for problem in problems]
         ways = self._side_by_side(sizes)
-        team, buffers = self._team.split(ways), Buffers()
-        squares = PairSquares.if_worthwhile(
-            self._matrix, problems, self._memory, self._team.limited(ways)
-        )
-        memory = self._memory // (2 if squares else 1) // ways
+        order = sorted(range(len(problems)), key=lambda number: -sizes[number])
+        results: dict[int, Result] = {}
+        squares, buffers = None, Buffers()
 
-        def solve(number: int) -> Result:
-            matrix, problem = self._matrix, problems[number]
-            amplitudes = self._amplitudes[problem.rows]
+        def solve(number: int, ways: int) -> float:
+            """Returns the share of the variables that carry the answer."""
+            matrix, problem, team = self._matrix, problems[number], self._team.split(ways)
+            amplitudes, memory = self._amplitudes[problem.rows], self._memory // ways
             if squares:
-                matrix, problem = squares.local(problem, team)
+                (matrix, problem), memory = squares.local(problem, team), memory // 2
             kind = LinearWorkspace if isinstance(matrix, LinearMatrix) else CpuWorkspace
             workspace = kind(matrix, amplitudes, problem, memory, buffers, team)
-            return drive(InTurn([workspace], matrix.is_convex), [number])[0]
+            (results[number],) = drive(InTurn([workspace], matrix.is_convex), [number])
+            return int(np.count_nonzero(workspace.multipliers())) / sizes[number]
 
-        order = sorted(range(len(problems)), key=lambda number: -sizes[number])
-        results = dict(zip(order, self._team.limited(ways).map(solve, order), strict=True))
+        if sides := shared_sides(self._matrix, problems, self._memory, ways):
+            # Whole matrices pay only if the problems would look at much of them. One is the trial.
+            is_one_block = max(sizes) <= ALWAYS_ALLOWED
+            if is_one_block or solve(order.pop(len(order) // 2), 1) >= _WORTH_SHARING:
+                squares = PairSquares(self._matrix, sides, self._team)
+        self._team.limited(ways).map(lambda number: solve(number, ways), order)
         return [results[number] for number in range(len(problems))]
 
     def _side_by_side(self, sizes: list[int]) -> int:

@@ -33,18 +33,6 @@ class PairSquares:
         keys = [rows.tobytes() for rows in sides]
         self._squares = dict(zip(keys, team.map(square, sides), strict=True))
 
-    @classmethod
-    def if_worthwhile(
-        cls, matrix: KernelMatrix, problems: Sequence[Problem], memory: int, team: Team
-    ) -> "PairSquares | None":
-        largest = max(len(problem.rows) for problem in problems)
-        if len(problems) < 2 * _FEWEST_USES or matrix.cost < _DEAR or largest > _MOST_ROWS:
-            return None
-        sides = list({rows.tobytes(): rows for each in problems for rows in _sides(each)}.values())
-        needed = _bytes_for(sides) + team.size * 8 * largest * stride(largest)
-        is_shared = _FEWEST_USES * len(sides) <= 2 * len(problems) and all(map(len, sides))
-        return cls(matrix, sides, team) if is_shared and needed <= memory // 2 else None
-
     def local(self, problem: Problem, team: Team) -> tuple[StoredMatrix, Problem]:
         """The problem's own matrix, good until this thread asks again, and the problem on it."""
         first, second = _sides(problem)
@@ -55,6 +43,19 @@ class PairSquares:
         values[:split, :split] = self._squares[first.tobytes()]
         values[split:, split:count] = self._squares[second.tobytes()]
         return StoredMatrix(values, self._matrix.is_convex), replace(problem, rows=np.arange(count))
+
+
+def shared_sides(
+    matrix: KernelMatrix, problems: Sequence[Problem], memory: int, ways: int
+) -> list[Ints]:
+    """The sets of rows, if they recur, their values are dear and all fits in half the memory."""
+    largest = max(len(problem.rows) for problem in problems)
+    if len(problems) < 2 * _FEWEST_USES or matrix.cost < _DEAR or largest > _MOST_ROWS:
+        return []
+    sides = list({rows.tobytes(): rows for each in problems for rows in _sides(each)}.values())
+    needed = _bytes_for(sides) + ways * 8 * largest * stride(largest)
+    is_shared = _FEWEST_USES * len(sides) <= 2 * len(problems) and all(map(len, sides))
+    return sides if is_shared and needed <= memory // 2 else []
 
 
 def _sides(problem: Problem) -> tuple[Ints, Ints]:
