@@ -97,7 +97,8 @@ def parse_clean_lines(lines: list[str], numbers: list[int], n_leading: int) -> R
 def _parse_numbers(lines: list[str], n_leading: int) -> Floats | None:
     # NumPy reads whole numbers (flags, counts, pixels) five times faster as integers.
     for word, dtype in (r"[-+]?+\d{1,15}+", "int64"), (r"[-+.\deE]++", "float64"):
-        layout = rf"{word}(?:[ \t]++{word}){{{n_leading - 1}}}(?:[ \t]++\d++:{word})*+[ \t]*+"
+        pair = rf"\d{{1,15}}+:{word}"  # older NumPy lets a longer index wrap round
+        layout = rf"{word}(?:[ \t]++{word}){{{n_leading - 1}}}(?:[ \t]++{pair})*+[ \t]*+"
         if all(map(re.compile(layout, re.ASCII).fullmatch, lines)):
             text = " ".join(lines).replace(":", " ")
             with suppress(ValueError):

@@ -89,11 +89,9 @@ def add_legend(ax: Axes, keys: Sequence[Key]) -> None:
 
 
 def fill_legend(owner: Any, keys: Sequence[Key], **placement: Any) -> None:
-    # The labels go in afterwards: Matplotlib 3.9 drops those that start with an underscore.
-    handles = [handle for handle, _ in keys]
-    legend = owner.legend(handles, ["-"] * len(keys), fontsize="small", **placement)
-    for text, (_, label) in zip(legend.get_texts(), keys, strict=True):
-        text.set(text=label, **AS_TEXT)
+    handles, labels = [handle for handle, _ in keys], [label for _, label in keys]
+    for text in owner.legend(handles, labels, fontsize="small", **placement).get_texts():
+        text.set(**AS_TEXT)
 
 
 def scatter(ax: Axes, x: Floats, y: Floats, **style: Any) -> PathCollection:

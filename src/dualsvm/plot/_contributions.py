@@ -139,7 +139,7 @@ def _as_one_row(x: Any) -> Any:
         return x.to_frame().T.infer_objects()
     if isinstance(x, str):  # for a pipeline or a kernel that reads text
         return [x]
-    if np.ndim(x) == 1 and not isinstance(x[0], str):
+    if np.ndim(x) == 1 and (sp.issparse(x) or not isinstance(x[0], str)):
         return x.reshape(1, -1) if sp.issparse(x) else np.reshape(x, (1, -1))
     if np.ndim(x) == 0 or count_rows(x) != 1:
         raise ValueError(f"Expected one row, such as X[0], but got shape {np.shape(x)}.")
