@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from dualsvm import SVC
 from dualsvm._backends.cpu.cache import KernelCache
 from dualsvm._backends.cpu.pair_squares import PairSquares
-from dualsvm._backends.cpu.selection import most_violating, unsettled
+from dualsvm._backends.cpu.selection import from_a_sample, most_violating, unsettled
 from dualsvm._backends.cpu.sieve import Sieve
 from dualsvm._backends.survey import Variables, offsets_of, survey, tally, violation_of
 from dualsvm._kernels.choice import training_matrix
@@ -120,3 +120,25 @@ def test_an_error_in_one_task_stops_the_others_and_is_the_one_raised():
 def test_the_default_thread_count_heeds_joblibs_limit(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -5, 3)] == [1, 1, 1, 3]
+
+
+def test_a_sample_serves_only_while_violators_are_plentiful():
+    _, signs = two_classes(8000)
+    everything = np.arange(8000)
+    variables = Variables.at_start(c_classification(everything, signs, np.ones(8000)))
+
+    def sampled():
+        found = survey(variables, everything, 1)
+        return from_a_sample(variables, everything, found, 16, np.zeros(8000, bool), 1, 1e-3)
+
+    assert sorted(signs[sampled()]) == [-1] * 16 + [1] * 16
+    variables.output[20:] = 3 * signs[20:]
+    assert sampled() is None
+
+
+def test_nested_maps_lose_no_task_whether_threads_are_awake_or_asleep():
+    team = Team(4)
+    for pause in [0.0] * 60 + [0.05] * 3:
+        sums = team.map(lambda n: sum(team.split(2).map(abs, range(n))), range(9))
+        assert sums == [n * (n - 1) // 2 for n in range(9)]
+        time.sleep(pause)

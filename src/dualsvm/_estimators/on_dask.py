@@ -4,6 +4,7 @@ import copy
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import cloudpickle
@@ -21,6 +22,11 @@ from dualsvm._runtime.types import Floats, Matrix
 @contextmanager
 def on_cluster(estimator: BaseEstimator, X: Any, *by_row: Any) -> Iterator[tuple[Any, ...]]:
     """X as shards on the workers for as long as the context lasts, and `by_row` computed."""
+    if find_spec("distributed") is None:
+        raise ImportError(
+            "Fitting a Dask collection needs dask.distributed. Install dualsvm with its dask "
+            "extra, or fit X.compute() on this machine."
+        )
     from dualsvm._backends.cluster.backend import ClusterRows
     from dualsvm._backends.cluster.crew import Crew
 

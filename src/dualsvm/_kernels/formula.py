@@ -18,7 +18,7 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _KINDS = {"rbf": tiles.RBF, "sigmoid": tiles.SIGMOID}
 _FORMULA_COST = 12  # an exponential and a weighted sum, in dense features
-_SMALLEST_TASK, _LARGEST_TASK = 1e7, 1e9  # in values × cost: worth a thread; heeds Ctrl-C
+_SMALLEST_TASK, _LARGEST_TASK = 5e6, 1e9  # in values × cost: worth a thread; heeds Ctrl-C
 _ENTRIES_AT_ONCE = 1 << 21
 _TERMS_AT_ONCE = 4096
 _NONE = np.empty(0, np.int64)
@@ -135,7 +135,7 @@ class FormulaMatrix(KernelMatrix):
 
     def _sweep(self, job: Sweep, team: Team) -> None:
         count, per_row = len(job.rows), len(job.terms.rows) * self.cost
-        share = per_row * count / (1 if team.size == 1 else 8 * team.size)
+        share = per_row * count / (1 if team.size == 1 else 4 * team.size)
         step = math.ceil(min(max(share, _SMALLEST_TASK), _LARGEST_TASK) / per_row)
         step = padded(max(step, self._fewest_rows_per_task))
         team.map(lambda at: self._sweep_rows(job, at, min(at + step, count)), range(0, count, step))

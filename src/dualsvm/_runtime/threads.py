@@ -7,17 +7,17 @@ leaves release the GIL and run on a plain pool.
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from dualsvm._runtime.pool import Pool
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-
-_MOST_THREADS = 1024  # the pool starts them only as they are needed
 
 
 class Team:
@@ -57,10 +57,10 @@ class Team:
         work()
         if started := [each for each in helpers if not each.cancel()]:
             try:
-                wait(started)
+                _shared.pool.wait(started)
             except KeyboardInterrupt:
                 self._cancelled.append(True)
-                wait(started)
+                _shared.pool.wait(started)
                 raise
         if errors:
             raise min(errors, key=lambda error: isinstance(error, CancelledError))
@@ -76,7 +76,7 @@ class _Shared:
 
     def renew(self) -> None:
         """A forked child has the parent's pool and locks, but none of its threads."""
-        self.pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="dualsvm")
+        self.pool = Pool()
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
 

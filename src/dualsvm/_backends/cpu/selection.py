@@ -8,6 +8,7 @@ from dualsvm._runtime.types import Bools, Floats, Ints
 
 # A key is a grade and a variable in one integer, which NumPy partitions far faster than a pair.
 _VARIABLES, _GRADES, _LEAST_MERIT = 1 << 38, 1 << 16, 256.0
+_PARTS, _PLENTY = 4, 64
 
 
 def most_violating(
@@ -27,6 +28,29 @@ def most_violating(
                 side.partition(each_way)
             chosen.append(np.sort(side[:each_way] & (_VARIABLES - 1)))
     return np.concatenate(chosen)
+
+
+def from_a_sample(
+    variables: Variables,
+    among: Ints,
+    found: Floats,
+    each_way: int,
+    taken: Bools,
+    draw: int,
+    goal: float,
+) -> Ints | None:
+    """`most_violating` on a part of `among`, if violators are so plentiful that it does as well."""
+    if len(among) < _PLENTY * each_way * len(found):
+        return None
+    sample = among[draw % _PARTS :: _PARTS].copy()
+    chosen = most_violating(variables, sample, found, each_way, taken, draw)
+    high, low = (found[variables.group[chosen], end] for end in (HIGH, LOW))
+    gradient = variables.target[chosen] - variables.output[chosen % len(variables.output)]
+    excess, beta = 2 * gradient - high - low, variables.beta[chosen]
+    can_move = np.where(excess > 0, beta < variables.upper[chosen], beta > variables.lower[chosen])
+    is_strong = can_move & (np.abs(excess) > np.maximum((high - low) / 5, 2 * goal))
+    is_full = len(chosen) == 2 * len(found) * each_way
+    return chosen if is_full and is_strong.mean() > 0.9 else None
 
 
 def unsettled(variables: Variables, among: Ints, found: Floats) -> Ints:

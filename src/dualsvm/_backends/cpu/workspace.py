@@ -17,7 +17,7 @@ from dualsvm._backends.block.sizing import (
 from dualsvm._backends.block.solve import solve_block
 from dualsvm._backends.cpu.active import ActiveSet
 from dualsvm._backends.cpu.cache import KernelCache, cache_memory
-from dualsvm._backends.cpu.selection import most_violating, unsettled
+from dualsvm._backends.cpu.selection import from_a_sample, most_violating, unsettled
 from dualsvm._backends.cpu.sieve import Sieve
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
@@ -75,7 +75,10 @@ class CpuWorkspace:
         taken = np.zeros(len(variables.beta), bool)
         taken[kept] = True
         each_way = (size - len(kept)) // (2 * n_groups)
-        fresh = most_violating(variables, active, self._found, each_way, taken, self._rounds)
+        wish = self._found, each_way, taken, self._rounds
+        fresh = from_a_sample(variables, active, *wish, plan.goal)
+        if fresh is None:
+            fresh = most_violating(variables, active, *wish)
         self._recent = np.concatenate([fresh, kept])
         return self._recent
 
