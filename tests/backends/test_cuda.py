@@ -104,7 +104,7 @@ def test_without_cupy_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     model = SVC().fit(X, y).set_params(device="cuda")
     for call in (lambda: model.predict(X), lambda: model.fit(X, y)):
-        with pytest.raises(RuntimeError, match=r"pip install 'dualsvm\[cuda\]'"):
+        with pytest.raises(RuntimeError, match=r"Install the extra dualsvm\[cuda\]"):
             call()
 
 

@@ -142,3 +142,18 @@ def test_nested_maps_lose_no_task_whether_threads_are_awake_or_asleep():
         sums = team.map(lambda n: sum(team.split(2).map(abs, range(n))), range(9))
         assert sums == [n * (n - 1) // 2 for n in range(9)]
         time.sleep(pause)
+
+
+def test_labels_follow_float64_values_right_up_to_the_boundary():
+    X, signs = two_classes(400)
+    model = SVC(C=100, gamma=0.3).fit(X, signs)
+    values = model.decision_function(X)
+    below, above = X[values < 0][:100], X[values > 0][:100]
+    for _ in range(32):
+        middle = (below + above) / 2
+        is_above = model.decision_function(middle)[:, None] > 0
+        below, above = np.where(is_above, below, middle), np.where(is_above, middle, above)
+    rows = np.vstack([below, above, X, X * 1e30])
+    values = model.decision_function(rows)
+    assert np.abs(values[:200]).max() < 1e-7  # far inside float32's error
+    np.testing.assert_array_equal(model.predict(rows), np.where(values >= 0, 1, -1))

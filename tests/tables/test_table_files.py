@@ -179,3 +179,10 @@ def test_any_text_is_a_table_or_a_message_that_names_the_file(tmp_path_factory, 
         assert read(tmp_path_factory.getbasetemp(), text).columns.is_unique
     except ValueError as error:
         assert "t.csv" in str(error)
+
+
+def test_a_table_is_not_written_over_a_model(tmp_path):
+    (tmp_path / "other.dsvm").write_bytes(b"a model")
+    with pytest.raises(ValueError, match=r"End its name in \.csv"):
+        write_table(pd.DataFrame({"a": [1]}), tmp_path / "other.dsvm", Dialect())
+    assert (tmp_path / "other.dsvm").read_bytes() == b"a model"

@@ -200,7 +200,7 @@ class BaseSVM(BaseEstimator):
     def _team(self) -> Team:
         return Team(thread_count(self.n_jobs))
 
-    def _decide(self, X: Any, read: Callable[[Floats], Any]) -> Any:
+    def _decide(self, X: Any, read: Callable[[Floats], Any], signs: bool = False) -> Any:
         """`read` the answer off X's decision values, which have a column for each function."""
         if is_dask(X):
             from dualsvm._estimators.on_dask import lazy_answers
@@ -208,7 +208,7 @@ class BaseSVM(BaseEstimator):
             return lazy_answers(self, self._fitted(), X, read)
         device = self._predicting_device()
         model, X = self._model_and_rows(X, device)
-        return read(decider_of(model).values(X, self._team(), device))
+        return read(decider_of(model).values(X, self._team(), device, signs))
 
     def _predicting_device(self) -> str:
         """A model that was pickled on a GPU must still predict where there is none."""

@@ -67,7 +67,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """The class with the most votes. A tie goes to the first, unless `break_ties` is set."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self._decide(X, self._classes_from)
+        return self._decide(X, self._classes_from, signs=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""

@@ -21,6 +21,7 @@ from dualsvm._io.text import is_compressed, opener
 from dualsvm._runtime.files import atomic_path
 
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
+_NOT_TABLES = {".dsvm", ".json", ".html"}  # a mistake, which could overwrite a model
 _FORMULA = re.compile(r"\s*[=+@-]")
 _HARMLESS = re.compile(r"\s*([+-]+|[+-][$€£]?[\d.,\s]+([eE][+-]?\d+)?[%€]?|-inf|=)\s*")
 
@@ -37,7 +38,7 @@ class Dialect:
 
 def check_writable(path: Path) -> None:
     suffix = format_suffix(path)
-    if suffix in SPREADSHEET - {".xlsx"} or (
+    if suffix in (SPREADSHEET - {".xlsx"}) | _NOT_TABLES or (
         suffix in SPREADSHEET | PARQUET and is_compressed(path)
     ):
         raise ValueError(f"Cannot write {path}. End its name in .csv, .tsv, .parquet or .xlsx")

@@ -31,9 +31,9 @@ class Decider:
         self._twin = replace(model)
         self._on_cards: dict[card.Card, CardDecider] = {}
 
-    def values(self, X: Matrix, team: Team, device: str = "cpu") -> Floats:
-        """A row for each row of X, and a column for each decision function."""
-        sums = self._on_cpu(X, team) if device == "cpu" else self._on_card(X, team)
+    def values(self, X: Matrix, team: Team, device: str = "cpu", signs: bool = False) -> Floats:
+        """A row for each row of X, and a column for each function. `signs` may be all we need."""
+        sums = self._on_cpu(X, team, signs) if device == "cpu" else self._on_card(X, team)
         if not np.isfinite(sums).all():
             raise ValueError(
                 "The kernel's values overflow on these rows. Scale them as the training data were."
@@ -47,11 +47,12 @@ class Decider:
     def _expansion(self) -> Expansion:
         return Expansion(self._kernel, self._vectors, self._support, self.weights)
 
-    def _on_cpu(self, X: Matrix, team: Team) -> Floats:
+    def _on_cpu(self, X: Matrix, team: Team, signs: bool) -> Floats:
         is_linear = self._coef is not None
         if is_linear and self._squared_radius is not None:
             return self._inside_sphere(X)[:, None]
-        sums = self._products(X) if is_linear else self._expansion.values(X, team)
+        threshold = -float(self._intercept[0]) if signs and len(self._intercept) == 1 else None
+        sums = self._products(X) if is_linear else self._expansion.values(X, team, threshold)
         if self._squared_radius is not None:
             sums = 2 * sums - self_similarities(self._kernel, X)[:, None]
         sums += self._intercept

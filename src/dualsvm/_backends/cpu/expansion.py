@@ -32,8 +32,8 @@ class Expansion:
             rows = as_rows(vectors, Team())
             self._matrix = kind_for(rows)(kernel, rows, rows)
 
-    def values(self, X: Matrix, team: Team) -> Floats:
-        """A row for each row of X."""
+    def values(self, X: Matrix, team: Team, threshold: float | None = None) -> Floats:
+        """A row for each row of X. With a `threshold`, a sum far from it may be rough."""
         count = count_rows(X)
         is_few = count <= MOST_ROWS and self._kernel.is_formula
         if is_few and (few := self._few_rows.values(X)) is not None:
@@ -43,7 +43,7 @@ class Expansion:
         step = max(1, int(_ENTRIES_AT_ONCE / (entries / count + out.shape[1])))
         for first in range(0, count, step):
             piece = X if count <= step else X[first : first + step]
-            out[first : first + step] = np.atleast_2d(self._sums(piece, team)).T
+            out[first : first + step] = np.atleast_2d(self._sums(piece, team, threshold)).T
         return out
 
     def similarities(self, X: Matrix, team: Team) -> Floats:
@@ -64,11 +64,24 @@ class Expansion:
     def _transposed(self) -> Matrix:
         return self._weights.T
 
-    def _sums(self, X: Matrix, team: Team) -> Floats:
+    def _sums(self, X: Matrix, team: Team, threshold: float | None) -> Floats:
         if self._kernel.name == "precomputed":
             return np.asarray(self.similarities(X, team) @ self._weights).T
-        rows = np.arange(count_rows(X))
-        return self._against(X, team).times(rows, self._terms, self._weights, np.float64, team)
+        matrix, rows = self._against(X, team), np.arange(count_rows(X))
+        terms = self._terms, self._weights
+        if threshold is None or not self._may_round:
+            return matrix.times(rows, *terms, np.float64, team)
+        sums = matrix.times(rows, *terms, np.float32, team)
+        unsure = rows[~(np.abs(sums - threshold) > matrix.float32_error(rows, *terms))]
+        sums[unsure] = matrix.times(unsure, *terms, np.float64, team)
+        return sums
+
+    @cached_property
+    def _may_round(self) -> bool:
+        """RBF values lie in [0, 1], so that no new row can take a sum out of float32's range."""
+        if self._kernel.name != "rbf" or self._weights.ndim != 1:
+            return False
+        return 1e-15 < np.abs(self._weights).sum() < 1e15 and self._matrix.suits_float32
 
     def _against(self, X: Matrix, team: Team) -> FormulaMatrix | CalledMatrix:
         if self._kernel.function is not None:

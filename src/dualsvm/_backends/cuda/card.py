@@ -134,8 +134,8 @@ def import_cupy() -> Any:
         import cupy
     except ImportError as error:
         raise NoCardError(
-            "device='cuda' needs CuPy. Run: pip install 'dualsvm[cuda]' (for a CUDA 12 driver, "
-            "'dualsvm[cuda12]'), or use device='cpu'."
+            "device='cuda' needs CuPy. Install the extra dualsvm[cuda] (for a CUDA 12 driver, "
+            "dualsvm[cuda12]), or use device='cpu'."
         ) from error
     return cupy
 
