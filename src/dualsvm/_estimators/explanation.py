@@ -42,7 +42,7 @@ def _explain(model: Model, X: Matrix, top: int, break_ties: bool, team: Team) ->
     samples = np.arange(len(values))
     pairs, signs, names = _contests(model, values, break_ties)
     weights = decider.weights[:, pairs].T.toarray(order="C")
-    similarities = decider.expansion().similarities(X, team) if weights.size else weights
+    similarities = decider.expansion.similarities(X, team) if weights.size else weights
     contributions, intercepts = weights * similarities, model.intercept[pairs] * signs
     contributions *= signs[:, None]
     if model.squared_radius is not None:

@@ -1,16 +1,14 @@
 """The probabilities of `-b 1`, where LIBSVM has its own way to them."""
 
 import numpy as np
-from scipy.special import expit
 
 from dualsvm._io.class_pairs import libsvm_sign
 from dualsvm._io.libsvm_text import DENSITY_MARKS
+from dualsvm._problems import probability
 from dualsvm._problems.model import Model
-from dualsvm._problems.pairs import class_pairs
 from dualsvm._runtime.types import Floats
 
 SIDE = DENSITY_MARKS // 2
-_ENTRIES_AT_ONCE = 2**20
 
 
 def laplace_scale(residuals: Floats) -> float:
@@ -45,21 +43,14 @@ def class_probabilities(decisions: Floats, model: Model) -> Floats:
     assert model.prob_a is not None and model.prob_b is not None
     classes = len(model.n_support)
     decisions = libsvm_sign(model.n_support) * decisions.reshape(len(decisions), -1)
-    wins = np.clip(expit(-(decisions * model.prob_a + model.prob_b)), 1e-7, 1 - 1e-7)
-    if classes == 2:
-        return np.column_stack([wins, 1 - wins])
-    step = 1 + _ENTRIES_AT_ONCE // classes**2
-    return np.vstack([_couple(wins[at : at + step], classes) for at in range(0, len(wins), step)])
+    sigmoids = model.prob_a, model.prob_b
+    return probability.class_probabilities(decisions, *sigmoids, classes, _minimise_as_libsvm)
 
 
-def _couple(wins: Floats, classes: int) -> Floats:
-    """Wu, Lin and Weng's second method: minimise pᵀQp with Σp = 1, a coordinate at a time."""
-    (first, second), diagonal = class_pairs(classes), np.arange(classes)
-    beats = np.zeros((len(wins), classes, classes))
-    beats[:, first, second], beats[:, second, first] = wins, 1 - wins
-    Q = -beats * beats.transpose(0, 2, 1)
-    Q[:, diagonal, diagonal] = (beats**2).sum(axis=1)
-    p = np.full((len(wins), classes), 1 / classes)
+def _minimise_as_libsvm(Q: Floats) -> Floats:
+    """A coordinate at a time, stopping where LIBSVM does."""
+    classes = Q.shape[1]
+    p = np.full(Q.shape[:2], 1 / classes)
     for _ in range(max(100, classes)):
         Qp = np.einsum("nij,nj->ni", Q, p)
         unsettled = np.abs(Qp - (p * Qp).sum(axis=1)[:, None]).max(axis=1) >= 0.005 / classes

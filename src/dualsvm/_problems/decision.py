@@ -40,11 +40,8 @@ class Decider:
             )
         return sums
 
-    def expansion(self) -> Expansion:
-        return self._expansion
-
     @cached_property
-    def _expansion(self) -> Expansion:
+    def expansion(self) -> Expansion:
         return Expansion(self._kernel, self._vectors, self._support, self.weights)
 
     def _on_cpu(self, X: Matrix, team: Team, signs: bool) -> Floats:
@@ -52,7 +49,7 @@ class Decider:
         if is_linear and self._squared_radius is not None:
             return self._inside_sphere(X)[:, None]
         threshold = -float(self._intercept[0]) if signs and len(self._intercept) == 1 else None
-        sums = self._products(X) if is_linear else self._expansion.values(X, team, threshold)
+        sums = self._products(X) if is_linear else self.expansion.values(X, team, threshold)
         if self._squared_radius is not None:
             sums = 2 * sums - self_similarities(self._kernel, X)[:, None]
         sums += self._intercept
