@@ -148,3 +148,14 @@ def test_mistakes_get_a_cause_and_leave_the_old_output(run, birds):
     ]:
         assert message in run.error(f"predict {arguments} -o out.csv")
     assert Path("out.csv").read_text() == "old"
+
+
+def test_two_files_joined_end_to_end_are_one_table(run, birds):
+    halves = [half.to_csv(index=False) for half in (birds[:40], birds[40:])]
+    Path("joined.csv").write_text("".join(halves))
+    note = "Left out 1 repeat of the header, from row 42."
+    clean, joined = (run.json(f"fit {name}.csv -t sex -o m.dsvm") for name in ("birds", "joined"))
+    assert joined == clean | {"data": "joined.csv", "notes": [note]}
+    clean, joined = (run(f"predict m.dsvm {name}.csv") for name in ("birds", "joined"))
+    assert joined.stdout == clean.stdout
+    assert joined.stderr == f"Note: {note}\n{clean.stderr}"

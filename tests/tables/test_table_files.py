@@ -47,6 +47,10 @@ def workbook(path, **sheets):
         ("y\n# Exported today\n\n" + CLEAN, [5, 6]),
         (CLEAN.replace("Bo", "\n,,\n  \nBo") + ",,\n\n", [2, 6]),
         (CLEAN.replace("\n", ",\n"), [2, 3]),
+        ('"name" ,"size" , "y" \r\n"Åsa, Jr"  ,1.5,"y" \r\n"Bo" ,2,"n" ', [2, 3]),
+        ('name\tsize\ty\n"Åsa, Jr" \t1.5\ty\nBo\t2\tn\n', [2, 3]),
+        (CLEAN.replace("Bo", "name,size,y\nBo"), [2, 4]),
+        ("\ufeff" + CLEAN.replace("Bo", '\ufeff"name",size,y\nBo'), [2, 4]),
     ],
 )
 @pytest.mark.parametrize("expected", [["Y"], []])
@@ -84,6 +88,7 @@ def test_a_cell_of_several_lines_is_one_row(tmp_path):
         ("a,a,y\n1,2,3\n", "t.csv", "several columns named 'a'"),
         ("a,y\n1,2\n1,5,2\n", "t.csv", "row 3: 3 cells under 2 column names"),
         ('a,y\n1,2\n"open,2\n3,4\n', "t.csv", "line 3: .*quotation mark"),
+        ('a,y\n1,2\n"open,2\n" 3",4\n', "t.csv", "line 3: .*quotation mark"),
         (CLEAN.encode("cp1252"), "t.csv", "--encoding cp1252"),
         (CLEAN, "t.csv.gz", "damaged"),
         (CLEAN, "t.xlsx", "not a spreadsheet"),
@@ -93,6 +98,27 @@ def test_a_cell_of_several_lines_is_one_row(tmp_path):
 def test_faulty_files(tmp_path, content, name, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, content, name)
+
+
+def test_a_renamed_spreadsheet_is_not_taken_for_text_in_another_encoding(tmp_path):
+    with pytest.raises(ValueError, match=r"its name must say so: \.xlsx.*ZIP archive, unpack"):
+        read_table(workbook(tmp_path / "t.csv", data=[["y"], [1]]), Layout())
+
+
+def test_a_cell_may_be_long(tmp_path):
+    assert read(tmp_path, f"a,y\n{'x' * 200_000},1\n")["a"].tolist() == ["x" * 200_000]
+
+
+@pytest.mark.parametrize("content", ["y\nn\ny\n", "0,1\n1,1\n0,1\n", "x,y\nx,n\nn,y\n"])
+def test_data_that_resemble_the_header_stay(tmp_path, content):
+    assert list(read(tmp_path, content).index) == [2, 3]
+
+
+def test_a_spreadsheets_repeated_header_is_left_out_aloud(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", data=[[2024, "y"], [1, "a"], [2024, "y"], [2024, "b"]])
+    table = read_table(path, Layout())
+    assert table.frame["y"].to_dict() == {2: "a", 4: "b"}
+    assert table.notes == ["Left out 1 repeat of the header, from row 3."]
 
 
 def test_the_sheet_and_header_are_found_by_the_expected_names(tmp_path):
@@ -170,6 +196,14 @@ def test_what_is_written_is_read_back(tmp_path_factory, texts, separator):
     texts = [text.lstrip(" ") for text in texts]
     write_table(pd.DataFrame({"text": texts, "y": "1"}), path, Dialect(separator))
     assert read_table(path, Layout(), ["text", "y"]).frame["text"].tolist() == texts
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.text('a," \n', max_size=6), min_size=1))
+def test_spaces_go_only_from_outside_quoted_cells(tmp_path_factory, texts):
+    rows = ['"{}"  ,1" x\n'.format(text.replace('"', '""')) for text in texts]
+    frame = read(tmp_path_factory.getbasetemp(), "text,y\n" + "".join(rows))
+    assert frame.to_numpy().tolist() == [[text, '1" x'] for text in texts]
 
 
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import pandas as pd
 import pyarrow
 
 from dualsvm._io.text import UNPACKING_ERRORS, is_compressed, opener
-from dualsvm._runtime.wording import quoted
+from dualsvm._runtime.wording import counted, quoted
 from dualsvm._tables.cells import TEXT
 from dualsvm._tables.names import name_key
 
@@ -24,6 +25,7 @@ SPREADSHEET = {".xlsx", ".xlsm", ".xls", ".ods"}
 _SEPARATORS = "\t;|,"  # on a tie the first wins: commas also stand in numbers and in prose
 _HEAD = 100  # rows in which to look for the separator and the header
 _BYTE_ORDER_MARK = "\ufeff"
+_LONGEST_CELL = 2**31 - 1  # the csv module's own limit is below the length of some free text
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Table:
     frame: pd.DataFrame
     separator: str | None = None  # of a delimited file
     has_byte_order_mark: bool = False
+    repeated_headers: Sequence[int] = ()  # rows left out, as where two files were joined
+
+    @property
+    def notes(self) -> list[str]:
+        if not (rows := self.repeated_headers):
+            return []
+        return [f"Left out {counted(len(rows), 'repeat')} of the header, from row {rows[0]}."]
 
 
 def format_suffix(path: Path) -> str:
@@ -60,7 +69,7 @@ def read_table(path: Path, layout: Layout, expected: Sequence[str] = ()) -> Tabl
     if format_suffix(path) in PARQUET:
         table = Table(_read_parquet(path))
     elif format_suffix(path) in SPREADSHEET:
-        table = Table(_read_spreadsheet(path, layout, keys))
+        table = _read_spreadsheet(path, layout, keys)
     else:
         table = _read_delimited(path, layout, keys)
     if table.frame.empty:
@@ -97,7 +106,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return frame.set_axis(range(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
 
 
-def _read_spreadsheet(path: Path, layout: Layout, keys: set[str]) -> pd.DataFrame:
+def _read_spreadsheet(path: Path, layout: Layout, keys: set[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     data = _read_bytes(path)
@@ -114,7 +123,7 @@ def _read_spreadsheet(path: Path, layout: Layout, keys: set[str]) -> pd.DataFram
         names = quoted(book.sheet_names)
         raise ValueError(f"{path} has no sheet {layout.sheet!r}. Its sheets are {names}")
     rows = _choose_sheet(path, sheets, keys)
-    return _build_frame(path, rows, layout.header_row, keys, object)
+    return _build_table(path, rows, layout.header_row, keys, object)
 
 
 def _choose_sheet(path: Path, sheets: dict[str, list[Any]], keys: set[str]) -> list[Any]:
@@ -128,21 +137,29 @@ def _choose_sheet(path: Path, sheets: dict[str, list[Any]], keys: set[str]) -> l
 
 
 def _read_delimited(path: Path, layout: Layout, keys: set[str]) -> Table:
+    text = _read_text(path, layout.encoding)
+    is_marked = text.startswith(_BYTE_ORDER_MARK)
+    text = text.replace(_BYTE_ORDER_MARK, "").replace("\0", "")  # joined files have several marks
+    csv.field_size_limit(_LONGEST_CELL)
+    head = list(islice(io.StringIO(text, newline=""), _HEAD))
+    separator = layout.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark, keys))
+    table = _build_table(path, _split_rows(path, text, separator), layout.header_row, keys, TEXT)
+    return replace(table, separator=separator, has_byte_order_mark=is_marked)
+
+
+def _read_text(path: Path, encoding: str) -> str:
     try:
-        text = _read_bytes(path).decode(layout.encoding)
+        return _read_bytes(path).decode(encoding)
     except UnicodeError:
         raise ValueError(
-            f"{path} is not {layout.encoding} text. Save it as UTF-8, or name its encoding, as in "
-            "--encoding cp1252 (Excel's CSV in the West) or --encoding utf-16 (its Unicode text)"
+            f"{path} is not {encoding} text.\n"
+            "If it is a spreadsheet, Parquet or compressed, its name must say so: .xlsx, .parquet, "
+            ".csv.gz. If it is a ZIP archive, unpack it.\n"
+            "If it is text, save it as UTF-8 or name its encoding, as in --encoding cp1252 "
+            "(Excel's CSV in the West) or --encoding utf-16 (its Unicode text)"
         ) from None
     except LookupError:
-        raise ValueError(f"--encoding {layout.encoding} is not a known text encoding") from None
-    lines = io.StringIO(text.removeprefix(_BYTE_ORDER_MARK).replace("\0", ""), newline="")
-    head = list(islice(lines, _HEAD))
-    separator = layout.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark, keys))
-    rows = _split_rows(path, chain(head, lines), separator)
-    table = Table(_build_frame(path, rows, layout.header_row, keys, TEXT), separator)
-    return replace(table, has_byte_order_mark=text.startswith(_BYTE_ORDER_MARK))
+        raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
 
 
 def _regularity(lines: list[str], separator: str, keys: set[str]) -> tuple[int, float]:
@@ -156,7 +173,8 @@ def _regularity(lines: list[str], separator: str, keys: set[str]) -> tuple[int, 
     return _find_header(rows, keys)[1], max(widths.values(), default=no_split)
 
 
-def _split_rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def _split_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
+    lines = io.StringIO(_without_padding(text, separator), newline="")
     # Without `strict`, one stray quotation mark would swallow the rest of the file in silence.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
@@ -169,6 +187,14 @@ def _split_rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[li
             f"{path}, line {start}: {error}. A cell that starts with a quotation mark must end "
             'with one, and any inside it must be doubled ("")'
         ) from None
+
+
+def _without_padding(text: str, separator: str) -> str:
+    """Drop the spaces after quoted cells, which the strict reader would refuse."""
+    if separator == " " or '" ' not in text:
+        return text
+    quoted_cell = rf'(?<![^{re.escape(separator)}\r\n]) *+"[^"]*+(?:""[^"]*+)*+"'
+    return re.sub(f"({quoted_cell}) *", r"\1", text)
 
 
 def _filled(row: Sequence[Any]) -> list[str]:
@@ -189,24 +215,35 @@ def _find_header(head: Sequence[Sequence[Any]], keys: set[str]) -> tuple[int, in
     return max(matches.items(), key=lambda item: item[1], default=(0, 0))
 
 
-def _build_frame(
+def _build_table(
     path: Path, rows: Iterable[list[Any]], header_row: int | None, keys: set[str], dtype: Any
-) -> pd.DataFrame:
+) -> Table:
     rows = iter(rows)
     head = list(islice(rows, header_row or _HEAD))
     place = header_row - 1 if header_row else _find_header(head, keys)[0]
     if place >= len(head) or not _filled(head[place]):
-        return pd.DataFrame()
+        return Table(pd.DataFrame())
     names = [_column_name(cell) for cell in head[place]]
     body = _fit_rows(path, enumerate(chain(head[place + 1 :], rows), place + 2), len(names))
     # Python's strings are large, so only a batch of them lives at a time.
     batches = iter(lambda: dict(islice(body, 10**6 // len(names) + 1)), {})
     parts = [pd.DataFrame(list(each.values()), index=list(each), dtype=dtype) for each in batches]
     if not parts:
-        return pd.DataFrame()
+        return Table(pd.DataFrame())
     frame = pd.concat(parts)
+    repeats = _find_repeats(frame, head[place])
+    frame = frame.drop(repeats)
     kept = [place for place, name in enumerate(names) if name or _filled(frame[place])]
-    return frame[kept].set_axis([names[place] or f"Unnamed: {place}" for place in kept], axis=1)
+    frame = frame[kept].set_axis([names[place] or f"Unnamed: {place}" for place in kept], axis=1)
+    return Table(frame, repeated_headers=repeats)
+
+
+def _find_repeats(frame: pd.DataFrame, header: list[Any]) -> list[int]:
+    """The rows that repeat the header. A lone name, or names such as 0 and 1, could be data."""
+    if len(_filled(header)) < 2 or not any(map(str.isalpha, "".join(_filled(header)))):
+        return []
+    alike = frame[frame[0] == header[0]].itertuples(name=None)
+    return [number for number, *row in alike if row == header]
 
 
 def _column_name(cell: Any) -> str:

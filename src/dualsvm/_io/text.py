@@ -66,7 +66,7 @@ def _read_text(path: FilePath) -> Iterator[str]:
                 if "\0" in block:
                     raise ValueError(
                         f"{path} is not plain text. Save it as UTF-8 or, if it is compressed, "
-                        "end its name in .gz, .bz2 or .xz"
+                        "end its name in .gz, .bz2 or .xz. If it is a ZIP archive, unpack it"
                     )
                 rest = stream.readline(limits.MAX_LINE_LENGTH)
                 if len(rest) == limits.MAX_LINE_LENGTH:

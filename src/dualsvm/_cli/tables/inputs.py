@@ -1,5 +1,6 @@
 """From a command's paths and options to cells and training examples."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dualsvm._cli.faults import output_fault
@@ -50,8 +51,9 @@ def read_examples(
         examples = _read_libsvm_examples(path, choices)
     else:
         names = [] if columns.target is None else [columns.target]
-        _, cells = read_cells(path, reading, names, notation)
+        table, cells = read_cells(path, reading, names, notation)
         examples, notation = examples_from_cells(cells, choices), cells.notation
+        examples = replace(examples, notes=table.notes + examples.notes)
     if examples.task == "classification":
         check_class_count(len(set(examples.y.tolist())))
     return examples, notation

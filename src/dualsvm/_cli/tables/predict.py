@@ -47,9 +47,8 @@ def run_predict(
     frame = _typed(rows.cells) if keeps_types(output) else rows.cells.frame
     added = _named_apart(pd.concat(parts), frame).set_axis(frame.index)
     write_table(pd.concat([frame, added], axis=1), output, _dialect(rows, escape))
-    gaps = frame.index[-1] - frame.index[0] + 1 - len(frame)
-    if gaps and rows.matrix is None:
-        tell(f"Note: skipped {counted(gaps, 'wholly empty row')} inside the table")
+    if empty := _count_empty_rows(rows):
+        tell(f"Note: skipped {counted(empty, 'wholly empty row')} inside the table")
     for note in rows.notes:
         tell(f"Note: {note}")
     if output is not None and output.parent != Path("/dev"):  # as in /dev/stdout
@@ -57,6 +56,11 @@ def run_predict(
         print(printable(f"Wrote {count} to {output}, adding {quoted(added.columns, 6)}."))
         if extras.explain:
             print(printable(_key_to_explanation(saved)))
+
+
+def _count_empty_rows(rows: Rows) -> int:
+    numbers = rows.cells.frame.index.union(rows.table.repeated_headers)
+    return int(numbers[-1] - numbers[0] + 1 - len(numbers)) if rows.matrix is None else 0
 
 
 def _key_to_explanation(saved: Saved) -> str:

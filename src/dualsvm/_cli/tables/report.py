@@ -68,7 +68,7 @@ def _with_target(rows: Rows, column: str) -> Rows:
     if rows.matrix is not None:
         return rows
     cells, notes = usable_rows(rows.cells, column)
-    return replace(rows, cells=cells, notes=notes)
+    return replace(rows, cells=cells, notes=rows.notes + notes)
 
 
 def _true_values(estimator: Any, rows: Rows, column: str) -> Labels:

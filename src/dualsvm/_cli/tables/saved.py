@@ -71,7 +71,8 @@ def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None
         frame = pd.DataFrame({"line": data.lines, "label": data.labels}, index=data.lines)
         return Rows(Table(frame), Cells(frame, Notation()), data.features)
     usual = Notation() if description is None else description.notation
-    return Rows(*read_cells(path, reading, names or [], usual))
+    table, cells = read_cells(path, reading, names or [], usual)
+    return Rows(table, cells, notes=table.notes)
 
 
 def prepare_rows(saved: Saved, rows: Rows, zero_based: bool, target: str | None = None) -> Matrix:
