@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import dualsvm
 from dualsvm._tables.examples import Examples
-from dualsvm._tables.training import split_rows
+from dualsvm._tables.validation import split_rows
 
 
 def by_hand(estimator, numbers, categories):

@@ -18,8 +18,9 @@ from dualsvm._tables.cells import Notation
 from dualsvm._tables.examples import Examples
 from dualsvm._tables.model import Validation
 from dualsvm._tables.scores import Scores, choose_metric
-from dualsvm._tables.training import Split, cross_validate, fit_table, split_rows
+from dualsvm._tables.training import fit_table
 from dualsvm._tables.tuning import Grid
+from dualsvm._tables.validation import Folds, Split, split_rows
 
 _LONG_FIT = 20_000  # rows from which the estimator's own, fuller progress bar is shown
 
@@ -60,8 +61,8 @@ def run_fit(job: Job, cost: float | None, gamma: str, nu: float | None) -> None:
     scores = None
     if study.splits:
         with progress("Cross-validating", len(study.splits)) as advance:
-            scale = job.columns.scale
-            scores = cross_validate(study.examples, estimator, study.splits, scale, advance)
+            folds = Folds(study.examples, study.splits, job.columns.scale, advance)
+            scores = folds.score(estimator)
     finish(study, estimator, scores)
 
 

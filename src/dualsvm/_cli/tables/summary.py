@@ -38,7 +38,7 @@ def _parts(results: Results, width: int) -> Iterator[RenderableType]:
     yield _columns(column_treatments(results))
     if results.grid is not None:
         yield _heading("Grid", f"cross-validated {metric_title(results.metric)}; * marks the best")
-        yield _grid(results.grid, results.metric)
+        yield _grid(results.grid)
     if (scores := results.scores) is not None:
         yield _heading("Scores", _scoring_method(results))
         yield _scores(scores, results.metric)
@@ -108,16 +108,17 @@ def _figure(score: float, metric: str) -> str:
     return f"{score:,.0f}" if 1000 <= score < 1e12 else f"{score:#.4g}"
 
 
-def _grid(grid: Grid, metric: str) -> Table:
+def _grid(grid: Grid) -> Table:
+    metric, best, values = grid.metric, grid.best, grid.values
     header = ["C", "score"] if grid.gammas is None else ["C \\ gamma"]
     header += [f"{gamma:.3g} " for gamma in grid.gammas or []]
     rows: list[list[object]] = [
         [f"{cost:g}"]
         + [
             Text(f"{_figure(score, metric)}*", "bold")
-            if (row, place) == grid.best
+            if (row, place) == best
             else f"{_figure(score, metric)}\N{NO-BREAK SPACE}"
-            for place, score in enumerate(grid.scores[row])
+            for place, score in enumerate(values[row])
         ]
         for row, cost in enumerate(grid.costs)
     ]

@@ -7,7 +7,8 @@ from dualsvm._cli.tables.settings import build_estimator, positive_number
 from dualsvm._cli.tables.terminal import progress
 from dualsvm._selection.grid import default_grid
 from dualsvm._tables.training import prepare
-from dualsvm._tables.tuning import Grid, score_grid
+from dualsvm._tables.tuning import Grid
+from dualsvm._tables.validation import Folds
 
 
 def run_tune(job: Job, cost_lists: list[str] | None, gamma_lists: list[str] | None) -> None:
@@ -23,7 +24,7 @@ def run_tune(job: Job, cost_lists: list[str] | None, gamma_lists: list[str] | No
     costs, gammas = costs or usual_costs, gammas or usual_gammas
     fits = len(study.splits) * len(costs) * len(gammas or [None])
     with progress("Tuning", fits) as advance:
-        table = score_grid(examples, estimator, study.splits, scale, costs, gammas, advance)
+        table = Folds(examples, study.splits, scale, advance).score_grid(estimator, costs, gammas)
     grid = Grid.of(costs, gammas, table, study.metric)
     row, place = grid.best
     estimator.set_params(C=costs[row], gamma=gammas[place] if gammas else "scale")
