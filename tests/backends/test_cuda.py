@@ -2,17 +2,17 @@
 
 import pickle
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
+from cards import open_card
 from numpy.testing import assert_allclose, assert_array_equal
-from numpy_card import NumpyCard
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
 import dualsvm
 from dualsvm import SVC
-from dualsvm._backends.cuda import card as cards
 from dualsvm._backends.cuda import values as sums
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues
 from dualsvm._backends.cuda.launches import Formula, Jobs
@@ -28,16 +28,10 @@ def rbf_values(card, rows, gamma, memory=1 << 30):
     return values, np.exp(-gamma * cdist(rows, rows, "sqeuclidean"))
 
 
-@pytest.fixture(params=["numpy", "cuda", 75, 80])
-def any_card(request):
-    """A later GPU also runs the code that is written for earlier ones."""
-    if request.param == "numpy":
-        return NumpyCard()
-    gpu = request.getfixturevalue("gpu")
-    card = cards.Card(gpu.xp, gpu.number)
-    if request.param != "cuda":
-        card.architecture = min(request.param, card.architecture)
-    return card
+@pytest.fixture(params=product(["emulated", "real"], [75, 80, 90]), ids=str)
+def any_card(request, monkeypatch):
+    name, architecture = request.param
+    return open_card(name, monkeypatch, request.config, architecture)
 
 
 @pytest.mark.parametrize(
@@ -117,15 +111,15 @@ def test_a_given_kernel_must_be_symmetric_and_fit(card, monkeypatch):
         model.fit(X @ X.T, y)
 
 
-def test_a_full_card_says_what_to_change(gpu):
-    pool = gpu.xp.cuda.MemoryPool()
+def test_a_full_card_says_what_to_change(card):
+    pool = card.xp.cuda.MemoryPool()
     pool.set_limit(size=1 << 14)
-    with gpu.xp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError, match="cache_size"):
+    with card.xp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError, match="cache_size"):
         SVC(device="cuda").fit(X, y)
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])
-def test_arrays_on_the_gpu_are_used_where_they_lie(gpu, library):
+def test_arrays_on_the_gpu_are_used_where_they_lie(card, library):
     module = pytest.importorskip(library)
     move = module.asarray if library == "cupy" else lambda array: module.tensor(array).cuda()
     rows = move(X) if library == "cupy" else move(X).requires_grad_()
@@ -136,9 +130,9 @@ def test_arrays_on_the_gpu_are_used_where_they_lie(gpu, library):
     assert_array_equal(model.set_params(device="cpu").predict(rows), expected.predict(X))
 
 
-def test_a_large_array_arrives_whole(gpu):
+def test_a_large_array_arrives_whole(card):
     array = np.random.default_rng(0).normal(size=(70_001, 66))[:, ::2]
-    assert_array_equal(gpu.download(gpu.upload(array, float, Team(3))), array)
+    assert_array_equal(card.download(card.upload(array, float, Team(3))), array)
 
 
 @pytest.mark.parametrize("kind", [SVC, dualsvm.NuSVC, dualsvm.SVR, dualsvm.NuSVR, dualsvm.SVDD])
