@@ -1,5 +1,7 @@
 """`dualsvm report`: what it hands to the page, and that a page comes of it."""
 
+import base64
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from sklearn.metrics import root_mean_squared_error
 
 import dualsvm
 from dualsvm._cli.tables import report
+from dualsvm._report import figures
 
 
 @pytest.fixture
@@ -32,6 +35,25 @@ def test_a_page_is_written_with_names_as_text(run, birds):
     assert "&lt;b&gt;sex" in page
     assert "<b>sex" not in page
     assert f"{found['scores']['roc_auc']:.3f}"[:4] in page
+
+
+@pytest.mark.parametrize(
+    "options", ["-t sex --gamma 0.01,0.1,100", "-t eggs --kernel linear --metric mae"]
+)
+def test_a_tuned_model_shows_its_grid_with_the_chosen_point(run, birds, options, monkeypatch):
+    drawn, draw = [], figures.draw_grid
+    monkeypatch.setattr(figures, "draw_grid", lambda *a, **k: drawn.append(draw(*a, **k)))
+    found = run.json(f"tune birds.csv {options} -C 0.001,1 --folds 2 -o m.dsvm")
+    run("report m.dsvm birds.csv")
+    (address,) = re.findall(r'base64,([^"]*)" alt="Tuning"', Path("report.html").read_text("utf-8"))
+    assert "at C = 1" in base64.b64decode(address).decode()
+    (image,), (frame,) = drawn[0].images, drawn[0].patches
+    scores = image.get_array().data
+    assert scores.T.tolist() == found["grid"]["scores"]
+    across, up = (round(edge + 0.5) for edge in frame.get_xy())
+    assert scores[up, across] == found["scores"][found["metric"]]
+    lightness = image.to_rgba(scores).sum(axis=2)
+    assert lightness[up, across] == lightness.max() > lightness.min()
 
 
 def test_a_regression_is_scored_in_its_own_units(run, birds, handed):

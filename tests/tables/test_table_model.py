@@ -29,6 +29,7 @@ DESCRIPTION = {
     "source": {"file": "homes.csv", "run_starts": [2, 7], "run_lengths": [3, 1]},
     "validation": {"folds": 2, "model": {"r2": 0.5}, "baseline": {"r2": 0.0}},
 }
+GRID = {"metric": "rmse", "costs": [1.0, 4.0], "gammas": None, "scores": [[2.5], [None]]}
 PREPARED = np.array([[-1.0, 0, 1], [1, 1, 0], [2, 0, 0], [0, 0, 1]])
 
 
@@ -38,14 +39,14 @@ def estimator():
 
 
 def test_version_1_is_read_for_good(estimator):
-    model = restore(DESCRIPTION, estimator)
+    model = restore({"table": DESCRIPTION}, estimator)
     raw = pd.DataFrame({"Town": ["Ely", "NA", "York", "ely "], "size": [3, None, 9, "5"]})
     assert model.transform(raw).tolist() == PREPARED.tolist()
     assert model.predict(raw) == approx(100 + 10 * estimator.predict(PREPARED))
     assert set(model.explain(raw)["row"].dropna()) == set(
         np.array([2, 3, 4, 7])[estimator.support_]
     )
-    assert json.loads(json.dumps(describe(model))) == DESCRIPTION
+    assert json.loads(json.dumps(describe(model))) == {"table": DESCRIPTION}
     with pytest.raises(TypeError, match="DataFrame"):
         model.predict(PREPARED)
 
@@ -57,12 +58,12 @@ def test_version_1_of_a_libsvm_files_preparation(estimator):
         "centres": [1, 0, 0],
         "scales": [2, 4, 1],
     }
-    model = restore(DESCRIPTION | {"preparation": preparation}, estimator)
+    model = restore({"table": DESCRIPTION | {"preparation": preparation}}, estimator)
     assert model.transform(np.array([[8, 5, 8, 2]])).toarray().tolist() == [[2, 0.5, 0]]
 
 
 def test_the_guide_shows_this_description():
-    guide = (Path(__file__).parents[2] / "docs" / "tables.md").read_text("utf-8")
+    guide = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
     assert json.loads(re.search(r"```json\n(.*?)```", guide, re.DOTALL)[1]) == DESCRIPTION
 
 
@@ -87,7 +88,7 @@ def paths(value, path=()):
 def test_nonsense_in_any_field_is_refused(estimator, nonsense):
     for path in paths(DESCRIPTION):
         with pytest.raises(ValueError, match=r"damaged|newer"):
-            restore(changed(path, nonsense), estimator)
+            restore({"table": changed(path, nonsense)}, estimator)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,21 @@ def test_nonsense_in_any_field_is_refused(estimator, nonsense):
 )
 def test_a_description_that_does_not_fit_is_refused(estimator, description, message):
     with pytest.raises(ValueError, match=message):
-        restore(description, estimator)
+        restore({"table": description}, estimator)
+
+
+def test_a_grid_is_stored_beside_the_description(estimator, tmp_path):
+    content = {"table": DESCRIPTION, "tuning": GRID}
+    dualsvm.save(restore(content, estimator), tmp_path / "m.dsvm")
+    assert describe(dualsvm.load(tmp_path / "m.dsvm")) == content
+
+
+@pytest.mark.parametrize(
+    "fault", [{"scores": [[2.5]]}, {"gammas": [1.0, 2.0]}, {"costs": [], "scores": []}]
+)
+def test_a_grid_of_the_wrong_shape_is_refused(estimator, fault):
+    with pytest.raises(ValueError, match="grid is damaged"):
+        restore({"table": DESCRIPTION, "tuning": GRID | fault}, estimator)
 
 
 def test_row_numbers_survive_as_runs():

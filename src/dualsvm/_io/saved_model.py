@@ -33,7 +33,7 @@ def save(model: Any, path: FilePath) -> None:
     if is_table_model(model):
         from dualsvm._tables.model import describe
 
-        content = {"estimator": _to_content(model.estimator), "table": describe(model)}
+        content = {"estimator": _to_content(model.estimator), **describe(model)}
     else:
         content = {"estimator": _to_content(model)}
     write_archive(content, path)
@@ -63,7 +63,7 @@ def load(path: FilePath) -> Any:
             return estimator
         from dualsvm._tables.model import restore  # it brings in pandas
 
-        return restore(content["table"], estimator)
+        return restore(content, estimator)
     except DAMAGE as error:
         raise explain_failure(path, error) from error
 

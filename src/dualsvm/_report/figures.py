@@ -17,9 +17,12 @@ from dualsvm._estimators.explanation import explanation_table
 from dualsvm._kernels.given import take_rows
 from dualsvm._report.study import Study
 from dualsvm._tables.model import unscale_terms
+from dualsvm._tables.scores import LOWER_IS_BETTER, metric_title
+from dualsvm._tables.tuning import Grid
 from dualsvm.plot import _canvas as canvas
 from dualsvm.plot._boundary import Scene, can_be_drawn
 from dualsvm.plot._contributions import draw_contributions, height_for
+from dualsvm.plot._grid import draw_grid
 from dualsvm.plot._kkt import draw_kkt
 from dualsvm.plot._marks import draw_rows
 
@@ -51,7 +54,7 @@ def fit_images(study: Study) -> Iterator[Image]:
         yield _image(title, caption, 3.0, lambda ax: _draw_spread(ax, study))
 
 
-def solver_images(study: Study) -> Iterator[Image]:
+def solver_images(study: Study, grid: Grid | None) -> Iterator[Image]:
     """The evidence that the fit is the optimum."""
     estimator = study.subject.estimator
     if study.diagnosis is not None:
@@ -65,9 +68,11 @@ def solver_images(study: Study) -> Iterator[Image]:
         if np.bincount(study.model.history[:, 0].astype(int)).max() <= 2:
             caption += " This one took a single round, so only its start and its end are known."
         yield _image("Convergence", caption, 3.3, lambda ax: plot.convergence(estimator, ax=ax))
+    caption = "The cross-validated score at each setting that was tried."
     if hasattr(estimator, "cv_results_"):
-        caption = "The cross-validated score at each setting that was tried."
         yield _image("Tuning", caption, 4.2, lambda ax: plot.grid(estimator, ax=ax))
+    elif grid is not None and np.isfinite(grid.values).any():
+        yield _image("Tuning", caption, 4.2, lambda ax: _draw_grid(ax, grid))
 
 
 def vote_image(study: Study, row: int) -> Image:
@@ -136,6 +141,14 @@ def _draw_fit(ax: Axes, study: Study) -> None:
     canvas.label_axes(ax, canvas.plain(study.target_name, 60), "predicted")
     canvas.open_frame(ax)
     canvas.add_legend(ax, keys)
+
+
+def _draw_grid(ax: Axes, grid: Grid) -> None:
+    gammas = [{}] if grid.gammas is None else [{"gamma": gamma} for gamma in grid.gammas]
+    points = [{"C": cost, **gamma} for cost in grid.costs for gamma in gammas]
+    best, name = int(np.ravel_multi_index(grid.best, grid.values.shape)), metric_title(grid.metric)
+    is_error = grid.metric in LOWER_IS_BETTER
+    draw_grid(ax, points, grid.values.ravel(), best, canvas.plain(name), is_error=is_error)
 
 
 def _spread_wording(study: Study) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from dualsvm._report import figures, tables
 from dualsvm._report.study import Study
 from dualsvm._runtime.types import Ints
 from dualsvm._runtime.wording import counted
+from dualsvm._tables.tuning import Grid
 from dualsvm.plot._subject import Subject
 
 
@@ -29,6 +30,7 @@ def render_report(
     cells: pd.DataFrame | None = None,
     target_name: str | None = None,
     target_units: tuple[float, float] = (0.0, 1.0),
+    grid: Grid | None = None,
     notes: Sequence[str] = (),
 ) -> str:
     """One page that needs no other file and runs no script.
@@ -41,6 +43,7 @@ def render_report(
     training_row_names : what to call the training rows at these positions.
     cells : the table that X was prepared from, to show beside the doubtful rows.
     target_units : the estimator learnt (y - centre) / scale.
+    grid : the search that chose C and gamma, unless the estimator is itself a search.
     notes : sentences to put under the title.
     """
     subject = Subject(estimator, target_units=target_units).as_wide_as(X)
@@ -70,7 +73,7 @@ def render_report(
         suspects=tables.suspect_table(study, cells),
         fit_images=list(figures.fit_images(study)),
         vote_images=[figures.vote_image(study, row) for row in study.suspects[:1]],
-        solver_images=list(figures.solver_images(study)),
+        solver_images=list(figures.solver_images(study, grid)),
     )
 
 

@@ -14,6 +14,7 @@ from dualsvm._tables.cells import Cells, Notation
 from dualsvm._tables.preparation import Features, NamedPreparation, Preparation
 from dualsvm._tables.stored import Count, Positive, Stored
 from dualsvm._tables.target import Labels, Task
+from dualsvm._tables.tuning import Grid
 
 VERSION = 1
 
@@ -87,8 +88,9 @@ class TableModel:
         Fitted to the prepared rows, which `transform` gives.
     """
 
-    def __init__(self, description: Description, estimator: Any) -> None:
+    def __init__(self, description: Description, estimator: Any, grid: Grid | None = None) -> None:
         self._description = description
+        self._grid = grid
         self.estimator = estimator
 
     def __repr__(self) -> str:
@@ -139,25 +141,34 @@ def description_of(model: TableModel) -> Description:
     return model._description
 
 
+def grid_of(model: TableModel) -> Grid | None:
+    """The search that chose C and gamma, if `dualsvm tune` made the model."""
+    return model._grid
+
+
 def describe(model: TableModel) -> dict[str, Any]:
-    """Everything but the estimator, as plain JSON data."""
-    return model._description.model_dump(mode="json")
+    """Everything but the estimator, as plain JSON data under the saved document's keys."""
+    # The grid stands apart, because readers refuse a description with a field that is new to them.
+    parts = {"table": model._description, "tuning": model._grid}
+    return {key: part.model_dump(mode="json") for key, part in parts.items() if part is not None}
 
 
-def restore(description: object, estimator: Any) -> TableModel:
+def restore(content: dict[str, Any], estimator: Any) -> TableModel:
     """The inverse of `describe`. Raises ValueError for anything that it could not have made."""
+    description = content["table"]
     version = description.get("version") if isinstance(description, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise ValueError("the table model comes from a newer release. Upgrade dualsvm")
     try:
         checked = Description.model_validate(description)
+        grid = Grid.model_validate(content["tuning"]) if "tuning" in content else None
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))[:100]
-        raise ValueError(f"the table's description is damaged at {place!r}") from error
+        raise ValueError(f"the table's {error.title.lower()} is damaged at {place!r}") from error
     if mismatch := _find_mismatch(checked, estimator):
         raise ValueError(f"the table's description and its estimator differ in {mismatch}")
-    return TableModel(checked, estimator)
+    return TableModel(checked, estimator, grid)
 
 
 def in_table_terms(terms: pd.DataFrame, description: Description) -> pd.DataFrame:

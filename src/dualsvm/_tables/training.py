@@ -11,6 +11,7 @@ from dualsvm._tables.examples import Examples
 from dualsvm._tables.model import Description, Source, TableModel, Target, Validation
 from dualsvm._tables.preparation import Preparation, centre_and_scale, learn_preparation
 from dualsvm._tables.target import Labels
+from dualsvm._tables.tuning import Grid
 
 
 class Prepared(NamedTuple):
@@ -40,6 +41,7 @@ def fit_table(
     notation: Notation,
     file: str,
     validation: Validation | None,
+    grid: Grid | None,
 ) -> TableModel:
     X, y, preparation, target = prepare(examples, scale)
     description = Description(
@@ -51,4 +53,4 @@ def fit_table(
         source=Source.of(file, examples.rows),
         validation=validation,
     )
-    return TableModel(description, clone(estimator).fit(X, y))
+    return TableModel(description, clone(estimator).fit(X, y), grid)

@@ -43,15 +43,29 @@ def grid(search: Any, *, metric: str | None = None, ax: Axes | None = None) -> A
     scores, points = np.asarray(results[f"mean_test_{metric}"], float), list(results["params"])
     if not np.isfinite(scores).any():
         raise ValueError("Every fit of this search failed, so there is no score to draw.")
+    best, name = int(np.nanargmax(scores)), f"mean test {plain(metric)}"
+    return draw_grid(ax, points, scores, best, name)
+
+
+def draw_grid(
+    ax: Axes | None,
+    points: list[dict[str, Any]],
+    scores: Floats,
+    best: int,
+    name: str,
+    *,
+    is_error: bool = False,
+) -> Axes:
+    """Good cells are light: those of high scores, or of low errors."""
     across, up, *hidden = _choose_parameters(points)
     (columns, x_ticks), (lines, y_ticks) = _places(points, across), _places(points, up)
     cells = np.full((len(y_ticks), len(x_ticks)), np.nan)
-    np.fmax.at(cells, (lines, columns), np.where(np.isfinite(scores), scores, np.nan))
+    better = np.fmin if is_error else np.fmax
+    better.at(cells, (lines, columns), np.where(np.isfinite(scores), scores, np.nan))
 
     width, height = np.clip(2.4 + 0.7 * len(x_ticks), 5, 11), 1.7 + 0.42 * min(len(y_ticks), 14)
     ax = ax or new_axes(width, height)
-    best = int(np.nanargmax(scores))
-    _draw_cells(ax, cells, f"mean test {plain(metric)}")
+    _draw_cells(ax, cells, name, is_error)
     frame: dict[str, Any] = {"fill": False, "ec": INK, "lw": 2.2, "clip_on": False, "zorder": 3}
     corner = columns[best] - 0.5, lines[best] - 0.5
     halo = withStroke(linewidth=4.4, foreground="white")
@@ -99,21 +113,28 @@ def _short(name: str) -> str:
     return plain(name.rpartition("__")[2])
 
 
-def _draw_cells(ax: Axes, cells: Floats, name: str) -> None:
-    # A few hopeless cells would use up the shades that the good ones need.
-    low, high = float(np.nanquantile(cells, 0.25, method="lower")), float(np.nanmax(cells))
-    low = low if low < high else float(np.nanmin(cells))
-    shades = Normalize(low if low < high else high - (abs(high) or 1.0) / 100, high)
-    colours = mpl.colormaps["cividis"].with_extremes(bad="white")
+def _shaded_range(merits: Floats) -> tuple[float, float]:
+    """A few hopeless cells would use up the shades that the good ones need."""
+    low, high = float(np.nanquantile(merits, 0.25, method="lower")), float(np.nanmax(merits))
+    low = low if low < high else float(np.nanmin(merits))
+    return low if low < high else high - (abs(high) or 1.0) / 100, high
+
+
+def _draw_cells(ax: Axes, cells: Floats, name: str, is_error: bool) -> None:
+    merits = -cells if is_error else cells
+    palette, bad_end = ("cividis_r", "max") if is_error else ("cividis", "min")
+    low, high = _shaded_range(merits)
+    shades = Normalize(-high, -low) if is_error else Normalize(low, high)
+    colours = mpl.colormaps[palette].with_extremes(bad="white")
     image = ax.imshow(cells, colours, shades, origin="lower", aspect="auto", interpolation="none")
-    bar = ax.figure.colorbar(image, ax=ax, extend="min" if np.nanmin(cells) < low else "neither")
+    bar = ax.figure.colorbar(image, ax=ax, extend=bad_end if np.nanmin(merits) < low else "neither")
     bar.set_label(name, **AS_TEXT)
     bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
     ax.tick_params(length=0, pad=6)
     ax.spines[:].set_visible(False)
     if cells.shape[1] > _MOST_NUMBERED[0] or cells.shape[0] > _MOST_NUMBERED[1]:
         return
-    is_dark = np.asarray(shades(cells)) <= 0.52
+    is_dark = merits <= low + 0.52 * (high - low)
     for line, column in np.ndindex(cells.shape):
         score, ink = float(cells[line, column]), "white" if is_dark[line, column] else INK
         ax.text(column, line, _score(score), c=ink, ha="center", va="center", fontsize="small")

@@ -91,9 +91,8 @@ def finish(study: Study, estimator: Any, scores: Scores | None, grid: Grid | Non
         validation = Validation(folds=folds, model=scores.model, baseline=scores.baseline)
     estimator.set_params(verbose=sys.stderr.isatty() and len(study.examples.y) >= _LONG_FIT)
     with nullcontext() if estimator.verbose else progress("Fitting"):
-        model = fit_table(
-            study.examples, estimator, job.columns.scale, study.notation, job.data.name, validation
-        )
+        scale, file = job.columns.scale, job.data.name
+        model = fit_table(study.examples, estimator, scale, study.notation, file, validation, grid)
     model.estimator.set_params(verbose=False)
     if job.output is not None:
         dualsvm.save(model, job.output)

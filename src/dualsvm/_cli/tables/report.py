@@ -105,6 +105,7 @@ def _render(
         cells=frame if rows.matrix is None else None,
         target_name=column or target.name or None,
         target_units=(target.centre, target.scale),
+        grid=saved.grid,
         notes=rows.notes,
     )
 

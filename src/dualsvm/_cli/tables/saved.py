@@ -16,7 +16,7 @@ from dualsvm._io.table_read import Table
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.cells import Cells, Notation
-from dualsvm._tables.model import Description, TableModel, description_of
+from dualsvm._tables.model import Description, TableModel, description_of, grid_of
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.preparation import (
     CategoryColumn,
@@ -24,12 +24,14 @@ from dualsvm._tables.preparation import (
     NamedPreparation,
     select_indices,
 )
+from dualsvm._tables.tuning import Grid
 
 
 @dataclass(frozen=True)
 class Saved:
     estimator: Any
     description: Description | None  # None for an estimator saved from Python
+    grid: Grid | None = None
 
     @property
     def column_names(self) -> list[str] | None:
@@ -52,8 +54,9 @@ class Rows:
 
 def load_model(path: Path, machine: MachineOptions) -> Saved:
     model = dualsvm.load(path)
-    is_table = isinstance(model, TableModel)
-    saved = Saved(model.estimator, description_of(model)) if is_table else Saved(model, None)
+    saved = Saved(model, None)
+    if isinstance(model, TableModel):
+        saved = Saved(model.estimator, description_of(model), grid_of(model))
     saved.estimator.set_params(**machine_settings(machine), verbose=False)
     if "decision_function_shape" in saved.estimator.get_params():
         saved.estimator.set_params(decision_function_shape="ovr")  # a score for each class
