@@ -4,9 +4,11 @@ import pickle
 import sys
 from itertools import product
 
+import emulator.torch
 import numpy as np
 import pytest
 from cards import open_card
+from emulator.arrays import Traffic, ndarray
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
@@ -112,22 +114,37 @@ def test_a_given_kernel_must_be_symmetric_and_fit(card, monkeypatch):
 
 
 def test_a_full_card_says_what_to_change(card):
-    pool = card.xp.cuda.MemoryPool()
+    pool = card.xp.get_default_memory_pool()
+    pool.free_all_blocks()
     pool.set_limit(size=1 << 14)
-    with card.xp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError, match="cache_size"):
-        SVC(device="cuda").fit(X, y)
+    try:
+        with pytest.raises(MemoryError, match="cache_size"):
+            SVC(device="cuda").fit(X, y)
+    finally:
+        pool.set_limit(size=0)
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])
 def test_arrays_on_the_gpu_are_used_where_they_lie(card, library):
-    module = pytest.importorskip(library)
-    move = module.asarray if library == "cupy" else lambda array: module.tensor(array).cuda()
-    rows = move(X) if library == "cupy" else move(X).requires_grad_()
-    model, expected = SVC(device="cuda").fit(rows, move(y)), SVC(device="cuda").fit(X, y)
+    rows, labels = card.xp.asarray(X), card.xp.asarray(y)
+    if library == "torch":
+        torch = emulator.torch if card.xp.ndarray is ndarray else pytest.importorskip("torch")
+        rows, labels = torch.from_dlpack(rows).requires_grad_(), torch.from_dlpack(labels)
+    model, expected = SVC(device="cuda").fit(rows, labels), SVC(device="cuda").fit(X, y)
     assert_array_equal(model.dual_coef_, expected.dual_coef_)
     assert_array_equal(model.support_vectors_, X[model.support_])
     assert_array_equal(model.decision_function(rows), expected.decision_function(X))
     assert_array_equal(model.set_params(device="cpu").predict(rows), expected.predict(X))
+
+
+def test_only_the_support_vectors_of_rows_on_the_card_reach_the_host(monkeypatch, request):
+    card = open_card("emulated", monkeypatch, request.config)
+    wide = np.random.default_rng(0).normal(size=(2600, 300)) + 2 * (np.arange(2600) % 2)[:, None]
+    rows, before = card.xp.asarray(wide), Traffic.bytes_up + Traffic.bytes_down
+    model = SVC(device="cuda").fit(rows, np.arange(2600) % 2)
+    model.predict(rows)
+    moved = Traffic.bytes_up + Traffic.bytes_down - before
+    assert moved - 2 * model.support_vectors_.nbytes < wide.nbytes / 4
 
 
 def test_a_large_array_arrives_whole(card):
@@ -138,6 +155,6 @@ def test_a_large_array_arrives_whole(card):
 @pytest.mark.parametrize("kind", [SVC, dualsvm.NuSVC, dualsvm.SVR, dualsvm.NuSVR, dualsvm.SVDD])
 def test_a_well_scaled_problem_is_solved_on_the_card_alone(card, n_rows, monkeypatch, kind):
     """Otherwise the host would quietly make up for any fault in the card's rounds."""
-    monkeypatch.delattr("dualsvm._backends.cuda.batch.CpuWorkspace")
+    monkeypatch.delattr("dualsvm._backends.cuda.batch.open_workspace")
     rows, labels = make_classification(n_rows, 9, random_state=0)
     assert kind(device="cuda").fit(rows, labels).certificate_.status == "optimal"

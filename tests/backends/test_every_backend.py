@@ -169,6 +169,15 @@ def test_a_model_without_support_vectors_predicts_its_intercept(device):
     assert_allclose(SVR(epsilon=50, device=device).fit(X, y).predict(X), (y.min() + y.max()) / 2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_crumb_of_rounding_passes_for_a_free_multiplier(device, n_rows, seed):
+    generator = np.random.default_rng(seed)
+    X, y = generator.normal(size=(n_rows, 2)), generator.random(n_rows)
+    model = SVR(C=0.3, warm_start=True, device=device).fit(X, y).set_params(epsilon=2.0).fit(X, y)
+    assert len(model.support_) == 0
+    assert model.intercept_[0] == pytest.approx((y.min() + y.max()) / 2, abs=1e-12)
+
+
 def test_a_linear_ball_far_from_the_origin(device):
     X = data(80)[0]
     expected = SVDD(kernel="linear").fit(X).decision_function(X)

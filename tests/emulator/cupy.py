@@ -56,6 +56,14 @@ def synchronize():
     Traffic.waits += 1
 
 
+class MemoryPool:
+    def free_all_blocks(self):
+        pass
+
+    def set_limit(self, size):
+        Traffic.largest_array = size or np.inf
+
+
 def emulated_cupy(architecture, folder):
     """A module to put in place of `cupy`. Compiled source is kept in `folder`."""
 
@@ -74,6 +82,7 @@ def emulated_cupy(architecture, folder):
         setattr(cupy, name, arrays.on_card(getattr(np, name)))
     cupy.ndarray, cupy.empty, cupy.asarray = ndarray, arrays.empty, arrays.asarray
     cupy.RawModule, cupy.from_dlpack = RawModule, lambda tensor: tensor.__dlpack__()
+    cupy.get_default_memory_pool = MemoryPool
     cupy.cuda = SimpleNamespace(
         Device=Device,
         alloc_pinned_memory=lambda size: np.empty(size, np.uint8).view(Pinned),

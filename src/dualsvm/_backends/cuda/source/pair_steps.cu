@@ -8,6 +8,7 @@
 constexpr unsigned PLACE = LARGEST_BLOCK - 1;
 constexpr int WARPS = LARGEST_BLOCK / 4 / 32;
 constexpr double BLOCK_REDUCTION = REDUCTION_PERCENT / 100.0;
+constexpr double CRUMB = 0x1p-44;  // of the block's largest multiplier
 constexpr float ROUNDING = 1.2e-7f, CLEARLY_NEGATIVE = -1e-4f;
 
 struct __align__(16) Four {
@@ -166,6 +167,23 @@ __device__ inline void take_steps(
     report.zigzagged = settled < n_groups;
 }
 
+// Put on its bound each variable that only rounding holds off it, as snap_to_bounds does on the CPU.
+__device__ inline void snap_to_bounds(const State& state, const int* chosen, Block& block) {
+    double biggest = 0;
+    for (int place = 4 * threadIdx.x; place < 4 * threadIdx.x + 4; place++) {
+        double before = chosen[place] < 0 ? 0 : state.beta[chosen[place]];
+        biggest = fmax(biggest, fmax(fabs(before), fabs(block.beta[place])));
+    }
+    block.steepest.offer(__double_as_longlong(biggest) >> 32);
+    __syncthreads();
+    double crumb = CRUMB * __longlong_as_double(Long(block.steepest.winner()) << 32);
+    for (int place = 4 * threadIdx.x; place < 4 * threadIdx.x + 4; place++) {
+        double beta = block.beta[place], lower = block.lower[place], upper = block.upper[place];
+        double bound = beta - lower < upper - beta ? lower : upper;
+        if (fabs(beta - bound) <= crumb) block.beta[place] = bound;
+    }
+}
+
 // The sum of `count` over the threads before this one, and over all of them.
 __device__ inline int2 running_sum(int count) {
     __shared__ int by_warp[WARPS];
@@ -220,9 +238,11 @@ extern "C" __global__ void __launch_bounds__(LARGEST_BLOCK / 4) pair_steps(State
     Order order = round.orders[blockIdx.x];
     int problem = order.problem;
     const float* square = round.squares + blockIdx.x * state.size * state.size;
-    double unit = load(state, round.chosen + blockIdx.x * state.size, square, block, own);
+    const int* chosen = round.chosen + blockIdx.x * state.size;
+    double unit = load(state, chosen, square, block, own);
     bool is_whole = state.active_starts[problem + 1] - state.active_starts[problem] <= state.size;
     float goal = fmax(order.goal / unit, is_whole ? 0 : BLOCK_REDUCTION);
     take_steps(state, square, unit, goal, order.max_steps, block, own, round.reports[blockIdx.x]);
+    snap_to_bounds(state, chosen, block);
     store(state, round, problem, block);
 }
