@@ -91,6 +91,11 @@ def rounding_bound(largest_amplitude: float, weight: float, largest_target: floa
     return EPSILON * (largest_amplitude * weight + largest_target)
 
 
+def evidence_from(variables: Variables, found: Floats, rounding: float, drift: float) -> Evidence:
+    """For a problem that is whole in this process."""
+    return evidence(found, tally(variables, offsets_of(found), rounding), rounding, drift)
+
+
 def evidence(found: Floats, sums: Floats, rounding: float, drift: float) -> Evidence:
     linear, quadratic, gap, least_margin = sums.tolist()
     violation, offsets = violation_of(found), offsets_of(found)

@@ -70,17 +70,10 @@ class FormulaMatrix(KernelMatrix):
             self._sweep(self._job(rows, terms[span], no_sums, out, slots[span]), team)
 
     def diagonal(self) -> Floats:
-        if self.formula.kind == tiles.RBF:
-            return np.ones(self.left.n_rows)
-        argument = self.formula.gamma * self._left_norms + self.formula.coef0
-        if self.formula.kind == tiles.SIGMOID:
-            return np.tanh(argument)
-        return argument**self.formula.degree
+        return self.kernel.diagonal(self._left_norms)
 
     def amplitudes(self) -> Floats:
-        if self.formula.kind != tiles.POLYNOMIAL:
-            return np.ones(self.left.n_rows)
-        return self._argument_sizes(self._left_norms) ** self.formula.degree
+        return self.kernel.amplitudes(self._left_norms)
 
     @cached_property
     def suits_float32(self) -> bool:

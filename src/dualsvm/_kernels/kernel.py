@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dualsvm._runtime.types import Matrix
+import numpy as np
+
+from dualsvm._runtime.types import Floats, Matrix
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,16 @@ class Kernel:
     def is_formula(self) -> bool:
         """Whether we compute the values ourselves, from inner products of rows."""
         return self.name not in ("precomputed", "callable")
+
+    def diagonal(self, norms: Floats) -> Floats:
+        """A formula's k(x, x), given |x|²."""
+        if self.name in ("rbf", "linear"):
+            return np.ones(len(norms)) if self.name == "rbf" else norms.copy()
+        argument = self.gamma * norms + self.coef0
+        return np.tanh(argument) if self.name == "sigmoid" else argument**self.degree
+
+    def amplitudes(self, norms: Floats) -> Floats:
+        """For a formula, an a with |k(x, z)| ≤ a(x) a(z), given |x|²."""
+        if self.name == "poly":
+            return np.sqrt(self.gamma * norms + abs(self.coef0)) ** self.degree
+        return np.sqrt(norms) if self.name == "linear" else np.ones(len(norms))

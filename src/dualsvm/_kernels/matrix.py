@@ -51,3 +51,11 @@ class KernelMatrix(ABC):
     def float32_error(self, rows: Ints, terms: Ints, weights: Floats) -> Floats:
         """A bound on the error of `times` in float32."""
         return np.zeros(len(rows))
+
+
+def require_finite_kernel(largest_amplitude: float) -> None:
+    if not largest_amplitude < 1e140:
+        raise ValueError(
+            "The kernel's values overflow on these data. Scale the features, for example with "
+            "StandardScaler, or lower gamma or degree."
+        )

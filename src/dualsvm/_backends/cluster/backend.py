@@ -7,12 +7,12 @@ import numpy as np
 from dualsvm._backends.cluster.batch import ClusterBatch
 from dualsvm._backends.cluster.crew import Crew
 from dualsvm._backends.cluster.transfer import fetch, portions
-from dualsvm._backends.cpu.backend import require_finite_kernel
 from dualsvm._backends.moments import distant_origin, merge_moments
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Batch, Result
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.matrix import require_finite_kernel
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 

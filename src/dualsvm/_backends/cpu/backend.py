@@ -16,7 +16,7 @@ from dualsvm._kernels.choice import training_matrix
 from dualsvm._kernels.given import CalledMatrix, take_rows
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.linear import LinearMatrix
-from dualsvm._kernels.matrix import KernelMatrix
+from dualsvm._kernels.matrix import KernelMatrix, require_finite_kernel
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -71,8 +71,7 @@ class CpuBackend:
             amplitudes, memory = self._amplitudes[problem.rows], self._memory // ways
             if squares:
                 (matrix, problem), memory = squares.local(problem, team), memory // 2
-            kind = LinearWorkspace if isinstance(matrix, LinearMatrix) else CpuWorkspace
-            workspace = kind(matrix, amplitudes, problem, memory, buffers, team)
+            workspace = open_workspace(matrix, amplitudes, problem, memory, buffers, team)
             (results[number],) = drive(InTurn([workspace], matrix.is_convex), [number])
             return int(np.count_nonzero(workspace.multipliers())) / sizes[number]
 
@@ -91,9 +90,13 @@ class CpuBackend:
         return max(1, min(self._team.size, balanced, self._memory // MEMORY_PER_PROBLEM))
 
 
-def require_finite_kernel(largest_amplitude: float) -> None:
-    if not largest_amplitude < 1e140:
-        raise ValueError(
-            "The kernel's values overflow on these data. Scale the features, for example with "
-            "StandardScaler, or lower gamma or degree."
-        )
+def open_workspace(
+    matrix: KernelMatrix,
+    amplitudes: Floats,
+    problem: Problem,
+    memory: int,
+    buffers: Buffers,
+    team: Team,
+) -> CpuWorkspace:
+    kind = LinearWorkspace if isinstance(matrix, LinearMatrix) else CpuWorkspace
+    return kind(matrix, amplitudes, problem, memory, buffers, team)

@@ -113,7 +113,8 @@ class CpuWorkspace:
         weights = problem.by_row(variables.beta)
         believed = variables.output[self._active.rows]
         trusted = self._refresh_output(weights, plan)
-        drift = np.abs(variables.output[self._active.rows] - believed).max()
+        drift = float(np.abs(variables.output[self._active.rows] - believed).max())
+        drift = drift if self._rounds else 0.0
 
         self._found = survey(variables, self._everything, problem.n_groups)
         self._active.reset(trusted)
@@ -121,10 +122,9 @@ class CpuWorkspace:
         weight = float((np.abs(weights) * self._amplitudes).sum())
         sizes = float(self._amplitudes.max()), weight, float(np.abs(problem.target).max())
         rounding = surveys.rounding_bound(*sizes)
-        sums = surveys.tally(variables, surveys.offsets_of(self._found), rounding)
         if plan.shrinking and self._rounds and len(trusted) > ALWAYS_ALLOWED:
             self._shrink()
-        return surveys.evidence(self._found, sums, rounding, float(drift) if self._rounds else 0.0)
+        return surveys.evidence_from(variables, self._found, rounding, drift)
 
     def _refresh_output(self, weights: Floats, plan: Plan) -> Ints:
         """Recompute Kβ. Returns the variables whose gradient is then current."""

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._backends.cuda.card import Card, import_cupy
-from dualsvm._backends.cuda.launches import Array, Formula, Kind
+from dualsvm._backends.cuda.launches import Array
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._runtime.types import Matrix
 
 _DLPACK_CUDA = 2, 13  # a card's own memory, and managed memory
 # Tensor cores beat sparse arithmetic on all but wide and nearly empty rows.
@@ -54,18 +54,3 @@ def dense_on(card: Card, X: Matrix, team: Team) -> Array:
     dense = xp.zeros(X.shape)
     dense[rows, columns] = card.upload(X.data, np.float64, team)
     return dense
-
-
-def diagonal_from(formula: Formula, norms: Floats) -> Floats:
-    """k(x, x), given |x|²."""
-    if formula.kind is Kind.RBF:
-        return np.ones(len(norms))
-    with np.errstate(over="ignore"):
-        argument = formula.scale * norms + formula.shift
-        return np.tanh(argument) if formula.kind is Kind.SIGMOID else argument**formula.degree
-
-
-def amplitudes_from(formula: Formula, norms: Floats) -> Floats:
-    if formula.kind is not Kind.POLYNOMIAL:
-        return np.ones(len(norms))
-    return np.sqrt(diagonal_from(formula._replace(shift=abs(formula.shift)), norms))

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._backends.cpu.backend import require_finite_kernel
 from dualsvm._backends.cuda import arrays
 from dualsvm._backends.cuda.batch import CudaBatch
 from dualsvm._backends.cuda.card import Card
@@ -22,7 +21,7 @@ from dualsvm._backends.protocol import Batch, Result
 from dualsvm._kernels.choice import training_matrix
 from dualsvm._kernels.given import call_kernel, count_rows, require_symmetric, symmetric, take_rows
 from dualsvm._kernels.kernel import Kernel
-from dualsvm._kernels.matrix import KernelMatrix
+from dualsvm._kernels.matrix import KernelMatrix, require_finite_kernel
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -59,9 +58,9 @@ class CudaBackend:
             vars(self).pop(name, None)
         with self._card.in_use():
             if kernel.is_formula:
-                formula = Formula.of(kernel)
-                values, norms = self._computed(kernel, formula, shift_invariant)
-                sizes = arrays.diagonal_from(formula, norms), arrays.amplitudes_from(formula, norms)
+                values, norms = self._computed(kernel, shift_invariant)
+                with np.errstate(over="ignore"):
+                    sizes = kernel.diagonal(norms), kernel.amplitudes(norms)
             else:
                 K, xp = self._given(kernel), self._card.xp
                 values = StoredValues(self._card, K, self._memory)
@@ -112,11 +111,9 @@ class CudaBackend:
     def _dense(self) -> DenseRows:
         return DenseRows(self._card, arrays.dense_on(self._card, self._X, self._team))
 
-    def _computed(
-        self, kernel: Kernel, formula: Formula, shift_invariant: bool
-    ) -> tuple[Values, Floats]:
+    def _computed(self, kernel: Kernel, shift_invariant: bool) -> tuple[Values, Floats]:
         """The kernel's values, and the squared norms of the rows as moved."""
-        moves = kernel.name == "linear" and shift_invariant
+        formula, moves = Formula.of(kernel), kernel.name == "linear" and shift_invariant
         if arrays.stays_sparse(self._X, self._card.memory // 8):
             self.origin = distant_origin(self._X) if moves else None
             X = moved_to(self._X, self.origin)

@@ -10,21 +10,18 @@ from functools import cached_property
 from typing import Any
 
 from dualsvm._backends.block.sizing import may_round
-from dualsvm._backends.cpu.linear.workspace import LinearWorkspace
-from dualsvm._backends.cpu.workspace import CpuWorkspace
+from dualsvm._backends.cpu.backend import WORTH_A_THREAD, open_workspace
 from dualsvm._backends.cuda.matrix import CardMatrix
 from dualsvm._backends.cuda.recheck import Checked, recheck
 from dualsvm._backends.cuda.rounds import Rounds
 from dualsvm._backends.in_turn import Workspace
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Evidence, Plan, Progress
-from dualsvm._kernels.linear import LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
 
-_WORTH_A_THREAD = 400  # rows
 _MEMORY_PER_THREAD = 256 << 20
 
 
@@ -40,7 +37,7 @@ class CudaBatch:
         self.problems, self.is_convex = problems, matrix.is_convex
         self._matrix, self._team, self._buffers = matrix, team, Buffers()
         self._host_matrix = host_matrix
-        is_large = max(len(each.rows) for each in problems) >= _WORTH_A_THREAD
+        is_large = max(len(each.rows) for each in problems) >= WORTH_A_THREAD
         self._ways = max(1, min(team.size * is_large, host_memory // _MEMORY_PER_THREAD))
         self._host_memory = host_memory // min(self._ways, len(problems))
         self._amplitudes = [matrix.amplitudes()[each.rows] for each in problems]
@@ -107,7 +104,6 @@ class CudaBatch:
         for place in places:
             problem = replace(self.problems[place], start=self.multipliers(place))
             held = self._amplitudes[place], problem, self._host_memory, self._buffers
-            matrix = self._host_matrix()
-            kind = LinearWorkspace if isinstance(matrix, LinearMatrix) else CpuWorkspace
-            self._precise[place] = kind(matrix, *held, self._team.split(self._ways))
+            team = self._team.split(self._ways)
+            self._precise[place] = open_workspace(self._host_matrix(), *held, team)
         return places

@@ -9,7 +9,6 @@ from sklearn.utils import assert_all_finite
 
 from dualsvm._backends.cuda.card import Card
 from dualsvm._backends.cuda.launches import (
-    LARGEST_EXPANSION,
     ROWS,
     THREADS,
     TILE_BYTES,
@@ -24,6 +23,7 @@ from dualsvm._backends.cuda.launches import (
     blocks_for,
 )
 from dualsvm._backends.cuda.values import Values
+from dualsvm._kernels.tiles import LARGEST_EXPANSION
 from dualsvm._runtime.types import Floats
 
 _FORMULA_COST = 40

@@ -61,11 +61,11 @@ class CudaExpansion:
         if not self._kernel.is_formula or self._kernel.name == "rbf":
             return self_similarities(self._kernel, X)
         if sp.issparse(X):
-            return arrays.diagonal_from(self._formula, sparse_norms(moved_to(X, origin)))
+            return self._kernel.diagonal(sparse_norms(moved_to(X, origin)))
         with self._card.in_use():
             pieces = (arrays.dense_on(self._card, X[span], team) for span in self._spans(X))
             norms = [DenseRows(self._card, piece, origin).norms for piece in pieces]
-        return arrays.diagonal_from(self._formula, np.concatenate(norms))
+        return self._kernel.diagonal(np.concatenate(norms))
 
     def _spans(self, X: Matrix) -> Iterator[slice]:
         stays_sparse = sp.issparse(X) and isinstance(self._right, SparseRows)

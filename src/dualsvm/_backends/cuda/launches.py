@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple, TypeAlias
 
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.tiles import LARGEST_EXPANSION
 
 Array: TypeAlias = Any  # C-ordered, on the card
 
@@ -15,9 +16,6 @@ TILE_BYTES = 51 << 10  # of shared memory
 LARGEST_BLOCK = 1024
 BUCKETS = 2048
 MOST_JOBS = 65535  # CUDA's limit on a grid's height
-# An RBF exponent comes from |x|² + |z|² − 2x·z, which cancels when the norms are large. Beyond
-# this size it is summed from the differences instead.
-LARGEST_EXPANSION = 256
 
 
 class Grade(IntEnum):
@@ -42,7 +40,7 @@ CONSTANTS = {
     "TILE_BYTES": TILE_BYTES,
     "LARGEST_BLOCK": LARGEST_BLOCK,
     "BUCKETS": BUCKETS,
-    "LARGEST_EXPANSION": LARGEST_EXPANSION,
+    "LARGEST_EXPANSION": int(LARGEST_EXPANSION),
     "REDUCTION_PERCENT": 10,  # a block is solved to this share of its violation
     "KEPT_PERCENT": 50,  # of a block may be free variables from the last one
     "PATIENCE_PERCENT": 50,  # of the violation: a variable this far clear of it has settled

@@ -45,8 +45,7 @@ class Checked:
         drift = float(np.abs(gradient[watched] - believed[watched]).max(initial=0))
         found = surveys.survey(variables, np.arange(len(gradient)), self.problem.n_groups)
         rounding = surveys.rounding_bound(self._largest[0], self._weight, self._largest[1])
-        sums = surveys.tally(variables, surveys.offsets_of(found), rounding)
-        return surveys.evidence(found, sums, rounding, drift), gradient
+        return surveys.evidence_from(variables, found, rounding, drift), gradient
 
 
 def recheck(

@@ -140,8 +140,9 @@ class LineBatch:
             variables = Variables(*(each[n] for each in stack))
             sizes = stacks.sizes(variables, self._amplitudes)
             rounding = self._rounding[n] = surveys.rounding_bound(self._largest_amplitude, *sizes)
-            sums = surveys.tally(variables, surveys.offsets_of(self._found[n]), rounding)
-            evidence[n] = surveys.evidence(self._found[n], sums, rounding, float(drift[n]))
+            evidence[n] = surveys.evidence_from(
+                variables, self._found[n], rounding, float(drift[n])
+            )
         return evidence
 
     def _outputs(self) -> Floats:
