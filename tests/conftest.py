@@ -27,3 +27,26 @@ def default_device(request):
             open_card(name, patch, request.config)
             make_cuda_the_default(patch)
         yield
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback, which their nannies restart."""
+    from distributed import LocalCluster
+
+    quiet = {
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": 100,
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    from distributed import Client
+
+    with Client(cluster, direct_to_workers=True) as client:
+        client.wait_for_workers(2, timeout=120)
+        yield client

@@ -15,6 +15,7 @@ from sklearn.datasets import make_classification
 
 import dualsvm
 from dualsvm import SVC
+from dualsvm._backends.cuda import rounds
 from dualsvm._backends.cuda import values as sums
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues
 from dualsvm._backends.cuda.launches import Formula, Jobs
@@ -145,6 +146,20 @@ def test_only_the_support_vectors_of_rows_on_the_card_reach_the_host(monkeypatch
     model.predict(rows)
     moved = Traffic.bytes_up + Traffic.bytes_down - before
     assert moved - 2 * model.support_vectors_.nbytes < wide.nbytes / 4
+
+
+def test_a_round_of_a_whole_batch_waits_for_the_card_once(monkeypatch, request):
+    open_card("emulated", monkeypatch, request.config)
+    monkeypatch.setattr(rounds, "LARGEST_BLOCK", 128)
+    counts, apply = [], rounds.Rounds.apply
+
+    def counted(*arguments):
+        counts.append((Traffic.waits, Traffic.launches))
+        return apply(*arguments)
+
+    monkeypatch.setattr(rounds.Rounds, "apply", counted)
+    SVC(device="cuda").fit(np.tile(X, (2, 1)), np.arange(1400) % 3)
+    assert np.median(np.diff(counts, axis=0), axis=0).tolist() == [1, 6]
 
 
 def test_a_large_array_arrives_whole(card):

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._backends.choice import open_backend
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems import formulations
 from dualsvm._solvers.loop import solve
@@ -54,12 +53,6 @@ def in_full(kernel, left, right):
     return np.tanh(argument) if kernel.name == "sigmoid" else argument**kernel.degree
 
 
-def opened(device, X, kernel, memory=1 << 30):
-    backend = open_backend(X, device, 2, memory)
-    backend.use(kernel, False)
-    return backend
-
-
 def assert_optimal(problem, solution, K, tol):
     beta, copies = solution.beta, len(solution.beta) // len(problem.rows)
     output = np.tile(K[np.ix_(problem.rows, problem.rows)] @ problem.by_row(beta), copies)
@@ -76,9 +69,9 @@ def assert_optimal(problem, solution, K, tol):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("width", [1, 8, 37, "thin"])
-def test_products_and_diagonal_are_exact(device, kernel, width):
+def test_products_and_diagonal_are_exact(opened, kernel, width):
     X = thin(301)[0] if width == "thin" else data(301, max(2, width))[0][:, :width].copy()
-    backend, K = opened(device, X, KERNELS[kernel]), in_full(KERNELS[kernel], X, X)
+    backend, K = opened(X, KERNELS[kernel]), in_full(KERNELS[kernel], X, X)
     generator = np.random.default_rng(0)
     rows, terms = generator.permutation(301)[:259], generator.permutation(301)[:131]
     weights = generator.normal(size=131)
@@ -88,42 +81,42 @@ def test_products_and_diagonal_are_exact(device, kernel, width):
 
 
 @pytest.mark.parametrize("form", ["dense", "thin"])
-def test_rbf_is_exact_on_distant_clusters(device, form):
+def test_rbf_is_exact_on_distant_clusters(opened, form):
     X = data(200)[0] if form == "dense" else thin(200)[0].toarray()
     X[:, 0] += 1e9 * (np.arange(200) % 3)
     X[:, 1] += 1e6
     rows, K = np.arange(200), in_full(KERNELS["rbf"], X, X)
-    backend = opened(device, X if form == "dense" else sp.csr_array(X), KERNELS["rbf"])
+    backend = opened(X if form == "dense" else sp.csr_array(X), KERNELS["rbf"])
     assert_allclose(backend.times(rows, rows, np.ones(200)), K.sum(axis=1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-def test_variance_counts_a_row_as_often_as_its_weight(device, form):
+def test_variance_counts_a_row_as_often_as_its_weight(opened, form):
     X, counts = data(90)[0] + 1e4, np.arange(90) % 3
-    backend = open_backend(form(X), device, 1, 1 << 30)
+    backend = opened(form(X))
     assert backend.variance(None) == pytest.approx(X.var(), rel=1e-10)
     assert backend.variance(1.0 * counts) == pytest.approx(X.repeat(counts, 0).var(), rel=1e-10)
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-9])
 @pytest.mark.parametrize("formulation", FORMULATIONS)
-def test_every_formulation_meets_its_conditions(device, n_rows, formulation, tol):
+def test_every_formulation_meets_its_conditions(opened, n_rows, formulation, tol):
     X, y = data(n_rows)
     problem = FORMULATIONS[formulation](np.arange(n_rows), y, np.ones(n_rows))
-    [solution] = solve(opened(device, X, KERNELS["rbf"]), [problem], Settings(tol, 0.0))
+    [solution] = solve(opened(X, KERNELS["rbf"]), [problem], Settings(tol, 0.0))
     assert_optimal(problem, solution, in_full(KERNELS["rbf"], X, X), tol)
 
 
 @pytest.mark.parametrize("memory", [1 << 20, 1 << 30])
 @pytest.mark.parametrize("form", ["wide", "thin"])
-def test_problems_of_every_size_and_kind_run_together(device, n_rows, form, memory):
+def test_problems_of_every_size_and_kind_run_together(opened, n_rows, form, memory):
     X, y = data(n_rows, 150) if form == "wide" else thin(n_rows)
     kernel, rows = Kernel("rbf", 0.005 if form == "wide" else 0.2), np.arange(n_rows)
     subsets = {"c": rows[::-1], "one-class": rows[:90], "nu": rows[40:], "epsilon": rows[:-55]}
     problems = [
         FORMULATIONS[name](own, y[own], np.full(len(own), 0.5)) for name, own in subsets.items()
     ]
-    solutions = solve(opened(device, X, kernel, memory), problems, Settings(1e-3, 0.0))
+    solutions = solve(opened(X, kernel, memory), problems, Settings(1e-3, 0.0))
     K = in_full(kernel, X, X)
     for problem, solution in zip(problems, solutions, strict=True):
         assert_optimal(problem, solution, K, 1e-3)

@@ -1,26 +1,6 @@
 import time
 
 import pytest
-from distributed import Client, LocalCluster
-
-
-@pytest.fixture(scope="session")
-def cluster():
-    """Two worker processes on loopback, which their nannies restart."""
-    quiet = {
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-        "silence_logs": 100,
-    }
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster, direct_to_workers=True) as client:
-        client.wait_for_workers(2, timeout=120)
-        yield client
 
 
 @pytest.fixture
