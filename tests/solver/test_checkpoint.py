@@ -68,7 +68,7 @@ def test_ctrl_c_saves_the_finished_pairs_and_the_one_in_hand(path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Run, "record", interrupted)
-        SVC(checkpoint=path, n_jobs=1).fit(X, y)
+        SVC(checkpoint=path, n_jobs=1, device="cpu").fit(X, y)  # which takes pairs in turn
     model = SVC(checkpoint=path).fit(X, y)
     starts = model.history_.groupby("pair", sort=False)["dual"].first().tolist()
     assert starts == pytest.approx([reached[0], reached[1], 0], rel=1e-4)

@@ -15,8 +15,10 @@ from dualsvm._backends.cpu.workspace import CpuWorkspace
 
 
 @pytest.fixture
-def used(monkeypatch):
+def used(monkeypatch, request):
     """Counts calls, so that a test fails if its problem stops reaching the part it is for."""
+    if request.config.getoption("--card"):
+        pytest.skip("these are parts of the CPU backend")
     counts = Counter()
 
     def count(owner, name, label):

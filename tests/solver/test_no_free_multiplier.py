@@ -6,8 +6,8 @@ import pytest
 from dualsvm import SVC, SVR
 
 
-@pytest.mark.parametrize("rows", [60, 1500])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("rows", [60, 1500, 4000])
+@pytest.mark.parametrize("seed", range(6))
 def test_a_warm_start_whose_multipliers_all_vanish(rows, seed):
     random = np.random.default_rng(seed)
     X, y = random.normal(size=(rows, 2)), random.random(rows)
@@ -16,7 +16,7 @@ def test_a_warm_start_whose_multipliers_all_vanish(rows, seed):
     assert model.intercept_[0] == pytest.approx((y.min() + y.max()) / 2, abs=1e-12)
 
 
-@pytest.mark.parametrize("pairs", [30, 900])
+@pytest.mark.parametrize("pairs", [30, 900, 3000])
 @pytest.mark.parametrize("seed", range(3))
 def test_weights_that_balance_only_to_within_rounding(pairs, seed):
     random = np.random.default_rng(seed)

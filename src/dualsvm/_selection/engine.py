@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from dualsvm._solvers.loop import solve
 from dualsvm._solvers.run import Solution, UnboundedError
 
 _FUNCTIONS_AT_ONCE = 64
-_ROUNDING = 1e-13
 
 
 class Engine:
@@ -82,10 +80,6 @@ class Engine:
                 "C=inf allows no error on the training rows, and with this kernel no fit avoids "
                 "one, as far as float64 can tell. Use a finite C."
             ) from None
-        for number, (problem, solution) in enumerate(zip(problems, solutions, strict=True)):
-            if _has_collapsed(problem, solution):
-                cold = replace(problem, start=np.zeros(len(problem.start)))
-                (solutions[number],) = solve(self.backend, [cold], self._settings)
         self._n_solved += len(solutions)
         self._short += [s.certificate for s in solutions if s.certificate.status != "optimal"]
         return solutions
@@ -121,12 +115,6 @@ class Engine:
             name = type(self.data.estimator).__name__
             count = f"In {len(self._short)} of {self._n_solved} held-out problems, {name}"
             warn_if_short(count, combine(self._short), self._settings.tol, stacklevel + 1)
-
-
-def _has_collapsed(problem: Problem, solution: Solution) -> bool:
-    """Whether a warm start fell to 0 and left rounding errors, which would pass for free rows."""
-    largest = max(solution.beta.max(), -solution.beta.min())
-    return bool(0 < largest < _ROUNDING * problem.start.max())
 
 
 def _layout(classes: Ints, tests: Sequence[Ints]) -> Ints:

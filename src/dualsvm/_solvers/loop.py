@@ -6,6 +6,7 @@ from typing import Protocol
 
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend, Batch
+from dualsvm._solvers.crumbs import without_crumbs
 from dualsvm._solvers.run import Run, Settings, Solution
 
 
@@ -23,7 +24,25 @@ def solve(
 ) -> list[Solution]:
     """Observers and errors call each problem by its place, or by its number in `known_as`."""
     names = known_as or range(len(problems))
+    solutions = _run(backend, problems, settings, observers, names)
+    for number, (problem, first) in enumerate(zip(problems, solutions, strict=True)):
+        start = without_crumbs(problem, first.beta)
+        if start is not None and first.certificate.status == "optimal":
+            rest = replace(settings, max_steps=settings.max_steps - first.steps)
+            swept = replace(problem, start=start)
+            (second,) = _run(backend, [swept], rest, observers, [names[number]])
+            if second.certificate.status == "optimal":
+                solutions[number] = first.followed_by(second)
+    return solutions
 
+
+def _run(
+    backend: Backend,
+    problems: Sequence[Problem],
+    settings: Settings,
+    observers: Sequence[Observer],
+    names: Sequence[int],
+) -> list[Solution]:
     def drive(batch: Batch, numbers: Sequence[int]) -> list[Solution]:
         shared = replace(settings, turn=settings.turn * len(numbers))
         runs = [

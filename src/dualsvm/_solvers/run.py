@@ -47,6 +47,13 @@ class Solution(NamedTuple):
     steps: int
     history: Floats  # a row per round: steps, seconds, dual objective, violation
 
+    def followed_by(self, later: "Solution") -> "Solution":
+        """One solution of two runs, where the later began at this one's end."""
+        history = np.vstack([self.history, later.history[1:] + np.array([self.steps, 0, 0, 0])])
+        convex = False if self.certificate.convex is False else later.certificate.convex
+        certificate = replace(later.certificate, convex=convex)
+        return Solution(later.beta, later.evidence, certificate, self.steps + later.steps, history)
+
 
 class Run:
     def __init__(

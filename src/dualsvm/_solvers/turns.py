@@ -5,8 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
 from dualsvm._solvers.loop import Observer, solve
@@ -27,12 +25,5 @@ def solve_in_turns(
         steps_left = settings.max_steps - max(solutions[n].steps for n in late)
         rest = solve(backend, resumed, replace(settings, max_steps=steps_left), observers, late)
         for number, second in zip(late, rest, strict=True):
-            solutions[number] = _joined(solutions[number], second)
+            solutions[number] = solutions[number].followed_by(second)
     return solutions
-
-
-def _joined(first: Solution, second: Solution) -> Solution:
-    history = np.vstack([first.history, second.history[1:] + np.array([first.steps, 0, 0, 0])])
-    convex = False if first.certificate.convex is False else second.certificate.convex
-    certificate = replace(second.certificate, convex=convex)
-    return Solution(second.beta, second.evidence, certificate, first.steps + second.steps, history)
