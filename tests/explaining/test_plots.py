@@ -153,7 +153,8 @@ def test_a_table_model_is_drawn_in_the_files_units(tmp_path):
     assert_allclose(price, model.predict(pd.DataFrame({"size": size})))
     assert (curve.get_xlabel(), curve.get_ylabel()) == ("size", "price")
     assert set(spots(curve, "bounded")[:, 0]) & set(table["size"])
-    residuals = spots(plot.kkt(model, table, table["price"], ax=step), "upper")[:, 0]
+    residuals, alphas = spots(plot.kkt(model, table, table["price"], ax=step), "upper").T
+    assert alphas.max() == pytest.approx(model.explain(table[:1], top=None)["alpha"].max())
     assert residuals.max() == pytest.approx((table["price"] - model.predict(table)).max())
     plot.contributions(model, table.iloc[0], ax=votes)
     assert_allclose(drawn(votes, "total")[0].get_xdata(), model.predict(table[:1]))

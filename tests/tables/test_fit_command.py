@@ -197,6 +197,8 @@ def test_names_and_labels_are_printed_as_text(run):
         ("birds.csv -t kind --class-weight owl=2", "The classes are 'auk', 'gull', 'tern'"),
         ("birds.csv -t eggs --probability", "--probability does not apply to regression"),
         ("birds.csv -t kind -C 0", "--C takes a number above 0"),
+        ("birds.csv -t kind --max-time 0", "--max-time takes a number above 0"),
+        ("birds.csv -t kind --jobs 0", "--jobs takes a number of threads"),
         ("birds.csv -t kind --gamma wide", "--gamma takes a number above 0"),
         ("birds.csv -t kind --nu 0.5 -C 2", "only one"),
         ("birds.csv -t kind --folds 1", "--folds takes 2 or more"),

@@ -56,6 +56,14 @@ def test_a_tuned_model_shows_its_grid_with_the_chosen_point(run, birds, options,
     assert lightness[up, across] == lightness.max() > lightness.min()
 
 
+@pytest.mark.parametrize("name", ["other.dsvm", "other.csv", "other.xlsx"])
+def test_a_page_is_not_written_over_another_kind_of_file(run, birds, name):
+    run("fit birds.csv -t sex --folds 0 -o m.dsvm")
+    Path(name).write_text("old")
+    assert "Use .html" in run.error(f"report m.dsvm birds.csv -o {name}")
+    assert Path(name).read_text() == "old"
+
+
 def test_a_regression_is_scored_in_its_own_units(run, birds, handed):
     birds.loc[3, "eggs"] = np.nan
     birds.to_csv("t.csv", index=False)

@@ -68,11 +68,15 @@ def solver_images(study: Study, grid: Grid | None) -> Iterator[Image]:
         if np.bincount(study.model.history[:, 0].astype(int)).max() <= 2:
             caption += " This one took a single round, so only its start and its end are known."
         yield _image("Convergence", caption, 3.3, lambda ax: plot.convergence(estimator, ax=ax))
-    caption = "The cross-validated score at each setting that was tried."
+    caption = (
+        "The cross-validated score at each setting that was tried. The best of many scores "
+        "flatters the model a little: for a fair one, use rows that the search never saw."
+    )
     if hasattr(estimator, "cv_results_"):
         yield _image("Tuning", caption, 4.2, lambda ax: plot.grid(estimator, ax=ax))
     elif grid is not None and np.isfinite(grid.values).any():
-        yield _image("Tuning", caption, 4.2, lambda ax: _draw_grid(ax, grid))
+        height = 1.7 + 0.42 * min(grid.values.shape[1], 6)
+        yield _image("Tuning", caption, height, lambda ax: _draw_grid(ax, grid))
 
 
 def vote_image(study: Study, row: int) -> Image:

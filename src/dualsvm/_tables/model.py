@@ -128,7 +128,7 @@ class TableModel:
         measure = accuracy_score if is_classifier(self.estimator) else r2_score
         return float(measure(y, self.predict(X)))
 
-    def explain(self, X: Features, top: int = 10) -> pd.DataFrame:
+    def explain(self, X: Features, top: int | None = 10) -> pd.DataFrame:
         """As the estimator's, with `row` as the training file numbers it.
 
         In regression, `label`, `alpha` and `contribution` are in the target's own units.

@@ -74,7 +74,9 @@ def draw_kkt(ax: Axes, subject: Subject, table: pd.DataFrame, X: Any, y: Any) ->
     model, scale = subject.model, subject.target_units[1]
     bounds = table["alpha"].abs() + table["slack_multiplier"]
     table, bounds = table[bounds > 0], bounds[bounds > 0].to_numpy()  # the others had no weight
-    x, alpha, top = table["functional_margin"].to_numpy(), table["alpha"].to_numpy(), bounds[0]
+    # In the target's own units, as the residuals here and the votes in `contributions` are.
+    alpha, bounds = scale * table["alpha"].to_numpy(), scale * bounds
+    x, top = table["functional_margin"].to_numpy(), bounds[0]
     x_name, y_name = "y f(x)" if model.classes is not None else "f(x)", "α"
     if model.epsilon is not None:
         residuals = np.asarray(y, np.float64).ravel() - subject.estimator.predict(X)

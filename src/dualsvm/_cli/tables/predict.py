@@ -12,7 +12,7 @@ from dualsvm._cli.tables.terminal import printable, progress, tell
 from dualsvm._io.table_write import Dialect, check_writable, keeps_types, write_table
 from dualsvm._kernels.given import take_rows
 from dualsvm._runtime.wording import counted, quoted
-from dualsvm._tables.cells import Cells
+from dualsvm._tables.cells import TEXT, Cells
 from dualsvm._tables.names import name_key
 from dualsvm._tables.outputs import Extras, check_extras, predict_columns
 
@@ -89,7 +89,7 @@ def _typed(cells: Cells) -> pd.DataFrame:
     """Turn a text file's columns of numbers into numbers, for a format that tells them apart."""
     frame = cells.frame.copy()
     for name, series in cells.frame.items():
-        if series.dtype != "string[pyarrow]" or series.str.match(_CODE).any():
+        if series.dtype != TEXT or series.str.match(_CODE).any():
             continue
         try:
             numbers = pd.Series(cells.numbers(name), index=frame.index)

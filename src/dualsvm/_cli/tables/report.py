@@ -11,6 +11,7 @@ from dualsvm._cli.tables.inputs import check_output
 from dualsvm._cli.tables.options import MachineOptions, ReadOptions
 from dualsvm._cli.tables.saved import Rows, Saved, load_model, prepare_rows, read_rows
 from dualsvm._cli.tables.terminal import printable, progress, tell
+from dualsvm._io.table_read import format_suffix, is_table
 from dualsvm._report.page import render_report
 from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
@@ -32,6 +33,8 @@ def run_report(
     machine: MachineOptions,
 ) -> None:
     check_output(output, model, data)
+    if is_table(output) or format_suffix(output) == ".dsvm":
+        raise ValueError(f"-o names the page to write, and {output} is no page's name. Use .html")
     saved = load_model(model, machine)
     with progress("Writing the report"):
         rows = read_rows(saved, data, reading, target)

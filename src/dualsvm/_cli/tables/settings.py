@@ -24,6 +24,8 @@ def positive_number(text: str | float, option: str) -> float:
 
 
 def machine_settings(machine: MachineOptions) -> dict[str, Any]:
+    if machine.jobs == 0:
+        raise ValueError("--jobs takes a number of threads, or -1 for every core, and not 0")
     settings: dict[str, Any] = {"device": machine.device, "n_jobs": machine.jobs}
     if machine.cache_size is not None:
         settings["cache_size"] = positive_number(machine.cache_size, "--cache-size")
@@ -40,8 +42,9 @@ def build_estimator(
         "coef0": model.coef0,
         "tol": positive_number(model.tol, "--tol"),
         "max_iter": model.max_iter or -1,
-        "max_time": model.max_time,
     }
+    if model.max_time is not None:
+        settings["max_time"] = positive_number(model.max_time, "--max-time")
     if examples.task == "classification":
         _refuse(examples, "--epsilon", model.epsilon is not None)
         weights = _class_weights(model.class_weight or [], np.unique(examples.y))
