@@ -27,13 +27,18 @@ def test_the_readmes_program_runs(capsys):
     printed = capsys.readouterr().out
     assert float(printed.splitlines()[0]) > 0.9
     assert "status='optimal'" in printed
+    assert {"row", "label"} <= set(printed.split())  # pandas hides columns of a wide table
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_page_is_listed_and_its_links_lead_somewhere(page):
     assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 def test_nothing_is_public_by_accident():
