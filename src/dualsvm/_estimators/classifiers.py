@@ -27,7 +27,11 @@ from dualsvm._solvers.run import UnboundedError
 
 
 def _wants_probabilities(estimator: "BaseSVC") -> bool:
-    if estimator.probability == "deprecated" or not estimator.probability:
+    return bool(estimator.probability) and estimator.probability != "deprecated"
+
+
+def _offers_probabilities(estimator: "BaseSVC") -> bool:
+    if not _wants_probabilities(estimator):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -47,21 +51,16 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one model for each pair of classes. A weight of k counts a row k times."""
         started = time.perf_counter()
-        X, weights = self._check_input(X, sample_weight)
-        y = checked_targets(self, y, shape_of(X)[0])
-        labels = encode_labels(y, weights, self.class_weight)
+        given = self._check_input(X, sample_weight)
+        y = checked_targets(self, y, shape_of(given.X)[0])
+        labels = encode_labels(y, given.weights, self.class_weight)
+        given = given._replace(weights=labels.sample_weight)
         problems = [self._problem(*pair) for pair in labels.pairs()]
-        fit = self._open(X, labels.sample_weight, started)
         try:
-            model = self._fit_pairs(fit, problems, labels)
+            model = self._fit_pairs(self._open(given, started), problems, labels)
         except UnboundedError as error:
             raise _not_separable(labels, error.number) from None
-        return self._finish(
-            model,
-            classes=labels.classes,
-            class_weight=labels.class_weight,
-            sample_weight=labels.sample_weight,
-        )
+        return self._finish(given, model, classes=labels.classes, class_weight=labels.class_weight)
 
     def predict(self, X: Any) -> Any:
         """The class with the most votes. A tie goes to the first, unless `break_ties` is set."""
@@ -80,7 +79,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         """One value per row with two classes; otherwise one per class ("ovr") or pair ("ovo")."""
         return self._decide(X, self._scores_from)
 
-    @available_if(_wants_probabilities)
+    @available_if(_offers_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability. The most probable class can differ from `predict`'s."""
         if self._fitted().prob_a is None:
@@ -89,7 +88,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             )
         return self._decide(X, self._probabilities_from)
 
-    @available_if(_wants_probabilities)
+    @available_if(_offers_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
@@ -112,12 +111,11 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         raise NotImplementedError
 
     def _fit_pairs(self, fit: Fit, problems: list[Problem], labels: Labels) -> Model:
-        cost = float(getattr(self, "C", 1.0))
-        solutions = self._solve(fit, problems, cost)
+        solutions = self._solve(fit, problems, self._cost)
         model = assemble(
-            fit.backend, fit.kernel, fit.shape, problems, solutions, cost, labels.codes
+            fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost, labels.codes
         )
-        if self.probability and self.probability != "deprecated":
+        if _wants_probabilities(self):
             weights = (
                 np.ones(fit.shape[0]) if labels.sample_weight is None else labels.sample_weight
             )
@@ -189,7 +187,7 @@ class SVC(BaseSVC):
         self._keep_parameters(locals())
 
     def _problem(self, rows: Ints, signs: Floats, weights: Floats) -> Problem:
-        return c_classification(rows, signs, float(self.C) * weights)
+        return c_classification(rows, signs, self._cost * weights)
 
 
 class NuSVC(BaseSVC):

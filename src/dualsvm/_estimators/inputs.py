@@ -1,24 +1,41 @@
 """Checking the caller's data, and putting them in the form that backends take."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
 from inspect import signature
 from numbers import Number
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from dualsvm._backends.cuda.arrays import as_cupy, is_on_card, on_host
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.given import count_rows
-from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _WEIGHT_RANGE = 1e-100, 1e100
 FitMethod = TypeVar("FitMethod", bound=Callable[..., Any])
+
+
+class Input(NamedTuple):
+    """A fit's checked rows and weights."""
+
+    X: Matrix
+    weights: Floats | None
+    feature_names: NDArray[Any] | None
+
+    def taking_part(self) -> tuple[Ints, Floats]:
+        """The rows of positive weight, and those weights."""
+        if self.weights is None:
+            return np.arange(count_rows(self.X)), np.ones(count_rows(self.X))
+        rows = np.flatnonzero(self.weights)
+        return rows, self.weights[rows]
 
 
 def is_dask(X: Any) -> bool:
@@ -45,6 +62,19 @@ def accepts_dask(fit: FitMethod) -> FitMethod:
             return fit(estimator, *arguments)
 
     return cast(FitMethod, fit_anywhere)
+
+
+def checked_input(estimator: BaseEstimator, X: Any, sample_weight: Any) -> Input:
+    stand_in = copy.copy(estimator)  # if the fit fails, an earlier model must still match its names
+    X = checked_rows(stand_in, X, reset=True, device=estimator.device)
+    n_rows, n_features = shape_of(X)
+    if estimator.kernel == "precomputed" and n_rows != n_features:
+        raise ValueError(
+            f"Precomputed matrix must be a square matrix. Input is a {n_rows}x{n_features} "
+            "matrix. Give the kernel of the training rows against themselves."
+        )
+    names = getattr(stand_in, "feature_names_in_", None)
+    return Input(X, _checked_weights(sample_weight, n_rows), names)
 
 
 def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str = "cpu") -> Matrix:
@@ -92,7 +122,12 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
     return y if dtype is None else y.astype(dtype, copy=False)
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def shape_of(X: Matrix) -> tuple[int, int]:
+    """Rows that only a callable kernel understands have no features."""
+    return count_rows(X), int(X.shape[1]) if len(getattr(X, "shape", ())) == 2 else 0
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
     sample_weight = on_host(sample_weight)
@@ -119,11 +154,6 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
             "sum. Rescale the weights to be nearer to 1."
         )
     return weights
-
-
-def shape_of(X: Matrix) -> tuple[int, int]:
-    """Rows that only a callable kernel understands have no features."""
-    return count_rows(X), int(X.shape[1]) if len(getattr(X, "shape", ())) == 2 else 0
 
 
 @contextmanager

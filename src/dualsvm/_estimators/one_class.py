@@ -10,12 +10,14 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from dualsvm._backends.moments import moved_to
-from dualsvm._estimators.base import BaseSVM, Fit, taking_part
-from dualsvm._estimators.inputs import accepts_dask
+from dualsvm._backends.problem import Problem
+from dualsvm._backends.protocol import Backend
+from dualsvm._estimators.base import BaseSVM, Fit
+from dualsvm._estimators.inputs import Input, accepts_dask
 from dualsvm._estimators.parameters import FRACTION
 from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.model import Model
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.types import Floats, Ints
 
 # Free support vectors lie on the boundary. Rounding must not decide which side they fall.
 ON_THE_BOUNDARY = 1e-12
@@ -52,10 +54,9 @@ class BaseOneClass(OutlierMixin, BaseSVM):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Describe the rows of X; y is ignored. A weight of k counts a row k times."""
         started = time.perf_counter()
-        X, sample_weight = self._check_input(X, sample_weight)
-        fit = self._open(X, sample_weight, started)
-        model = self._describe(fit, *taking_part(sample_weight, fit.shape[0]))
-        return self._finish(model, sample_weight=sample_weight)
+        given = self._check_input(X, sample_weight)
+        model = self._describe(self._open(given, started), *given.taking_part())
+        return self._finish(given, model)
 
     def decision_function(self, X: Any) -> Floats:
         """Positive inside the boundary and negative outside."""
@@ -77,6 +78,9 @@ class BaseOneClass(OutlierMixin, BaseSVM):
         return np.where(self._values_from(values) >= 0, 1, -1)
 
     def _describe(self, fit: Fit, rows: Ints, weights: Floats) -> Model:
+        return self._fit_one(fit, self._problem(fit.backend, rows, weights), self._cost)[0]
+
+    def _problem(self, backend: Backend, rows: Ints, weights: Floats) -> Problem:
         raise NotImplementedError
 
     def _adopt(self, model: Model) -> Self:
@@ -97,8 +101,8 @@ class OneClassSVM(BaseOneClass):
 
     _shift_invariant = False  # it separates the rows from the origin
 
-    def _describe(self, fit: Fit, rows: Ints, weights: Floats) -> Model:
-        return self._fit_one(fit, one_class(rows, weights, float(self.nu)), cost=1.0)[0]
+    def _problem(self, backend: Backend, rows: Ints, weights: Floats) -> Problem:
+        return one_class(rows, weights, float(self.nu))
 
 
 class SVDD(BaseOneClass):
@@ -109,7 +113,7 @@ class SVDD(BaseOneClass):
     but the kernel cannot be precomputed.
     """
 
-    def _check_input(self, X: Any, sample_weight: Any) -> tuple[Matrix, Floats | None]:
+    def _check_input(self, X: Any, sample_weight: Any) -> Input:
         if self.kernel == "precomputed":
             raise ValueError(
                 "SVDD needs k(x, x) for each new row, which a precomputed kernel does not give. "
@@ -117,10 +121,12 @@ class SVDD(BaseOneClass):
             )
         return super()._check_input(X, sample_weight)
 
+    def _problem(self, backend: Backend, rows: Ints, weights: Floats) -> Problem:
+        return enclosing_ball(rows, backend.diagonal()[rows], weights, float(self.nu))
+
     def _describe(self, fit: Fit, rows: Ints, weights: Floats) -> Model:
-        nu = float(self.nu)
-        problem = enclosing_ball(rows, fit.backend.diagonal()[rows], weights, nu)
-        model, solution = self._fit_one(fit, problem, cost=1 / (nu * float(weights.sum())))
+        cost = 1 / (float(self.nu) * float(weights.sum()))
+        model, solution = self._fit_one(fit, self._problem(fit.backend, rows, weights), cost)
         squared_norm, origin = solution.evidence.quadratic, fit.backend.origin
         intercept = 2 * float(solution.evidence.offsets[0])
         squared_radius = intercept + squared_norm

@@ -12,7 +12,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from dualsvm._backends.problem import Problem
-from dualsvm._estimators.base import BaseSVM, Fit, taking_part
+from dualsvm._estimators.base import BaseSVM, Fit
 from dualsvm._estimators.inputs import accepts_dask, checked_targets, computed, shape_of
 from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE
 from dualsvm._problems.assembly import assemble
@@ -30,26 +30,18 @@ class BaseSVR(RegressorMixin, BaseSVM):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of k counts a row k times."""
         started = time.perf_counter()
-        X, sample_weight = self._check_input(X, sample_weight)
-        y = checked_targets(self, y, shape_of(X)[0], np.float64)
-        rows, weights = taking_part(sample_weight, len(y))
+        given = self._check_input(X, sample_weight)
+        y = checked_targets(self, y, shape_of(given.X)[0], np.float64)
+        rows, weights = given.taking_part()
         level = float(np.median(y[rows]))  # targets far from 0 would drown the objective
-        fit = self._open(X, sample_weight, started)
-        model = self._regress(fit, rows, y[rows] - level, float(self.C) * weights)
-        return self._finish(
-            model,
-            intercept=model.intercept + level,
-            targets=y[model.support],
-            sample_weight=sample_weight,
-        )
+        fit = self._open(given, started)
+        model = self._regress(fit, rows, y[rows] - level, self._cost * weights)
+        intercept, targets = model.intercept + level, y[model.support]
+        return self._finish(given, model, intercept=intercept, targets=targets)
 
     def predict(self, X: Any) -> Floats:
         """The fitted function at each row."""
         return self._decide(X, np.ravel)
-
-    def _regress(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model:
-        model, solution = self._fit_one(fit, self._problem(rows, y, bounds), self.C)
-        return replace(model, epsilon=self._tube(solution.evidence.offsets))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance of y that `predict` explains."""
@@ -57,6 +49,10 @@ class BaseSVR(RegressorMixin, BaseSVM):
 
         y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+    def _regress(self, fit: Fit, rows: Ints, y: Floats, bounds: Floats) -> Model:
+        model, solution = self._fit_one(fit, self._problem(rows, y, bounds), self._cost)
+        return replace(model, epsilon=self._tube(solution.evidence.offsets))
 
     def _problem(self, rows: Ints, y: Floats, bounds: Floats) -> Problem:
         raise NotImplementedError
@@ -170,6 +166,6 @@ class NuSVR(BaseSVR):
         problem = epsilon_regression(rows, y, bounds, 0.0)
         (solution,) = solve(fit.backend, [problem], fit.settings)
         solution = retreated(fit.backend, problem, solution, fit.settings)
-        model = assemble(fit.backend, fit.kernel, fit.shape, [problem], [solution], float(self.C))
+        model = assemble(fit.backend, fit.kernel, fit.shape, [problem], [solution], self._cost)
         is_affordable = np.abs(model.dual_coef).sum() <= self.nu * bounds.sum()
         return replace(model, epsilon=0.0) if is_affordable else None

@@ -15,7 +15,6 @@ from dualsvm._estimators.inputs import checked_targets, shape_of
 from dualsvm._estimators.labels import encode_labels
 from dualsvm._estimators.one_class import ON_THE_BOUNDARY, SVDD
 from dualsvm._estimators.regressors import BaseSVR
-from dualsvm._problems.formulations import enclosing_ball, one_class
 from dualsvm._problems.pairs import class_pairs, class_scores, winners
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -57,7 +56,7 @@ def checked_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
             f"{kind.__name__}. For others, use scikit-learn's cross_val_predict."
         )
     estimator = clone(estimator)
-    X, weights = estimator._check_input(X, sample_weight)
+    X, weights, _ = estimator._check_input(X, sample_weight)
     n_rows = shape_of(X)[0]
     weights = np.ones(n_rows) if weights is None else weights
     if isinstance(estimator, BaseSVR):
@@ -133,7 +132,7 @@ class RegressionFold(Fold):
 
     def problems(self, backend: Backend) -> list[Problem]:
         estimator, rows = self.data.estimator, self.train
-        bounds = float(estimator.C) * self.weights[rows]
+        bounds = estimator._cost * self.weights[rows]
         return [estimator._problem(rows, self.data.y[rows] - self._level, bounds)]
 
     def values(self, sums: Floats, intercepts: Floats, backend: Backend, rows: Ints) -> Floats:
@@ -142,10 +141,7 @@ class RegressionFold(Fold):
 
 class OneClassFold(Fold):
     def problems(self, backend: Backend) -> list[Problem]:
-        rows, nu = self.train, float(self.data.estimator.nu)
-        if isinstance(self.data.estimator, SVDD):
-            return [enclosing_ball(rows, backend.diagonal()[rows], self.weights[rows], nu)]
-        return [one_class(rows, self.weights[rows], nu)]
+        return [self.data.estimator._problem(backend, self.train, self.weights[self.train])]
 
     def values(self, sums: Floats, intercepts: Floats, backend: Backend, rows: Ints) -> Floats:
         values, size = sums + intercepts, np.abs(intercepts)

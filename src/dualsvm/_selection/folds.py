@@ -70,7 +70,7 @@ def cross_val_predictions(
     if (np.bincount(np.concatenate(tests), minlength=len(data.y)) != 1).any():
         raise ValueError("The splits must hold out each row exactly once. Use KFold or its kin.")
     engine = Engine(data, tests, Workload(len(splits), 1, [estimator.gamma]))
-    predictions = collect(sweep(engine, splits, [cost_of(estimator)], [estimator.gamma]))
+    predictions = collect(sweep(engine, splits, [estimator._cost], [estimator.gamma]))
     engine.warn_if_short(stacklevel=2)
     return predictions
 
@@ -79,10 +79,6 @@ def collect(outcomes: Iterable[HeldOut]) -> NDArray[Any]:
     """The predictions, in the order of the data's rows."""
     rows, predictions = zip(*((each.rows, each.predictions) for each in outcomes), strict=True)
     return np.concatenate(predictions)[np.argsort(np.concatenate(rows))]
-
-
-def cost_of(estimator: Any) -> float:
-    return float(getattr(estimator, "C", 1.0))
 
 
 def checked_splits(splits: Iterable[Split], n_rows: int) -> list[Split]:

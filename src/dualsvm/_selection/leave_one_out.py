@@ -16,7 +16,7 @@ from dualsvm._problems.assembly import function_of
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.engine import Engine
 from dualsvm._selection.fold import Data, Fold, checked_data
-from dualsvm._selection.folds import Split, collect, cost_of, guesses_from, sweep
+from dualsvm._selection.folds import Split, collect, guesses_from, sweep
 from dualsvm._selection.route import Workload, uses_gamma
 from dualsvm._selection.search import BaseSearch
 from dualsvm._solvers.run import Solution
@@ -53,7 +53,7 @@ def leave_one_out(estimator: Any, X: Any, y: Any = None, sample_weight: Any = No
     data = checked_data(estimator, X, y, sample_weight)
     if np.count_nonzero(data.weights) < 2:
         raise ValueError("leave_one_out needs two rows or more with a positive weight.")
-    everything, cost = np.arange(len(data.y)), cost_of(estimator)
+    everything, cost = np.arange(len(data.y)), estimator._cost
     engine = Engine(data, [], Workload(len(everything), 1, [estimator.gamma]))
     whole = engine.fold(everything)
     engine.use(engine.kernel_of(whole, estimator.gamma))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.metrics._scorer import _Scorer
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
-from dualsvm._runtime.types import Floats
-from dualsvm._selection.folds import HeldOut, Split
+from dualsvm._runtime.types import Floats, Ints
+from dualsvm._selection.folds import HeldOut
 
 
 def _accuracy(y: NDArray[Any], predicted: NDArray[Any], weights: Floats) -> float:
@@ -28,10 +28,10 @@ _QUICK = {"accuracy": _accuracy, "neg_mean_squared_error": _neg_squared_error}
 
 
 class Scorer:
-    """`X` and `y` are as the caller gave them. A score that fails is NaN, with a warning."""
+    """`y` holds the caller's labels, in an array. A score that fails is NaN, with a warning."""
 
-    def __init__(self, estimator: Any, scoring: Any, X: Any, y: Any, weights: Any) -> None:
-        self._estimator, self._X, self._y, self._weights = estimator, X, y, weights
+    def __init__(self, estimator: Any, scoring: Any, y: NDArray[Any], weights: Any) -> None:
+        self._estimator, self._y, self._weights = estimator, y, weights
         if scoring is None:
             scoring = "accuracy" if is_classifier(estimator) else "r2"
         self._scorer = check_scoring(estimator, scoring)
@@ -64,22 +64,10 @@ class Scorer:
         weights = np.ones(len(y)) if self._weights is None else self._weights[held.rows]
         if self._quick is not None and weights.any():
             return self._quick(y, held.predictions, weights)
-        return self._score(_Replay(self._estimator, held), None, held.rows)
+        return self.of_model(_Replay(self._estimator, held), None, held.rows)
 
-    def fitted(self, parameters: dict[str, Any], split: Split) -> Any:
-        weights = None if self._weights is None else self._weights[split[0]]
-        model = clone(self._estimator).set_params(**parameters)
-        return model.fit(self._rows(split[0], split), self._y[split[0]], weights)
-
-    def of_model(self, model: Any, split: Split) -> float:
-        return self._score(model, self._rows(split[1], split), split[1])
-
-    def _rows(self, rows: Any, split: Split) -> Any:
-        X = _safe_indexing(self._X, rows)
-        is_pairwise = self._estimator.kernel == "precomputed"
-        return _safe_indexing(X, split[0], axis=1) if is_pairwise else X
-
-    def _score(self, model: Any, X: Any, rows: Any) -> float:
+    def of_model(self, model: Any, X: Any, rows: Ints) -> float:
+        """`X` is what the model should see of these rows."""
         extra = {"sample_weight": self._weights[rows]} if self._is_weighted else {}
         try:
             return float(self._scorer(model, X, self._y[rows], **extra))

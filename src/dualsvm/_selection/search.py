@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -17,11 +17,12 @@ from dualsvm._estimators.classifiers import SVC, BaseSVC
 from dualsvm._estimators.inputs import checked_targets, shape_of
 from dualsvm._estimators.regressors import SVR, BaseSVR
 from dualsvm._problems.model import Model
-from dualsvm._selection.fold import Data, checked_data
+from dualsvm._selection.fold import checked_data
 from dualsvm._selection.folds import Split, checked_splits
-from dualsvm._selection.grid import N_COSTS, N_GAMMAS, cost_axis, gamma_axis, outcomes_of
+from dualsvm._selection.grid import N_COSTS, N_GAMMAS, cost_axis, gamma_axis
 from dualsvm._selection.results import Search
 from dualsvm._selection.scoring import Scorer
+from dualsvm._selection.trials import Trial, separate_trials, shared_trials
 
 _FOLDS = 5
 _SEARCH_CONSTRAINTS = {
@@ -49,16 +50,19 @@ class BaseSearch(BaseSVM):
 
         `sample_weight` weights both the fits and the scores. `groups` goes to the splitter.
         """
-        checked, weights = self._check_input(X, sample_weight)
+        checked, weights, names = self._check_input(X, sample_weight)
         y = checked_targets(self, y, shape_of(checked)[0], None if is_classifier(self) else float)
-        X = checked if self._incoming_names is None else X  # a table keeps its column names
-        estimator = self._estimator_at({})
+        X = checked if names is None else X  # a table keeps its column names
+        estimator = self._estimator_at({}).set_params(verbose=False)
         data = checked_data(estimator, checked, y, weights)
         splits = self._splits(X, y, groups)
         search = Search.blank(cost_axis(data, self.Cs), gamma_axis(data, self.gammas), len(splits))
-        scorer = Scorer(estimator.set_params(verbose=False), self.scoring, X, y, weights)
-        trials = _separate_trials if scorer.needs_model else _shared_trials
-        for place, *found in self._shown(trials(search, data, splits, scorer), search.scores.size):
+        scorer = Scorer(estimator, self.scoring, y, weights)
+        if scorer.needs_model:
+            trials = separate_trials(search, splits, scorer, estimator, X, y, weights)
+        else:
+            trials = shared_trials(search, splits, scorer, data)
+        for place, *found in self._shown(trials, search.scores.size):
             search.scores[place], search.fit_seconds[place], search.score_seconds[place] = found
         if np.isnan(search.scores.mean(axis=2)).all():
             warnings.warn(
@@ -97,38 +101,13 @@ class BaseSearch(BaseSVM):
         splitter = check_cv(cv, y, classifier=is_classifier(self))
         return checked_splits(splitter.split(X, y, groups), len(y))
 
-    def _shown(self, trials: Iterable[Any], total: int) -> Iterable[Any]:
+    def _shown(self, trials: Iterable[Trial], total: int) -> Iterable[Trial]:
         if not self.verbose:
             return trials
         from rich.console import Console
         from rich.progress import track
 
         return track(trials, type(self).__name__, total, console=Console(stderr=True))
-
-
-Trial = tuple[tuple[int, int, int], float, float, float]  # place, score, seconds to fit and score
-
-
-def _shared_trials(
-    search: Search, data: Data, splits: list[Split], scorer: Scorer
-) -> Iterator[Trial]:
-    for held in outcomes_of(data, splits, search.costs, search.gammas or [0.0]):
-        started = time.perf_counter()
-        score = scorer.of_held_out(held)
-        place = held.cost, held.gamma, held.split
-        yield place, score, held.seconds, time.perf_counter() - started
-
-
-def _separate_trials(
-    search: Search, data: Data, splits: list[Split], scorer: Scorer
-) -> Iterator[Trial]:
-    """For a scorer that must be given real models."""
-    for cost, gamma, split in np.ndindex(search.scores.shape):
-        started = time.perf_counter()
-        model = scorer.fitted(search.parameters(cost, gamma), splits[split])
-        fitted = time.perf_counter()
-        score = scorer.of_model(model, splits[split])
-        yield (cost, gamma, split), score, fitted - started, time.perf_counter() - fitted
 
 
 class SVCCV(BaseSearch, BaseSVC):

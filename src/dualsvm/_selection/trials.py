@@ -1,0 +1,58 @@
+"""A score for each point of a grid on each split, by shared work or by separate fits."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from dualsvm._runtime.types import Floats, Ints
+from dualsvm._selection.fold import Data
+from dualsvm._selection.folds import Split
+from dualsvm._selection.grid import outcomes_of
+from dualsvm._selection.results import Search
+from dualsvm._selection.scoring import Scorer
+
+
+class Trial(NamedTuple):
+    place: tuple[int, int, int]  # in the search's arrays
+    score: float
+    fit_seconds: float
+    score_seconds: float
+
+
+def shared_trials(
+    search: Search, splits: list[Split], scorer: Scorer, data: Data
+) -> Iterator[Trial]:
+    for held in outcomes_of(data, splits, search.costs, search.gammas or [0.0]):
+        started = time.perf_counter()
+        score = scorer.of_held_out(held)
+        place = held.cost, held.gamma, held.split
+        yield Trial(place, score, held.seconds, time.perf_counter() - started)
+
+
+def separate_trials(
+    search: Search,
+    splits: list[Split],
+    scorer: Scorer,
+    estimator: Any,
+    X: Any,
+    y: NDArray[Any],
+    weights: Floats | None,
+) -> Iterator[Trial]:
+    """For a scorer that must be given real models."""
+
+    def rows_of(rows: Ints, train: Ints) -> Any:
+        part = _safe_indexing(X, rows)
+        return _safe_indexing(part, train, axis=1) if estimator.kernel == "precomputed" else part
+
+    for cost, gamma, split in np.ndindex(search.scores.shape):
+        started, (train, test) = time.perf_counter(), splits[split]
+        model = clone(estimator).set_params(**search.parameters(cost, gamma))
+        model.fit(rows_of(train, train), y[train], None if weights is None else weights[train])
+        fitted = time.perf_counter()
+        score = scorer.of_model(model, rows_of(test, train), test)
+        yield Trial((cost, gamma, split), score, fitted - started, time.perf_counter() - fitted)
