@@ -1,0 +1,73 @@
+"""The released names, signatures and defaults, as public_surface.txt lists them.
+
+A line that goes missing or changes breaks users' programs. A new one is a promise for good: add it
+to the list and to the manual, or give the name an underscore.
+"""
+
+import inspect
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from oracles import blobs
+from sklearn.base import BaseEstimator
+
+import dualsvm
+import dualsvm.plot
+
+HERE = Path(__file__).parent
+# With these, an estimator shows every attribute that it can have.
+REVEALING = {"kernel": "linear", "probability": True, "Cs": 1}
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [each.replace(annotation=each.empty) for each in found.parameters.values()]
+    return str(inspect.Signature(bare))
+
+
+def public_names(owner):
+    return sorted(name for name in dir(owner) if not name.startswith("_"))
+
+
+def members(title, owner):
+    """What scikit-learn adds to every estimator changes with its versions."""
+    names = [name for name in public_names(owner) if not hasattr(BaseEstimator, name)]
+    names = [name for name in names if not name.endswith("_request")]
+    methods = [name for name in names if inspect.isroutine(getattr(owner, name))]
+    parameters = owner.get_params() if isinstance(owner, BaseEstimator) else {}
+    attributes = [name for name in names if name not in (*methods, *parameters)]
+    yield from (f"{title}.{name}{signature(getattr(owner, name))}" for name in methods)
+    if attributes:
+        yield f"{title} has {', '.join(attributes)}"
+
+
+def surface():
+    X, y = blobs(20)
+    X = pd.DataFrame(X, columns=list("abcd"))
+    yield from members("dualsvm", dualsvm)
+    yield from members("plot", dualsvm.plot)
+    for name in sorted(dualsvm.__all__):
+        if inspect.isclass(kind := getattr(dualsvm, name)):
+            yield f"{name}{signature(kind)}"
+            known = REVEALING.keys() & kind().get_params().keys()
+            yield from members(name, kind(**{key: REVEALING[key] for key in known}).fit(X, y))
+
+    model = dualsvm.SVC().fit(X, y)
+    yield from members("certificate_", model.certificate_)
+    yield f"history_ has {', '.join(model.history_)}"
+    yield f"diagnose has {', '.join(model.diagnose(X, y))}"
+    yield f"explain has {', '.join(model.explain(X))}"
+    yield from members("table model", dualsvm.load(HERE / "io" / "formats" / "1" / "table.dsvm"))
+
+
+def test_the_surface_is_the_released_one(request):
+    if request.config.getoption("--card"):
+        pytest.skip("--card changes the default of device")
+    released = (HERE / "public_surface.txt").read_text(encoding="utf-8").splitlines()
+    assert list(surface()) == released
+
+
+def test_all_lists_every_public_name():
+    assert sorted([*dualsvm.__all__, "plot"]) == public_names(dualsvm)
+    assert sorted(dualsvm.plot.__all__) == public_names(dualsvm.plot)
