@@ -46,6 +46,7 @@ def examples_of(y, notation=None, task=None, **columns):
         ("CustomerID", rng.choice(10**6, N), "left out", "identifier"),
         ("phone", rng.integers(2 * 10**9, 9 * 10**9, N), "left out", "identifier"),
         ("code", [f"A-{row}" for row in range(N)], "left out", "identifier"),
+        ("wing", [f"{row}.5 mm" for row in range(N)], "left out", "take 'mm' out"),
         ("note", [f"call back on day {row}" for row in range(N)], "left out", "free text"),
         ("day", pd.date_range("2024-01-01", periods=N), "left out", "dates"),
         ("day", cycle("31/01/2024", "1/2/2024"), "left out", "dates"),

@@ -139,7 +139,8 @@ def _choose_sheet(path: Path, sheets: dict[str, list[Any]], keys: set[str]) -> l
 def _read_delimited(path: Path, layout: Layout, keys: set[str]) -> Table:
     text = _read_text(path, layout.encoding)
     is_marked = text.startswith(_BYTE_ORDER_MARK)
-    text = text.replace(_BYTE_ORDER_MARK, "").replace("\0", "")  # joined files have several marks
+    # Joined files have several marks, and databases pad their text with NUL.
+    text = text.replace(_BYTE_ORDER_MARK, "").replace("\0", "")
     csv.field_size_limit(_LONGEST_CELL)
     head = list(islice(io.StringIO(text, newline=""), _HEAD))
     separator = layout.separator or max(_SEPARATORS, key=lambda mark: _regularity(head, mark, keys))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._runtime.types import Floats
+from dualsvm._runtime.wording import quote
 from dualsvm._tables.cells import TEXT, Cells, Numbers
 from dualsvm._tables.names import name_key
 
@@ -25,6 +26,7 @@ _DATE = re.compile(
     rf"|\d\d?\.?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ t,]+{_TIME}.*)?|{_TIME}",
     re.IGNORECASE,
 )
+_QUANTITY = re.compile(r"[+-]?\d[\d.,]* ?([^\d\s.,]+)")
 
 
 class Role(NamedTuple):
@@ -81,6 +83,9 @@ def _role_of_words(words: np.ndarray, is_code: bool) -> Role:
     if sum(bool(_DATE.fullmatch(word)) for word in sample) >= 0.9 * len(sample):
         return Role("left out", "dates or times; add a column such as month or age to use them")
     is_scattered = len(distinct) > max(FEW, len(filled) / 2) or len(distinct) == len(filled) > 1
+    units = {match and match[1] for match in map(_QUANTITY.fullmatch, sample)}
+    if is_scattered and not is_code and len(units) == 1 and (unit := units.pop()):
+        return Role("left out", f"numbers with a unit; to use them, take {quote(unit)} out")
     length = np.mean([word.count(" ") + 1 for word in sample])
     count = f"{len(distinct):,} different values in {len(filled):,} cells"
     if (is_scattered and length >= 3) or (len(distinct) > MANY_CODES and length >= 6):
