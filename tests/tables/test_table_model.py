@@ -11,7 +11,8 @@ import pytest
 from pytest import approx
 
 import dualsvm
-from dualsvm._tables.model import Source, describe, restore
+from dualsvm._tables.description import Source
+from dualsvm._tables.model import describe, restore
 
 # Version 1 of the format, which every later release must read to the same effect.
 DESCRIPTION = {

@@ -38,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _scale(arguments: Arguments) -> None:
-    from dualsvm._io.ranges import measure_features, write_ranges
+    from dualsvm._io.range_file import write_ranges
+    from dualsvm._io.ranges import measure_features
 
     limits = arguments.number("-l", -1.0), arguments.number("-u", 1.0)
     y_limits = [parse_number(word, "a value of -y") for word in arguments.get("-y") or ()]
@@ -75,7 +76,7 @@ def _read_data(path: str) -> "LibsvmData":
 
 
 def _restore(path: str, measured: "Ranges", data_path: str) -> "Ranges":
-    from dualsvm._io.ranges import read_ranges
+    from dualsvm._io.range_file import read_ranges
 
     with failing_as(f"can't open file {path}"):
         try:

@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from dualsvm._runtime.types import Matrix
-from dualsvm._tables.model import Description, in_table_terms
+from dualsvm._tables.description import Description
+from dualsvm._tables.model import in_table_terms
 
 
 class Extras(NamedTuple):

@@ -7,8 +7,9 @@ from sklearn.base import clone
 from dualsvm._kernels.given import take_rows
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._tables.cells import Notation
+from dualsvm._tables.description import Description, Source, Target, Validation
 from dualsvm._tables.examples import Examples
-from dualsvm._tables.model import Description, Source, TableModel, Target, Validation
+from dualsvm._tables.model import TableModel
 from dualsvm._tables.preparation import Preparation, centre_and_scale, learn_preparation
 from dualsvm._tables.target import Labels
 from dualsvm._tables.tuning import Grid

@@ -15,8 +15,8 @@ from dualsvm._cli.tables.summary import print_summary
 from dualsvm._cli.tables.terminal import progress
 from dualsvm._io.table_read import is_table
 from dualsvm._tables.cells import Notation
+from dualsvm._tables.description import Validation
 from dualsvm._tables.examples import Examples
-from dualsvm._tables.model import Validation
 from dualsvm._tables.scores import Scores, choose_metric
 from dualsvm._tables.training import fit_table
 from dualsvm._tables.tuning import Grid

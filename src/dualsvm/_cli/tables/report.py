@@ -16,8 +16,8 @@ from dualsvm._report.page import render_report
 from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import quote, quoted
+from dualsvm._tables.description import Target
 from dualsvm._tables.examples import usable_rows
-from dualsvm._tables.model import Target
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.scores import Predictions, Scores, metric_title
 from dualsvm._tables.target import Labels, place_labels

@@ -16,7 +16,8 @@ from dualsvm._io.table_read import Table
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.cells import Cells, Notation
-from dualsvm._tables.model import Description, TableModel, description_of, grid_of
+from dualsvm._tables.description import Description
+from dualsvm._tables.model import TableModel, description_of, grid_of
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.preparation import (
     CategoryColumn,

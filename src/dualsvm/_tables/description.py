@@ -1,0 +1,71 @@
+"""What a table model knows besides its estimator: target, preparation, source and scores."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from dualsvm._runtime.types import Ints
+from dualsvm._tables.cells import Notation
+from dualsvm._tables.preparation import Preparation
+from dualsvm._tables.stored import Count, Positive, Stored
+from dualsvm._tables.target import Labels, Task
+
+VERSION = 1
+
+
+class Target(Stored):
+    """The estimator of a regression learns (y - centre) / scale."""
+
+    name: str
+    task: Task
+    centre: float = 0.0
+    scale: Positive = 1.0
+
+    def encode(self, y: Labels) -> Labels:
+        return (y - self.centre) / self.scale if self.task == "regression" else y
+
+    def decode(self, y: Labels) -> Labels:
+        return y * self.scale + self.centre if self.task == "regression" else y
+
+
+class Source(Stored):
+    """Where the training rows came from. Their numbers are kept as runs without a gap."""
+
+    file: str
+    run_starts: list[Count]
+    run_lengths: list[Count]
+
+    @classmethod
+    def of(cls, file: str, rows: Ints) -> Self:
+        firsts = np.flatnonzero(np.diff(rows, prepend=rows[0]) != 1)
+        lengths = np.diff(firsts, append=len(rows))
+        return cls(file=file, run_starts=rows[firsts].tolist(), run_lengths=lengths.tolist())
+
+    def row_numbers(self, positions: Ints) -> Ints:
+        """The file's own numbers for these positions among the training rows."""
+        firsts = np.cumsum([0, *self.run_lengths])
+        runs = np.searchsorted(firsts, positions, side="right") - 1
+        return np.array(self.run_starts, dtype=np.int64)[runs] + positions - firsts[runs]
+
+
+class Validation(Stored):
+    """Cross-validated scores by metric."""
+
+    folds: Count
+    model: dict[str, float]
+    baseline: dict[str, float]
+
+
+class Description(Stored):
+    version: Literal[1]
+    target: Target
+    preparation: Annotated[Preparation, Field(discriminator="kind")]
+    missing: list[str]
+    match_case: bool
+    source: Source
+    validation: Validation | None
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(missing=tuple(self.missing), match_case=self.match_case)
