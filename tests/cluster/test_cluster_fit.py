@@ -108,6 +108,19 @@ def test_linear_fit_far_from_the_origin_with_chunked_columns(client):
     np.testing.assert_allclose(values(model, X + 1e6), values(near, X), atol=1e-5)
 
 
+def test_a_kernel_function_gets_the_same_arrays_after_the_fit(client):
+    def kernel(A, B):
+        return laplacian_kernel(A[:, :2], B[:, :2])
+
+    X, y = blobs(90)
+    table = pd.DataFrame(X, columns=list("abcd"))
+    lazy = dd.from_pandas(table, npartitions=3)
+    model, alone = SVC(kernel=kernel).fit(lazy, y), SVC(kernel=kernel).fit(X, y)
+    for rows in (lazy, table):
+        np.testing.assert_allclose(values(model, rows), values(alone, X), atol=1e-9)
+    assert model.diagnose(table, y)["position"].equals(alone.diagnose(X, y)["position"])
+
+
 def test_two_rows_through_the_scheduler(cluster):
     with Client(cluster, direct_to_workers=False):
         model = SVC(kernel="linear", C=np.inf).fit(da.from_array([[0], [2]]), [0, 1])
@@ -146,6 +159,7 @@ def test_a_round_moves_a_block_of_rows_however_many_there_are(client, monkeypatc
         (lambda X: X[:0], {}, "no rows"),
         (lambda X: X[1:], {}, "inconsistent numbers"),
         (lambda X: X[:, 0], {}, "not two-dimensional"),
+        (lambda X: X.to_delayed()[0, 0], {}, "from_delayed"),
         (lambda X: X, {"kernel": "precomputed"}, "cannot be fitted on a Dask cluster"),
         (lambda X: X, {"device": "cuda"}, "workers' CPUs"),
         (lambda X: X, {"kernel": lambda A, B: A @ B.T + np.inf}, "NaN or infinity"),

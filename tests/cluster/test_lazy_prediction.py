@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from oracles import blobs
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import rbf_kernel
 
-from dualsvm import SVC, SVR, OneClassSVM
+from dualsvm import SVC, SVCCV, SVR, OneClassSVM, leave_one_out
 
 X, Y = blobs(90, classes=3)
 LAZY = da.from_array(X, chunks=((0, 1, 60, 0, 29), (3, 1)))
@@ -58,3 +59,17 @@ def test_wrong_columns_and_unfitted_models_are_refused_at_once():
         SVC().fit(X, Y).predict(LAZY[:, :3])
     with pytest.raises(ValueError, match="same order"):
         SVC().fit(table, Y).predict(dd.from_pandas(table[list("dcba")], npartitions=2))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", rbf_kernel])
+def test_what_works_in_one_process_computes_its_input(kernel):
+    table, weights = pd.DataFrame(X, columns=list("abcd")), 1.0 + Y
+    lazy, y = (dd.from_pandas(each, npartitions=3) for each in (table, pd.Series(Y)))
+    search = SVCCV(Cs=2, gammas=1, kernel=kernel).fit(lazy, y, da.from_array(weights))
+    model = SVCCV(Cs=2, gammas=1, kernel=kernel).fit(table, Y, weights).best_estimator_
+    assert search.certificate_ == model.certificate_
+    assert search.explain(lazy).equals(model.explain(table))
+    assert search.diagnose(lazy, y).equals(model.diagnose(table, Y))
+    np.testing.assert_array_equal(leave_one_out(model, lazy, y), leave_one_out(model, table, Y))
+    with pytest.raises(ValueError, match="same order"):
+        search.explain(lazy[list("dcba")])

@@ -31,6 +31,8 @@ def spoilt(array, value):
         (X, spoilt(np.ones(20), -1), "negative at row 3"),
         (X, spoilt(np.ones(20), np.nan), "sample_weight contains NaN"),
         (X, np.ones(19), "one weight for each row"),
+        (X, "balanced", "class_weight"),
+        (X, {0: 1, 1: 2}, "class_weight"),
         (X, np.zeros(20), "weight is zero"),
         (X, np.full(20, 1e200), "Rescale the weights"),
     ],
@@ -141,3 +143,8 @@ def test_parameters_set_after_a_fit_wait_for_the_next():
     assert_array_equal(model.decision_function(X), before)
     with pytest.raises(ValueError, match="NaN"):
         model.predict(spoilt(X, np.nan))
+
+
+def test_a_misspelt_device_after_the_fit_is_not_taken_for_a_gpu():
+    with pytest.raises(ValueError, match="The 'device' parameter of SVC must be"):
+        SVC().fit(X, y).set_params(device="CPU").predict(X)

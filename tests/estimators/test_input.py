@@ -184,6 +184,13 @@ def test_a_class_weight_is_a_weight_on_each_of_its_rows(kind):
     assert_array_equal(by_class.class_weight_, [1, 2, 0.9])
 
 
+def test_a_class_weight_may_name_a_numeral_by_its_number():
+    X, y = blobs(30, classes=3)
+    assert_array_equal(SVC(class_weight={1: 4}).fit(X, y.astype(str)).class_weight_, [1, 4, 1])
+    with pytest.raises(ValueError, match=r"names \[7\]"):
+        SVC(class_weight={7: 4}).fit(X, y.astype(str))
+
+
 @pytest.mark.parametrize("kind", [SVC, NuSVC])
 @pytest.mark.parametrize("classes", [3, 4])
 @pytest.mark.parametrize("through", ["sample_weight", "class_weight"])

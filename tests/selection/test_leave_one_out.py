@@ -112,6 +112,8 @@ def test_bad_input(blobs):
     X, y = blobs(20)
     with pytest.raises(TypeError, match="dualsvm estimator"):
         leave_one_out(svm.SVC(), X, y)
+    with pytest.raises(TypeError, match=r"Pass SVC\(\)"):
+        leave_one_out(SVC, X, y)
     with pytest.raises(TypeError, match="best_estimator_"):
         leave_one_out(SVCCV(), X, y)
     with pytest.raises(ValueError, match="two rows"):

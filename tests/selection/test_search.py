@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import check_scoring, f1_score, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -130,6 +130,36 @@ def test_a_scorer_without_weights_is_pointed_out(blobs):
         SVCCV(Cs=1, gammas=1, scoring=scoring).fit(*blobs(40), sample_weight=np.arange(40))
 
 
+def test_a_models_own_score_is_weighted_and_a_fold_may_lack_a_weighted_class(blobs):
+    X, y = blobs(60, 3)
+    y[0] = 3
+    options = {"Cs": CS, "gammas": [0.3], "cv": KFold(3), "class_weight": {3: 5}}
+    separate, shared = (
+        SVCCV(scoring=scoring, **options).fit(X, y, 1 + np.arange(60) % 3)
+        for scoring in (check_scoring(SVC()), None)
+    )
+    assert_same_search(separate, shared)
+
+
+def test_a_split_that_gives_no_model_is_named(blobs):
+    X, y = blobs(40)
+    splits = [(np.arange(30), np.arange(30, 40)), (y == 0, y == 1)]
+    with pytest.raises(ValueError, match=r"(?s)got 1 class.*split 1"):
+        SVCCV(Cs=1, gammas=1, cv=splits, scoring=check_scoring(SVC())).fit(X, y)
+
+
+@pytest.mark.parametrize("result", [None, {"accuracy": 1.0}])
+def test_a_score_must_be_one_number(result, blobs):
+    with pytest.raises(TypeError, match="must return one number"):
+        SVCCV(Cs=1, gammas=1, scoring=lambda model, X, y: result).fit(*blobs(40))
+
+
+def test_the_export_follows_settings_made_after_the_search(blobs):
+    X, y = blobs(60, 4)
+    search = SVCCV(Cs=1, gammas=1).fit(X, y).set_params(decision_function_shape="ovo")
+    assert_allclose(search.to_sklearn().decision_function(X), search.decision_function(X))
+
+
 def test_verbose_shows_progress(blobs, capsys):
     SVCCV(Cs=2, gammas=2, verbose=True).fit(*blobs(40))
     assert "SVCCV" in capsys.readouterr().err
@@ -142,12 +172,16 @@ def test_verbose_shows_progress(blobs, capsys):
         ({"Cs": [1, 0]}, "Cs must be"),
         ({"Cs": [np.inf]}, "Cs must be"),
         ({"Cs": [[1, 2]]}, "Cs must be"),
+        ({"Cs": np.array(3.0)}, "Cs must be"),
         ({"Cs": 0.5}, "'Cs' parameter"),
         ({"gammas": ["wide"]}, "gammas must be"),
         ({"gammas": [np.nan]}, "gammas must be"),
         ({"scoring": ["accuracy", "f1"]}, "'scoring' parameter"),
         ({"cv": KFold(50)}, "n_splits=50"),
-        ({"cv": GroupKFold(2)}, "groups"),
+        ({"cv": GroupKFold(2)}, "^The 'groups'"),
+        ({"cv": np.arange(30) % 3}, "PredefinedSplit"),
+        ({"cv": [(1, 2)]}, "pairs of training and held-out"),
+        ({"cv": [(np.arange(20),)]}, "pairs of training and held-out"),
     ],
 )
 def test_bad_settings(options, message, blobs):

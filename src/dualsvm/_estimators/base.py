@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from dualsvm._backends.choice import open_backend
 from dualsvm._backends.problem import Problem
 from dualsvm._backends.protocol import Backend
+from dualsvm._backends.remote import RemoteRows
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.fitted import FittedSVM
-from dualsvm._estimators.inputs import Input, checked_input, shape_of
+from dualsvm._estimators.inputs import Input, checked_input, on_float_rows, shape_of
 from dualsvm._estimators.parameters import SHARED_CONSTRAINTS, meets_constraints
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.assembly import assemble, warm_started
@@ -102,6 +104,8 @@ class BaseSVM(FittedSVM):
         return model, solutions[0]
 
     def _finish(self, given: Input, model: Model, **fields: Any) -> Self:
+        if callable(self.kernel) and isinstance(given.X, RemoteRows):
+            fields["kernel"] = replace(model.kernel, function=partial(on_float_rows, self.kernel))
         fields |= {"feature_names": given.feature_names, "sample_weight": given.weights}
         self._adopt(replace(model, **fields))
         assert model.certificate is not None

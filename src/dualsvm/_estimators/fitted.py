@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dualsvm._backends.cuda import card
-from dualsvm._estimators.inputs import checked_rows, is_dask
+from dualsvm._estimators.inputs import checked_rows, computed, is_dask
 from dualsvm._estimators.width import at_one_width
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
@@ -72,6 +72,8 @@ class FittedSVM(BaseEstimator):
 
     def _predicting_device(self) -> str:
         """A model that was pickled on a GPU must still predict where there is none."""
+        if self.device not in ("cpu", "cuda"):  # it was set after the fit
+            self._validate_params()
         if self.device == "cuda" and getattr(self, "_came_from_gpu", False):
             try:
                 card.open_card()
@@ -145,7 +147,7 @@ class FittedSVM(BaseEstimator):
         """
         from dualsvm._estimators.diagnosis import diagnosis_table
 
-        model = self._fitted()
+        model, (X, y) = self._fitted(), computed(X, y)
         return diagnosis_table(model, checked_rows(self, X, reset=False), y, self._team())
 
     def explain(self, X_new: Any, top: int | None = 10) -> "pd.DataFrame":

@@ -64,6 +64,12 @@ def accepts_dask(fit: FitMethod) -> FitMethod:
     return cast(FitMethod, fit_anywhere)
 
 
+def on_float_rows(function: Callable[..., Any], left: Any, right: Any) -> Any:
+    """A kernel function that was fitted on a cluster has seen only float64 arrays and CSR."""
+    sides = (check_array(each, accept_sparse="csr", dtype=np.float64) for each in (left, right))
+    return function(*sides)
+
+
 def checked_input(estimator: BaseEstimator, X: Any, sample_weight: Any) -> Input:
     stand_in = copy.copy(estimator)  # if the fit fails, an earlier model must still match its names
     X = checked_rows(stand_in, X, reset=True, device=estimator.device)
@@ -85,6 +91,7 @@ def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str =
     if isinstance(X, RemoteRows):
         validate_data(estimator, X.header, reset=reset, skip_check_array=True)
         return X
+    (X,) = computed(X)
     kernel = estimator.kernel if reset else estimator._model.kernel.name
     if callable(kernel) or kernel == "callable":
         return _for_function(estimator, on_host(X), reset)
@@ -107,7 +114,7 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    y = on_host(y)
+    y = on_host(*computed(y))
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
     if not (is_plain and np.isfinite(y).all()):
         y = column_or_1d(y, warn=True)
@@ -130,7 +137,12 @@ def shape_of(X: Matrix) -> tuple[int, int]:
 def _checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    sample_weight = on_host(sample_weight)
+    if isinstance(sample_weight, str | dict):
+        raise ValueError(
+            "sample_weight must hold a number for each row. For a weight for each class, or "
+            "'balanced', use the parameter class_weight of SVC and NuSVC."
+        )
+    sample_weight = on_host(*computed(sample_weight))
     if isinstance(sample_weight, Number):
         sample_weight = np.full(n_rows, sample_weight)
     weights: Floats = check_array(

@@ -1,6 +1,6 @@
 """Classes and their weights."""
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ def encode_labels(y: NDArray[Any], sample_weight: Floats | None, class_weight: A
     totals = np.bincount(codes, sample_weight)
     by_class: Floats = np.ones(len(classes))
     if isinstance(class_weight, dict):
-        by_class = _listed_weights(class_weight, classes.tolist())
+        by_class = listed_weights(class_weight, classes.tolist())
     counted = (totals > 0) & (by_class > 0)
     _require_a_choice(classes, counted)
     if not counted.all():
@@ -55,8 +55,12 @@ def encode_labels(y: NDArray[Any], sample_weight: Floats | None, class_weight: A
     return Labels(classes, codes, by_class, sample_weight)
 
 
-def _listed_weights(class_weight: dict[Any, Any], classes: list[Any]) -> Floats:
+def listed_weights(class_weight: dict[Any, Any], classes: list[Any]) -> Floats:
     """A fold may lack a listed class. If a class is unlisted too, the name is misspelt."""
+    if isinstance(classes[0], str):  # as in scikit-learn, the key 7 names the label "7"
+        numbered = {str(key): key for key in class_weight if isinstance(key, Integral)}
+        names = {numbered[label]: label for label in classes if label in numbered}
+        class_weight = {names.get(key, key): weight for key, weight in class_weight.items()}
     unknown = class_weight.keys() - set(classes)
     if unknown and not class_weight.keys() >= set(classes):
         raise ValueError(

@@ -92,6 +92,11 @@ def _refuse_what_a_cluster_cannot_fit(estimator: BaseEstimator) -> None:
 
 def _chunks(X: Any) -> list[Delayed]:
     """Runs of whole rows, in order."""
+    if isinstance(X, Delayed):
+        raise ValueError(
+            "X is a Delayed object, whose shape is unknown. Wrap it with dask.array.from_delayed, "
+            "or pass X.compute()."
+        )
     if getattr(X, "ndim", None) != 2:
         raise ValueError(
             f"Expected a Dask array or DataFrame of rows and features, but this {type(X).__name__} "

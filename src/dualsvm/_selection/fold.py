@@ -50,6 +50,8 @@ class Data:
 
 def checked_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     if not isinstance(estimator, BaseSVM):
+        if isinstance(estimator, type):
+            raise TypeError(f"Expected an estimator, not its class. Pass {estimator.__name__}().")
         kind = type(estimator)
         raise TypeError(
             f"Expected a dualsvm estimator such as SVC(), but got {kind.__module__}."

@@ -84,14 +84,16 @@ def collect(outcomes: Iterable[HeldOut]) -> NDArray[Any]:
 def checked_splits(splits: Iterable[Split], n_rows: int) -> list[Split]:
     """As row numbers, whether they came as masks, lists or negative indices."""
     everything: Ints = np.arange(n_rows)
+    listed = list(splits)  # a splitter's own errors are clear as they are
     try:
-        checked = [(everything[np.asarray(a)], everything[np.asarray(b)]) for a, b in splits]
-    except IndexError as error:
+        checked = [(everything[np.asarray(a)], everything[np.asarray(b)]) for a, b in listed]
+        is_filled = [len(train) and len(test) for train, test in checked]
+    except (IndexError, TypeError, ValueError) as error:
         raise ValueError(
             f"A split does not list rows of X ({error}). Give pairs of training and held-out row "
-            "numbers, neither of them empty."
+            "numbers, neither of them empty. For a fold's number for each row, use PredefinedSplit."
         ) from None
-    if not checked or not all(len(train) and len(test) for train, test in checked):
+    if not checked or not all(is_filled):
         raise ValueError(
             "cv must give at least one split, each with training rows and held-out rows. A "
             "generator is empty once it has been used: pass a list."

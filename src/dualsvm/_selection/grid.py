@@ -83,7 +83,8 @@ def _spread(ends: tuple[float, float], count: int, unit: float) -> list[float]:
 
 
 def _listed(name: str, values: Any, wanted: str, is_valid: Any) -> list[Any]:
-    listed = [value.item() if isinstance(value, np.generic) else value for value in values]
+    items = values if np.iterable(values) else ()
+    listed = [value.item() if isinstance(value, np.generic) else value for value in items]
     if not listed or not all(map(is_valid, listed)):
         raise ValueError(f"{name} must be a count, or a list of {wanted}; got {values!r}.")
     return listed

@@ -70,10 +70,16 @@ class Scorer:
         """`X` is what the model should see of these rows."""
         extra = {"sample_weight": self._weights[rows]} if self._is_weighted else {}
         try:
-            return float(self._scorer(model, X, self._y[rows], **extra))
+            score = self._scorer(model, X, self._y[rows], **extra)
         except (ValueError, ZeroDivisionError) as error:
             warnings.warn(f"Scoring failed on a fold, whose score is NaN: {error}", stacklevel=2)
             return np.nan
+        if not hasattr(score, "__float__"):
+            raise TypeError(
+                f"The scoring must return one number, but it returned {score!r}. For several "
+                "metrics at once, use GridSearchCV."
+            )
+        return float(score)
 
 
 class _Replay(BaseEstimator):
@@ -94,5 +100,6 @@ class _Replay(BaseEstimator):
 
 
 def _accepts_weights(scorer: Any) -> bool:
-    function = scorer._score_func if isinstance(scorer, _Scorer) else scorer
-    return "sample_weight" in inspect.signature(function).parameters
+    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own take any keywords
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in inspect.signature(scorer).parameters

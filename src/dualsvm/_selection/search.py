@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from dualsvm._estimators.base import BaseSVM
 from dualsvm._estimators.classifiers import SVC, BaseSVC
-from dualsvm._estimators.inputs import checked_targets, shape_of
+from dualsvm._estimators.inputs import checked_targets, computed, shape_of
 from dualsvm._estimators.regressors import SVR, BaseSVR
 from dualsvm._problems.model import Model
 from dualsvm._selection.fold import checked_data
@@ -50,6 +50,7 @@ class BaseSearch(BaseSVM):
 
         `sample_weight` weights both the fits and the scores. `groups` goes to the splitter.
         """
+        X, y, groups = computed(X, y, groups)
         checked, weights, names = self._check_input(X, sample_weight)
         y = checked_targets(self, y, shape_of(checked)[0], None if is_classifier(self) else float)
         X = checked if names is None else X  # a table keeps its column names
@@ -76,8 +77,8 @@ class BaseSearch(BaseSVM):
 
     def to_sklearn(self) -> BaseEstimator:
         """scikit-learn's own estimator, fitted with the model at the best point."""
-        self._fitted()
-        return self.best_estimator_.to_sklearn()
+        model = self._fitted()
+        return self._estimator_at(self.best_params_)._adopt(model).to_sklearn()
 
     def _adopt_search(self, model: Model, search: Search, refit_seconds: float) -> Self:
         self._search, self.cv_results_ = search, search.table()
@@ -98,6 +99,8 @@ class BaseSearch(BaseSVM):
             by_class = is_classifier(self)
             room = np.unique(y, return_counts=True)[1].max() if by_class else len(y) // 2
             cv = int(np.clip(room, 2, _FOLDS))
+        elif not hasattr(cv, "split") and np.iterable(cv):
+            return checked_splits(cv, len(y))
         splitter = check_cv(cv, y, classifier=is_classifier(self))
         return checked_splits(splitter.split(X, y, groups), len(y))
 

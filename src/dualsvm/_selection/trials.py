@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
+from dualsvm._estimators.labels import listed_weights
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.fold import Data
 from dualsvm._selection.folds import Split
@@ -49,10 +50,21 @@ def separate_trials(
         part = _safe_indexing(X, rows)
         return _safe_indexing(part, train, axis=1) if estimator.kernel == "precomputed" else part
 
+    if isinstance(getattr(estimator, "class_weight", None), dict):  # a fold may lack any class
+        classes = np.unique(y).tolist()
+        by_class = dict(zip(classes, listed_weights(estimator.class_weight, classes), strict=True))
+        estimator = clone(estimator).set_params(class_weight=by_class)
     for cost, gamma, split in np.ndindex(search.scores.shape):
         started, (train, test) = time.perf_counter(), splits[split]
         model = clone(estimator).set_params(**search.parameters(cost, gamma))
-        model.fit(rows_of(train, train), y[train], None if weights is None else weights[train])
+        try:
+            model.fit(rows_of(train, train), y[train], None if weights is None else weights[train])
+        except ValueError as error:
+            error.add_note(
+                "This scoring needs a model of each split's training rows, and those of split "
+                f"{split} give none. Shuffle or stratify the folds."
+            )
+            raise
         fitted = time.perf_counter()
         score = scorer.of_model(model, rows_of(test, train), test)
         yield Trial((cost, gamma, split), score, fitted - started, time.perf_counter() - fitted)
