@@ -190,3 +190,9 @@ def test_ctrl_c_stops_every_thread_and_spoils_nothing(classes, monkeypatch):
     assert not any(run.solution for run in rounds)
     assert_array_equal(model.decision_function(X[:50]), before)
     assert_array_equal(model.fit(X[:50], y[:50]).decision_function(X[:50]), before)
+
+
+def test_narrow_numpy_integers_do_not_overflow():
+    X, y = blobs(900)
+    narrow = SVC(cache_size=np.int16(500), n_jobs=np.int8(100)).fit(X, y)
+    assert narrow.certificate_ == SVC(cache_size=500, n_jobs=100).fit(X, y).certificate_

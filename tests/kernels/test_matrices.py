@@ -5,11 +5,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dualsvm import SVC
 from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.few_rows import FewRows
 from dualsvm._kernels.formula import FormulaMatrix
@@ -151,3 +154,12 @@ def test_tiles_are_right_without_wide_registers(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
     done = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pa.table])
+def test_a_kernel_function_takes_any_table(kind):
+    X, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+    table = kind({"a": X[:, 0], "b": X[:, 1]})
+    model = SVC(kernel=lambda A, B: np.asarray(A) @ np.asarray(B).T).fit(table, y)
+    expected = SVC(kernel="linear").fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.decision_function(table), expected, atol=1e-9)

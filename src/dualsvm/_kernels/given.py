@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import _safe_indexing
 
 from dualsvm._kernels.matrix import KernelMatrix, Precision
 from dualsvm._kernels.rows import read_only
@@ -94,9 +95,7 @@ def count_rows(X: Matrix) -> int:
 
 
 def take_rows(X: Matrix, rows: Ints) -> Matrix:
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
-    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+    return _safe_indexing(X, rows)
 
 
 def call_kernel(function: Callable[..., Matrix], left: Matrix, right: Matrix) -> Floats:
