@@ -14,7 +14,7 @@ extern "C" __global__ void measure_rows(
     for (Long k = threadIdx.x % 32; k < n_features; k += 32) {
         double entry = X[row * n_features + k];
         norm += entry * entry;
-        has_digits |= __double_as_longlong(entry) << 22 != 0;
+        has_digits |= (__double_as_longlong(entry) & ((1LL << 42) - 1)) != 0;
     }
     norm = warp_sum(norm);
     if (threadIdx.x % 32 == 0) norms[row] = norm;
