@@ -70,7 +70,7 @@ def solver_images(study: Study, grid: Grid | None) -> Iterator[Image]:
         yield _image("Convergence", caption, 3.3, lambda ax: plot.convergence(estimator, ax=ax))
     caption = (
         "The cross-validated score at each setting that was tried. The best of many scores "
-        "flatters the model a little: for a fair one, use rows that the search never saw."
+        "flatters the model a little: for a fair score, use rows that the search never saw."
     )
     if hasattr(estimator, "cv_results_"):
         yield _image("Tuning", caption, 4.2, lambda ax: plot.grid(estimator, ax=ax))
