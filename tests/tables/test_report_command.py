@@ -64,6 +64,13 @@ def test_a_page_is_not_written_over_another_kind_of_file(run, birds, name):
     assert Path(name).read_text() == "old"
 
 
+def test_a_page_with_a_tables_name_can_be_written_again(run, birds):
+    run("fit birds.csv -t sex --folds 0 -o m.dsvm")
+    for _ in range(2):
+        run("report m.dsvm birds.csv -o page.txt")
+        assert "</html>" in Path("page.txt").read_text("utf-8")
+
+
 def test_a_regression_is_scored_in_its_own_units(run, birds, handed):
     birds.loc[3, "eggs"] = np.nan
     birds.to_csv("t.csv", index=False)

@@ -33,8 +33,8 @@ def run_report(
     machine: MachineOptions,
 ) -> None:
     check_output(output, model, data)
-    if is_table(output) or format_suffix(output) == ".dsvm":
-        raise ValueError(f"-o names the page to write, and {output} is no page's name. Use .html")
+    if _holds_a_table_or_model(output):
+        raise ValueError(f"-o names the page to write, which would replace {output}. Use .html")
     saved = load_model(model, machine)
     with progress("Writing the report"):
         rows = read_rows(saved, data, reading, target)
@@ -139,3 +139,11 @@ def _score(estimator: Any, X: Matrix, y: Labels, target: Target) -> Scores:
     classes = np.concatenate([known, np.setdiff1d(y, known)])
     decisions = estimator.decision_function(X) if len(classes) == 2 else None
     return Scores.of(y, Predictions(values, decisions), classes)
+
+
+def _holds_a_table_or_model(path: Path) -> bool:
+    """A page may have any name, and may replace an earlier page."""
+    if not (path.is_file() and (is_table(path) or format_suffix(path) == ".dsvm")):
+        return False
+    with path.open("rb") as file:
+        return file.read(9).lower() != b"<!doctype"
