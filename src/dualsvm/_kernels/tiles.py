@@ -20,11 +20,13 @@ from dualsvm._runtime.lanes import (
     fill_panel,
     fill_strip,
     largest,
+    load_line,
     load_panel,
     load_strip,
     maximum,
     prefetch_panel,
     store,
+    store_transposed,
 )
 from dualsvm._runtime.types import Floats, Ints
 
@@ -33,6 +35,7 @@ TILE_TERMS = 32
 # An RBF exponent comes from |x|² + |z|² − 2x·z, which cancels when the norms are large. Beyond
 # this size it is summed from the differences instead.
 LARGEST_EXPANSION = 256.0
+_SQUARE = 8  # float64 entries in a line
 _LOG2_E = math.log2(math.e)
 
 
@@ -197,11 +200,14 @@ def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> No
     store(panel, 0, zeros)
     if source.is_dense:
         lines = source.n_features
-        for k in range(lines):
-            if len(members) < width:
-                store(panel, k * width, zeros)
+        whole = len(members) // _SQUARE * _SQUARE if lines >= _SQUARE else 0
+        for k in range(lines if len(members) < width else 0):
+            store(panel, k * width, zeros)
+        for lane in range(0, whole, _SQUARE):
+            _pack_squares(source, members[lane:], formula, panel[lane:], width)
+        for k in range(lines if whole < len(members) else 0):
             line, column, centre = panel[k * width :], source.values[k:], formula.centre[k]
-            for lane in range(len(members)):
+            for lane in range(whole, len(members)):
                 line[lane] = (column[np.uint64(members[lane] * lines)] - centre) * formula.scale
     else:
         lines = 1
@@ -222,6 +228,26 @@ def _pack(source: Rows, members: Ints, formula: Formula, scratch: Scratch) -> No
     for k in range(lines):
         norms = norms + load_panel(panel, k * width) * load_panel(panel, k * width)
     store(scratch.half_norms, 0, norms * 0.5)
+
+
+@helper
+def _pack_squares(source: Rows, members: Ints, formula: Formula, panel: Floats, width: int) -> None:
+    """Transpose eight dense rows in registers. The last square may overlap the one before."""
+    count, scale = source.n_features, formula.scale
+    for first in range(0, count, _SQUARE):
+        k = min(first, count - _SQUARE)
+        values, centre = source.values[k:], load_line(formula.centre, k)
+        square = (
+            (load_line(values, members[0] * count) - centre) * scale,
+            (load_line(values, members[1] * count) - centre) * scale,
+            (load_line(values, members[2] * count) - centre) * scale,
+            (load_line(values, members[3] * count) - centre) * scale,
+            (load_line(values, members[4] * count) - centre) * scale,
+            (load_line(values, members[5] * count) - centre) * scale,
+            (load_line(values, members[6] * count) - centre) * scale,
+            (load_line(values, members[7] * count) - centre) * scale,
+        )
+        store_transposed(panel, k * width, width, square)
 
 
 @helper

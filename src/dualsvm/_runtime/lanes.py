@@ -123,6 +123,28 @@ def add_to(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def store_transposed(_: Any, array: Any, offset: Any, stride: Any, square: Any) -> Any:
+    """Store lane k of each line of `square` at offset + k × stride, in the array's precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lines, count = cgutils.unpack_tuple(builder, args[3]), square.count
+        vector = ir.VectorType(context.get_value_type(array.dtype), count)
+        lines = [line if line.type == vector else builder.fptrunc(line, vector) for line in lines]
+        half = count // 2
+        zipped = [lane // 2 + count * (lane % 2) for lane in range(2 * count)]
+        masks = [ir.VectorType(_INT32, count)(zipped[at : at + count]) for at in (0, count)]
+        for _ in range(half.bit_length()):  # each perfect shuffle turns the index by one bit
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
+        at = args[1]
+        for line in lines:
+            builder.store(line, _address(context, builder, array, args[0], at, vector), align=1)
+            at = builder.add(at, args[2])
+
+    return types.none(array, types.intp, types.intp, square), emit
+
+
+@intrinsic
 def prefetch_panel(_: Any, array: Any, offset: Any) -> Any:
     """Announce a write of one panel's width."""
 
