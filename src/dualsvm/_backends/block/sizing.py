@@ -14,20 +14,22 @@ from dualsvm._runtime.types import Floats, Ints
 
 ALWAYS_ALLOWED = 640  # whatever the memory cap, so that small problems fit in one block
 _WHOLE = 2.5  # blocks: fewer active variables than that are solved all at once
+_LEAST_SHARE = 1 / 160  # of the active variables, since every round has to read them all
 _KEPT = 0.6  # the share of a block that may be free variables from the last one
 _FLOAT32_REACH = 1e6  # kernel value × bound, in units of the gradient
 _BLOCK_REDUCTION = 0.1  # of the violation: solving a block further is wasted on the rest
 
 
 class Sizing(NamedTuple):
-    """A block starts with `least` variables, and grows to `most` with the free ones."""
+    """A block starts with `least` variables, and grows to `most` with the active and free ones."""
 
     least: int
     most: int
     memory: int
 
-    def size(self, found: Floats, plan: Plan) -> int:
-        wanted = max(self.least, 2 * found[:, FREE_COUNT].sum())
+    def size(self, found: Floats, n_active: int, plan: Plan) -> int:
+        least = max(self.least, min(self.most, n_active * _LEAST_SHARE))
+        wanted = max(least, 2 * found[:, FREE_COUNT].sum())
         if not plan.precise:  # Newton steps, though, do best with every free variable in the block
             wanted = min(wanted, self.most)
         return min(int(wanted) // PADDING * PADDING, self.largest(plan))

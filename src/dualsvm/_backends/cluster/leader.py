@@ -45,7 +45,7 @@ class Leader:
 
     def order(self, move: Move | None, plan: Plan) -> Order:
         """`beta` has taken the move already."""
-        size = self._sizing.size(self.found, plan)
+        size = self._sizing.size(self.found, self._n_active, plan)
         wish = Wish(np.empty(0, np.int64), None, self.rounds, violation_of(self.found))
         self._kept_rows = []
         if not self._sizing.takes_all(self._n_active, size, plan):

@@ -68,7 +68,7 @@ class CpuWorkspace:
 
     def select(self, plan: Plan) -> Ints:
         variables, active, n_groups = self._variables, self._active.variables, self.problem.n_groups
-        size = self._sizing.size(self._found, plan)
+        size = self._sizing.size(self._found, len(active), plan)
         if self._sizing.takes_all(len(active), size, plan):
             return active
         kept = self._recent[staying(self.problem, variables.beta, self._recent, size)]
