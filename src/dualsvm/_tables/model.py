@@ -11,7 +11,13 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._tables.cells import Cells
-from dualsvm._tables.description import VERSION, Description
+from dualsvm._tables.description import (  # noqa: F401  (earlier pickles look for them here)
+    VERSION,
+    Description,
+    Source,
+    Target,
+    Validation,
+)
 from dualsvm._tables.preparation import Features, NamedPreparation
 from dualsvm._tables.target import Labels
 from dualsvm._tables.tuning import Grid
@@ -28,6 +34,8 @@ class TableModel:
     estimator : SVC, NuSVC, SVR or NuSVR
         Fitted to the prepared rows, which `transform` gives.
     """
+
+    _grid: Grid | None = None  # for a pickle that has none
 
     def __init__(self, description: Description, estimator: Any, grid: Grid | None = None) -> None:
         self._description = description
