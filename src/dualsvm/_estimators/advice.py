@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from dualsvm._solvers.certificate import Certificate
 
 _CURES = {
-    "max_iter": "It reached max_iter. Raise it. In Python, warm_start=True lets a second fit go on.",
-    "max_time": "It reached max_time. Raise it. In Python, warm_start=True lets a second fit go on.",
+    "max_iter": "It reached max_iter. Raise it. In Python, warm_start=True lets a refit go on.",
+    "max_time": "It reached max_time. Raise it. In Python, warm_start=True lets a refit go on.",
     "stalled": (
         "Float64 rounding allows no further progress. Scale the features (StandardScaler), "
         "lower C, or raise tol."
