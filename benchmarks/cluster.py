@@ -2,7 +2,7 @@
 
     python benchmarks/cluster.py
 
-It prints the tables of docs/cluster.md, and needs two idle cores for about three minutes.
+It prints the tables of docs/cluster.md, and needs two idle cores for about four minutes.
 """
 
 import argparse
@@ -134,7 +134,7 @@ def print_model(one: Timing) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", type=int, default=400_000, help="the larger of the two sizes")
+    parser.add_argument("--rows", type=int, default=600_000, help="the larger of the two sizes")
     rows = parser.parse_args().rows
     alone, paired = (measure([rows // 10, rows], n_workers) for n_workers in (1, 2))
     print_measurements(alone, paired)
