@@ -20,7 +20,7 @@ if _TYPE_CHECKING:
     from dualsvm._selection.leave_one_out import leave_one_out
     from dualsvm._selection.search import SVCCV, SVRCV
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "SVC",
