@@ -84,7 +84,9 @@ def large(data: Path, folder: Path) -> None:
 
 def compile_all(data: Path, folder: Path) -> None:
     cache = tempfile.mkdtemp(dir=folder)
-    seconds, _ = process("from dualsvm._cli.tables.app import app; app(['compile'])", folder, cache)
+    seconds, _ = process(
+        "from dualsvm._tables.commands.app import app; app(['compile'])", folder, cache
+    )
     size = sum(path.stat().st_size for path in Path(cache).rglob("*.nbc"))
     print(f"dualsvm compile: {seconds:.0f} s, {size / 2**20:.0f} MB")
 

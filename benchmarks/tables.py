@@ -23,8 +23,8 @@ from sklearn.preprocessing import scale
 from typer.testing import CliRunner
 
 import dualsvm
-from dualsvm._cli.tables.app import app
 from dualsvm._io.libsvm_data import read_libsvm_data
+from dualsvm._tables.commands.app import app
 
 SHAPLEY_RATIO, TEXT_ACCURACY, TEXT_SECONDS = 50, 0.87, 15
 EXPLAINED_ROWS, BACKGROUND_ROWS, SPLITS = 5, 100, 10

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import dualsvm
 from dualsvm import plot
 from dualsvm._cli import libsvm_predict, libsvm_scale, libsvm_train
-from dualsvm._cli.tables.app import app
+from dualsvm._tables.commands.app import app
 
 DOCS = Path(__file__).parents[1] / "docs"
 SUBCOMMANDS = typer.main.get_command(app).commands
@@ -45,8 +45,9 @@ def documented_flags(page, *headings):
 @pytest.mark.parametrize("name", SUBCOMMANDS)
 def test_a_subcommands_flags_and_defaults_are_those_of_its_reference(name):
     shared = ["Options of fit and tune"] if name in ("fit", "tune") else []
-    shared += [] if name in ("export", "compile") else ["Options for reading and computing"]
     documented = documented_flags("tables.md", name, *shared)
+    if name in ("fit", "tune", "predict", "report"):
+        documented |= documented_flags("table-files.md", "Options for reading and computing")
     options = [each for each in SUBCOMMANDS[name].params if each.param_type_name == "option"]
     assert {flag for each in options for flag in each.opts + each.secondary_opts} == set(documented)
     for option in options:

@@ -6,6 +6,8 @@ Only the names in ``__all__``, the module ``dualsvm.plot`` and the commands are 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from dualsvm import _stored
+
 if _TYPE_CHECKING:
     from dualsvm._estimators.certification import certify
     from dualsvm._estimators.classifiers import SVC, NuSVC
@@ -68,6 +70,8 @@ _HOMES = {
     "load_libsvm_model": "._io.libsvm_model",
     "save_libsvm_model": "._io.libsvm_model",
 }
+
+_stored.install()
 
 
 def __getattr__(name: str) -> object:

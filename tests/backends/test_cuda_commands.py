@@ -7,7 +7,7 @@ import pytest
 from libsvm_helpers import make_data, ours, succeed, write_data
 from typer.testing import CliRunner
 
-from dualsvm._cli.tables.app import app
+from dualsvm._tables.commands.app import app
 
 
 def dualsvm(line):

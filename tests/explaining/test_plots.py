@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import dualsvm
 from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, plot
-from dualsvm._cli.tables.app import app
+from dualsvm._tables.commands.app import app
 
 KINDS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD]
 

@@ -16,7 +16,7 @@ from sklearn.metrics import confusion_matrix
 
 import dualsvm
 from dualsvm import SVC, SVCCV, SVDD, SVR
-from dualsvm._report.page import render_report
+from dualsvm._tables.report.page import render_report
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 

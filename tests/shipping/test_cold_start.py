@@ -209,7 +209,7 @@ pickle.dump((found, own, len(psutil.Process().children())), sys.stdout.buffer)""
 
 @pytest.mark.slow
 def test_after_the_command_every_leaf_is_in_the_cache():
-    python("from dualsvm._cli.tables.app import app; app(['compile'])")
+    python("from dualsvm._tables.commands.app import app; app(['compile'])")
     entries = [entry.name for folder in compile_cache.folders() for entry in folder.glob("*.nbc")]
     cached = {name.partition("-")[0] for name in entries}
     trees = {path: ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")}

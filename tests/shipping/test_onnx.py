@@ -24,7 +24,7 @@ from typer.testing import CliRunner
 
 import dualsvm
 from dualsvm import SVC, SVDD, SVR, LinearSVC, OneClassSVM, compress, to_onnx
-from dualsvm._cli.tables.app import app
+from dualsvm._tables.commands.app import app
 
 X, Y = blobs(90, classes=3)
 METHODS = {"label": "predict", "variable": "predict", "probabilities": "predict_proba"}

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from dualsvm._cli.tables.app import app
+from dualsvm._tables.commands.app import app
 
 
 class Command:

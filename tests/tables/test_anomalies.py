@@ -10,7 +10,7 @@ from pytest import approx
 from sklearn.datasets import dump_svmlight_file
 
 import dualsvm
-from dualsvm._tables.anomalies import Alarm
+from dualsvm._tables.learning.anomalies import Alarm
 
 
 def normal_rows(count, seed, width=12):

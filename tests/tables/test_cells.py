@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from dualsvm._tables.cells import Cells, Notation
+from dualsvm._tables.columns.cells import Cells, Notation
 from dualsvm._tables.names import find_columns
 
 nan = np.nan

@@ -17,11 +17,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dualsvm
-from dualsvm._tables.cells import TEXT, Cells, Notation
-from dualsvm._tables.examples import Choices, examples_from_cells
+from dualsvm._tables.columns.cells import TEXT, Cells, Notation
+from dualsvm._tables.columns.examples import Choices, examples_from_cells
+from dualsvm._tables.features.text_column import TextColumn
+from dualsvm._tables.learning.validation import split_rows
 from dualsvm._tables.model import held_out_of
-from dualsvm._tables.text_column import TextColumn
-from dualsvm._tables.validation import split_rows
 
 
 def test_text_is_learnt_inside_each_fold_as_by_scikit_learn(run, messages):

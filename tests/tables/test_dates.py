@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from dualsvm._tables.cells import Cells, Notation
-from dualsvm._tables.date_column import DateColumn
-from dualsvm._tables.dates import read_dates
-from dualsvm._tables.scaling import Scaling
+from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.dates import read_dates
+from dualsvm._tables.features.date_column import DateColumn
+from dualsvm._tables.features.scaling import Scaling
 
 
 def read(column, **notation):

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dualsvm._tables.cells import Cells, Notation
-from dualsvm._tables.examples import Choices, examples_from_cells
-from dualsvm._tables.roles import infer_role
-from dualsvm._tables.target import task_of_numbers
+from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.examples import Choices, examples_from_cells
+from dualsvm._tables.columns.roles import infer_role
+from dualsvm._tables.columns.target import task_of_numbers
 
 N = 120
 rng = np.random.default_rng(0)

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import dualsvm
-from dualsvm._tables.examples import Examples
-from dualsvm._tables.validation import split_rows
+from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.learning.validation import split_rows
 
 
 def by_hand(estimator, numbers, categories):
@@ -214,7 +214,7 @@ def test_mistakes_get_a_cause_and_a_cure(run, birds, arguments, message):
 
 def test_help_loads_nothing_heavy():
     script = (
-        "import sys; from dualsvm._cli.tables.app import app\n"
+        "import sys; from dualsvm._tables.commands.app import app\n"
         "for words in ([], ['fit'], ['tune'], ['predict'], ['report']):\n"
         "    app([*words, '--help'], standalone_mode=False)\n"
         "sys.exit(', '.join({'numpy', 'pandas', 'sklearn', 'numba'} & set(sys.modules)) or 0)"

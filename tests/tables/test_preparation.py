@@ -9,8 +9,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from dualsvm._tables.preparation import MAX_LEVELS, learn_preparation
-from dualsvm._tables.scaling import Scaling, centre_and_scale
+from dualsvm._tables.features.preparation import MAX_LEVELS, learn_preparation
+from dualsvm._tables.features.scaling import Scaling, centre_and_scale
 
 
 def test_columns_are_prepared_as_by_scikit_learn():

@@ -11,8 +11,8 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import root_mean_squared_error
 
 import dualsvm
-from dualsvm._cli.tables import report
-from dualsvm._report import figures
+from dualsvm._tables.commands import report
+from dualsvm._tables.report import figures
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from dualsvm._io.table_layout import Layout
-from dualsvm._io.table_read import read_table
-from dualsvm._io.table_write import Dialect, write_table
+from dualsvm._tables.files.layout import Layout
+from dualsvm._tables.files.read import read_table
+from dualsvm._tables.files.write import Dialect, write_table
 
 CLEAN = 'name,size,y\n"Åsa, Jr",1.5,y\nBo,2,n\n'
 CELLS = [["Åsa, Jr", "1.5", "y"], ["Bo", "2", "n"]]

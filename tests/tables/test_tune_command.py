@@ -9,8 +9,8 @@ from pytest import approx
 from sklearn.datasets import dump_svmlight_file
 
 import dualsvm
-from dualsvm._tables.scores import Scores
-from dualsvm._tables.tuning import Grid
+from dualsvm._tables.learning.scores import Scores
+from dualsvm._tables.learning.tuning import Grid
 
 
 @pytest.mark.parametrize(

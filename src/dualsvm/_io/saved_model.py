@@ -34,9 +34,7 @@ def save(model: Any, path: FilePath) -> None:
         By convention it ends in ``.dsvm``.
     """
     if is_table_model(model):
-        from dualsvm._tables.model import describe
-
-        content = {"estimator": _to_content(model.estimator), **describe(model)}
+        content = {"estimator": _to_content(model.estimator), **model._saved_parts()}
     else:
         content = {"estimator": _to_content(model)}
     write_archive(content, path)
@@ -72,6 +70,7 @@ def load(path: FilePath) -> Any:
 
 
 def is_table_model(model: Any) -> bool:
+    """Whether `dualsvm fit` made the model. The test is by name, to avoid importing its package."""
     return type(model).__name__ == "TableModel" and type(model).__module__.startswith("dualsvm.")
 
 

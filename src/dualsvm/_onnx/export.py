@@ -46,7 +46,7 @@ def to_onnx(model: Any, X_example: Any) -> Any:
     if not all(map(find_spec, ("onnx", "skl2onnx", "onnxruntime"))):
         raise ImportError("Export to ONNX needs the extra onnx: pip install 'dualsvm[onnx]'")
     if is_table_model(model):
-        return _of_table(model)
+        return model._to_onnx()
     from dualsvm._onnx.pipeline import feed_of, steps_of
 
     *steps, (_, estimator) = steps_of(model) or [("", model)]
@@ -68,7 +68,7 @@ def to_onnx(model: Any, X_example: Any) -> Any:
     for is_last in (True,) if not steps or dtypes <= {"float32", "object"} else (False, True):
         try:
             graph = _graph(steps, estimator, rows, feed, single=is_last)
-            found = _session(graph, names).run(None, feed)
+            found = open_session(graph, names).run(None, feed)
         except ValueError:
             if is_last:
                 raise
@@ -97,14 +97,15 @@ def _graph(steps: Any, estimator: Any, rows: Any, feed: dict[str, Any], single: 
             rows = step.transform(rows)
         fitted = widened(fitted, np.shape(rows)[1])
         X = g("Pad", X, [0, 0, 0, max(0, fitted.shape_fit[1] - np.shape(rows)[1])])
-    _add_estimator(g, estimator, fitted, X)
+    add_estimator(g, estimator, fitted, X)
     return g.model(type(estimator).__name__)
 
 
-def _add_estimator(g: "Graph", estimator: Any, model: Any, X: str, target: Any = None) -> None:
+def add_estimator(
+    g: "Graph", estimator: Any, model: Any, X: str, target: Any = None, verdicts: Any = (-1, 1)
+) -> None:
     from dualsvm._onnx.functions import decision_values
     from dualsvm._onnx.outputs import add_classes, add_verdicts, single_values
-    from dualsvm._tables.target import VERDICTS
 
     answers = answers_of(model, estimator.get_params(), is_outlier_detector(estimator))
     values = decision_values(g, model, X)
@@ -115,24 +116,12 @@ def _add_estimator(g: "Graph", estimator: Any, model: Any, X: str, target: Any =
     if target is not None:
         values = g("Add", g("Mul", values, float(target.scale)), float(target.centre))
     if is_outlier_detector(estimator):
-        add_verdicts(g, values, np.array([-1, 1]) if target is None else VERDICTS)
+        add_verdicts(g, values, np.asarray(verdicts))
     else:
         g.output("variable", values, float)
 
 
-def _of_table(model: Any) -> Any:
-    from dualsvm._onnx.graph import Graph
-    from dualsvm._onnx.table import prepared_rows
-    from dualsvm._tables.model import description_of
-
-    description, estimator, g = description_of(model), model.estimator, Graph()
-    X = prepared_rows(g, description)
-    _add_estimator(g, estimator, estimator._fitted(), X, description.target)
-    _session(graph := g.model(type(estimator).__name__))
-    return graph
-
-
-def _session(graph: Any, names: str = "") -> Any:
+def open_session(graph: Any, names: str = "") -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -1,1 +1,4 @@
-"""From a raw table to the numbers that an estimator takes, and back to predictions."""
+"""The table product: the `dualsvm` command, and the models that it makes.
+
+No other package imports this one, except that `dualsvm.load` calls `model.restore`.
+"""

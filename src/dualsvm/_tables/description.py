@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from dualsvm._runtime.types import Ints
-from dualsvm._tables.cells import DateOrder, Notation
-from dualsvm._tables.preparation import Preparation
+from dualsvm._tables.columns.cells import DateOrder, Notation
+from dualsvm._tables.columns.target import Labels, Task
+from dualsvm._tables.features.preparation import Preparation
 from dualsvm._tables.stored import Count, Positive, Stored
-from dualsvm._tables.target import Labels, Task
 
 VERSION = 2
 SINCE_VERSION_2 = {

@@ -13,7 +13,9 @@ from sklearn.utils.metaestimators import available_if
 
 from dualsvm._estimators.explanation import vote_table
 from dualsvm._runtime.types import Floats, Matrix
-from dualsvm._tables.cells import Cells
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.columns.headers import by_position
+from dualsvm._tables.columns.target import VERDICTS, Labels
 from dualsvm._tables.description import (  # noqa: F401  (earlier pickles look for them here)
     SINCE_VERSION_2,
     VERSION,
@@ -22,13 +24,11 @@ from dualsvm._tables.description import (  # noqa: F401  (earlier pickles look f
     Target,
     Validation,
 )
-from dualsvm._tables.headers import by_position
+from dualsvm._tables.features.preparation import Features, NamedPreparation
+from dualsvm._tables.learning.scores import HeldOut
+from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.names import find_columns, positions
-from dualsvm._tables.preparation import Features, NamedPreparation
 from dualsvm._tables.reasons import checked_background, column_values
-from dualsvm._tables.scores import HeldOut
-from dualsvm._tables.target import VERDICTS, Labels
-from dualsvm._tables.tuning import Grid
 
 _SUITS = {
     "classification": is_classifier,
@@ -150,6 +150,16 @@ class TableModel:
         values = np.zeros((len(found), max(np.shape(X_new)[1], places.max() + 1)))
         values[:, places] = found * description.target.scale
         return values
+
+    def _saved_parts(self) -> dict[str, Any]:
+        """What `dualsvm.save` writes beside the estimator."""
+        return describe(self)
+
+    def _to_onnx(self) -> Any:
+        """What `dualsvm.to_onnx` returns."""
+        from dualsvm._tables.onnx_graph import table_graph  # ONNX is an optional dependency.
+
+        return table_graph(self._description, self.estimator)
 
     def _named(self, X: Features) -> pd.DataFrame:
         if not isinstance(X, pd.DataFrame):

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from dualsvm._estimators.shapley import Shapley, has_shapley_values, is_additive
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._tables.preparation import NamedPreparation, Preparation
-from dualsvm._tables.target import Labels
-from dualsvm._tables.text_column import TextColumn
+from dualsvm._tables.columns.target import Labels
+from dualsvm._tables.features.preparation import NamedPreparation, Preparation
+from dualsvm._tables.features.text_column import TextColumn
 
 BACKGROUND_ROWS = 32  # the time that a row's values take is in proportion
 

@@ -1,0 +1,52 @@
+"""The report's first answer: how good the model is, in words."""
+
+from dualsvm._runtime.wording import counted, quote
+from dualsvm._tables.columns.target import VERDICTS, Labels
+from dualsvm._tables.description import Description
+from dualsvm._tables.learning.scores import Scores, beats, metric_title
+from dualsvm._tables.report.page import Headline
+from dualsvm.plot._canvas import number
+
+_MEANINGS = {
+    "balanced_accuracy": "the share of each class that it gets right, averaged over the classes",
+    "accuracy": "the share of rows that it gets right",
+    "roc_auc": "the chance that it ranks a row of each class the right way round",
+    "r2": "the share of the target's variance that it explains",
+}
+
+
+def score_headline(description: Description | None, scores: Scores | None) -> Headline | None:
+    """By cross-validation if there was any, since these rows may be the training rows."""
+    if description is not None and (validation := description.validation) is not None:
+        model, baseline = validation.model, validation.baseline
+        order = description.order_by
+        where = (
+            "on rows that it had not seen" if order is None else f"on rows later by {quote(order)}"
+        )
+        where = f"In cross-validation, {where},"
+    elif scores is not None:
+        model, baseline, where = scores.model, scores.baseline, "On these rows"
+    else:
+        return None
+    asked = description.metric if description else None
+    metric = next((name for name in (asked, *model) if name in model and name in baseline), None)
+    if metric is None:
+        return None
+    is_good = beats(model[metric], baseline[metric], metric)
+    meaning = f" ({_MEANINGS[metric]})" if metric in _MEANINGS else ""
+    guess = "the mean" if "mae" in model else "the commonest class"
+    return Headline(
+        "Better than the baseline." if is_good else "No better than the baseline.",
+        f"{where} its {metric_title(metric)}{meaning} is {number(model[metric])}. Always answering "
+        f"with {guess} scores {number(round(baseline[metric], 12))}.",
+        is_good,
+    )
+
+
+def alarm_headline(rate: float, verdicts: Labels) -> Headline:
+    flagged = int((verdicts == VERDICTS[0]).sum())
+    return Headline(
+        f"It flags {flagged:,} of {counted(len(verdicts), 'row')} ({flagged / len(verdicts):.1%}).",
+        f"Its threshold was set on held-out rows so that it flags about {100 * rate:.3g}% of new "
+        "rows that are normal. How many true anomalies it finds cannot be told without labels.",
+    )

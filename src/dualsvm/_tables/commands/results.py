@@ -1,0 +1,179 @@
+"""What a fit found, and the advice that follows from it."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dualsvm._estimators.shapley import has_kernel
+from dualsvm._kernels.kernel import family_of
+from dualsvm._runtime.wording import counted, quoted
+from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.features.date_column import DateColumn
+from dualsvm._tables.features.preparation import CategoryColumn, NamedPreparation, NumberColumn
+from dualsvm._tables.features.text_column import TextColumn
+from dualsvm._tables.learning.anomalies import Alarm
+from dualsvm._tables.learning.scores import Scores
+from dualsvm._tables.learning.tuning import Grid
+from dualsvm._tables.model import TableModel, description_of
+from dualsvm._tables.names import name_key
+
+_CERTIFICATE = ("status", "primal", "dual", "gap", "relative_gap", "kkt_violation", "convex")
+
+
+@dataclass(frozen=True)
+class Results:
+    data: Path
+    output: Path | None
+    examples: Examples
+    is_task_told: bool
+    model: TableModel
+    metric: str
+    folds: int
+    scores: Scores | None
+    grid: Grid | None
+    alarm: Alarm | None
+
+
+def column_treatments(results: Results) -> list[dict[str, str]]:
+    """Each column's name, its role, and what was done to it."""
+    preparation, features = description_of(results.model).preparation, results.examples.features
+    if not isinstance(preparation, NamedPreparation):
+        is_scaled = any(preparation.centres) or set(preparation.scales) != {1}
+        name = counted(len(preparation.indices), "feature")
+        return [{"name": name, "role": "number", "treatment": "scaled" if is_scaled else "as is"}]
+    done = {}
+    for column in preparation.columns:
+        done[column.name] = _TREATMENTS[column.kind](column, features[column.name])
+        if unit := results.examples.notation.units.get(name_key(column.name)):
+            done[column.name] = f"in {unit}; {done[column.name]}"
+    return [
+        {"name": name, "role": role.kind, "treatment": done.get(name, role.reason)}
+        for name, role in results.examples.roles.items()
+    ]
+
+
+def _treat_number(column: NumberColumn, series: pd.Series) -> str:
+    treatment = "as is" if (column.centre, column.scale) == (0, 1) else "scaled"
+    if empty := int(series.isna().sum()):
+        treatment += f"; {counted(empty, 'empty cell')} filled with the median, {column.fill:.6g}"
+    return treatment
+
+
+def _treat_category(column: CategoryColumn, series: pd.Series) -> str:
+    levels = [level for level in column.levels if level]
+    shown = ", ".join(level[:20] for level in levels[:3]) + (", ..." if len(levels) > 3 else "")
+    treatment = f"{counted(len(levels), 'value')} ({shown})"
+    if empty := int((series == "").sum()):
+        treatment += f"; one more for {counted(empty, 'empty cell')}"
+    if rare := len(series.cat.categories) - len(column.levels):
+        treatment += f"; {counted(rare, 'rarer value')} pooled"
+    return treatment
+
+
+def _treat_date(column: DateColumn, series: pd.Series) -> str:
+    parts = ["trend"] * (column.trend is not None)
+    parts += [f"cycles of {', '.join(column.cycles)}"] * bool(column.cycles)
+    if empty := int(series.isna().sum()):
+        parts.append(counted(empty, "empty cell"))
+    return "; ".join(parts)
+
+
+def _treat_text(column: TextColumn, series: pd.Series) -> str:
+    return f"TF-IDF of {sum(map(bool, column.terms)):,} words and pairs of words"
+
+
+_TREATMENTS: dict[str, Any] = {
+    "number": _treat_number,
+    "category": _treat_category,
+    "date": _treat_date,
+    "text": _treat_text,
+}
+
+
+def parameters(estimator: Any) -> dict[str, Any]:
+    """The settings that shape this model."""
+    settings = estimator.get_params()
+    of_kernel: tuple[str, ...] = ("loss",)
+    if has_kernel(estimator):
+        settings["gamma"], of_kernel = estimator.gamma_, family_of(estimator.kernel).parameters
+    names = ["kernel", "C", "nu", *of_kernel, "epsilon", "class_weight"]
+    return {name: settings[name] for name in names if settings.get(name) is not None}
+
+
+def warnings_about(results: Results) -> list[str]:
+    scores, metric = results.scores, results.metric
+    found = [] if results.grid is None else results.grid.edge_warnings()
+    if results.alarm is not None and results.alarm.is_too_low:
+        found.append(
+            "More rows than --false-alarms allows resemble no other row at all, and so are "
+            "flagged. Lower --gamma, or try --kernel laplacian."
+        )
+    if scores is None:
+        return found
+    if metric in scores.model and not scores.beats_baseline(metric):
+        cure = "Try `dualsvm tune`" if results.grid is None else "Try other columns or another grid"
+        found.append(f"The model is no better than the baseline. {cure}.")
+    if scores.classes is None or scores.confusion is None:
+        return found
+    counts = scores.confusion.sum(axis=1)
+    if (is_rare := counts < results.folds).any():
+        found.append(
+            f"Too few rows to be in every fold, so scored unreliably: "
+            f"{quoted(scores.classes[is_rare])}."
+        )
+    is_missed = (np.diag(scores.confusion) < counts / 2) & (counts < counts.max() / 2) & ~is_rare
+    if is_missed.any() and results.model.estimator.class_weight is None:
+        found.append(
+            f"Most rows of {quoted(scores.classes[is_missed])} are missed. "
+            "--class-weight balanced makes rare classes count as much as common ones."
+        )
+    return found
+
+
+def as_json(results: Results) -> str:
+    examples, estimator, scores = results.examples, results.model.estimator, results.scores
+    document: dict[str, Any] = {
+        "data": str(results.data),
+        "output": None if results.output is None else str(results.output),
+        "target": examples.target or None,
+        "task": examples.task,
+        "rows": len(examples.y),
+        "columns": column_treatments(results),
+        "metric": results.metric,
+        "folds": results.folds,
+        "scores": scores and scores.model,
+        "baseline": scores and scores.baseline,
+        "estimator": type(estimator).__name__,
+        "parameters": parameters(estimator),
+        "support_vectors": len(estimator.support_) if has_kernel(estimator) else None,
+        "certificate": {name: getattr(estimator.certificate_, name) for name in _CERTIFICATE},
+        "notes": examples.notes,
+        "warnings": warnings_about(results),
+    }
+    if examples.task == "classification":
+        document["classes"] = estimator.classes_
+        document["confusion"] = scores and scores.confusion
+        document["recall"] = scores and scores.recalls
+    if (alarm := results.alarm) is not None:
+        counts = {"held_out": len(alarm.held_out.rows), "flagged": alarm.n_flagged}
+        document["false_alarms"] = {"rate": alarm.rate, **counts}
+    if results.grid is not None:
+        grid = results.grid
+        document["grid"] = {"C": grid.costs, "gamma": grid.gammas, "scores": grid.scores}
+    return json.dumps(_plain(document), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """Only what JSON can say: no arrays, and null for a number that is not finite."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,199 @@
+"""A fit's results, laid out for a person."""
+
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from dualsvm._estimators.shapley import has_kernel
+from dualsvm._runtime.types import Ints
+from dualsvm._runtime.wording import counted, quote
+from dualsvm._tables.columns.target import Labels
+from dualsvm._tables.commands.results import Results, column_treatments, parameters, warnings_about
+from dualsvm._tables.commands.terminal import printable
+from dualsvm._tables.learning.scores import LOWER_IS_BETTER, Scores, metric_title
+from dualsvm._tables.learning.tuning import Grid
+
+_MANY_COLUMNS = 40
+_PIPE_WIDTH = 1000  # a pipe has no edge to wrap at
+
+
+def print_summary(results: Results) -> None:
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    console = Console(highlight=False, markup=False, emoji=False, width=width)
+    with console.capture() as page:
+        for part in _parts(results, min(console.width, 200)):
+            console.print(Padding.indent(part, 2) if isinstance(part, Table) else part)
+    print("\n".join(line.rstrip() for line in page.get().splitlines()))
+
+
+def _parts(results: Results, width: int) -> Iterator[RenderableType]:
+    yield from _data(results)
+    yield _heading("Columns")
+    yield _columns(column_treatments(results))
+    if results.grid is not None:
+        yield _heading("Grid", f"cross-validated {metric_title(results.metric)}; * marks the best")
+        yield _grid(results.grid)
+    if (scores := results.scores) is not None:
+        yield _heading("Scores", _scoring_method(results))
+        yield _scores(scores, results.metric)
+        if scores.classes is not None and scores.confusion is not None:
+            yield from _confusion(scores.classes, scores.confusion, width)
+    if (alarm := results.alarm) is not None:
+        yield _heading("Threshold", _scoring_method(results))
+        yield (
+            f"  It flags {alarm.n_flagged:,} of the {len(alarm.held_out.rows):,} held-out rows. Of "
+            f"new rows like these, expect about {100 * alarm.rate:.3g}% to be flagged."
+        )
+    yield _heading("Model")
+    yield _model(results)
+    yield ""
+    for warning in warnings_about(results):
+        yield Text.assemble(("Warning: ", "bold yellow"), printable(warning))
+    if results.output is None:
+        yield "The model was not saved. To save it, add -o model.dsvm"
+    else:
+        name = printable(shlex.quote(str(results.output)))
+        yield f"Saved {name}. Next: dualsvm predict {name} NEW_DATA -o out.csv"
+
+
+def _heading(title: str, remark: str = "") -> Text:
+    return Text.assemble("\n", (title, "bold"), f" ({remark})" if remark else "")
+
+
+def _table(header: Sequence[object], rows: Sequence[Sequence[object]], numeric: bool) -> Table:
+    table = Table(box=None, pad_edge=False, show_header=any(header), header_style="underline")
+    for place, title in enumerate(header):
+        is_figure = numeric and place > 0
+        table.add_column(_cell(title), justify="right" if is_figure else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    return table
+
+
+def _cell(value: object) -> Text:
+    return value if isinstance(value, Text) else Text(printable(value))
+
+
+def _data(results: Results) -> Iterator[str]:
+    examples = results.examples
+    size = f"{printable(results.data)}: {counted(len(examples.y), 'row')}."
+    task = f"{size} Predicting {quote(examples.target)}"
+    if examples.task == "anomaly":
+        yield f"{size} Learning what is normal, to find anomalies."
+    elif examples.task == "regression":
+        yield f"{task} by regression, from {examples.y.min():.6g} to {examples.y.max():.6g}."
+        if not results.is_task_told and not (examples.y % 1).any() and np.ptp(examples.y) < 100:
+            yield "If its numbers name classes, use --task classification."
+    else:
+        classes = results.model.classes_
+        yield f"{task} by classification, into {len(classes)} classes."
+        if not results.is_task_told and len(classes) > 2 and classes.dtype.kind == "i":
+            yield "If its numbers measure something, use --task regression."
+    yield from map(printable, examples.notes)
+
+
+def _columns(treatments: list[dict[str, str]]) -> Table:
+    rows = [list(treatment.values()) for treatment in treatments]
+    if len(rows) > _MANY_COLUMNS:
+        runs = [list(run) for _, run in groupby(rows, key=lambda row: row[1:])]
+        rows = [row for run in runs for row in (run if len(run) < 4 else [_span(run)])]
+    return _table(["", "", ""], rows, numeric=False)
+
+
+def _span(run: list[list[str]]) -> list[str]:
+    return [f"{run[0][0]} to {run[-1][0]} ({len(run)} columns)", *run[0][1:]]
+
+
+def _figure(score: float, metric: str) -> str:
+    if metric not in LOWER_IS_BETTER:
+        return f"{score:z.3f}"
+    return f"{score:,.0f}" if 1000 <= score < 1e12 else f"{score:#.4g}"
+
+
+def _grid(grid: Grid) -> Table:
+    metric, best, values = grid.metric, grid.best, grid.values
+    header = ["C", "score"] if grid.gammas is None else ["C \\ gamma"]
+    header += [f"{gamma:.3g} " for gamma in grid.gammas or []]
+    rows: list[list[object]] = [
+        [f"{cost:g}"]
+        + [
+            Text(f"{_figure(score, metric)}*", "bold")
+            if (row, place) == best
+            else f"{_figure(score, metric)}\N{NO-BREAK SPACE}"
+            for place, score in enumerate(values[row])
+        ]
+        for row, cost in enumerate(grid.costs)
+    ]
+    return _table(header, rows, numeric=True)
+
+
+def _scoring_method(results: Results) -> str:
+    method = f"{results.folds}-fold cross-validation"
+    if results.examples.groups is not None:
+        method += " by group"
+    if results.examples.order_by is not None:
+        method += f", on later rows by {quote(results.examples.order_by)}"
+    return method + ("" if results.grid is None else "; a little high, as the best of the grid")
+
+
+def _scores(scores: Scores, metric: str) -> Table:
+    constant = "the mean" if scores.classes is None else quote(scores.constant)
+    rows = [
+        [
+            Text(metric_title(name), "bold" if name == metric else ""),
+            _figure(scores.model[name], name),
+            _figure(scores.baseline[name], name),
+        ]
+        for name in sorted(scores.model, key=lambda name: name != metric)
+        if name in scores.baseline
+    ]
+    return _table(["", "model", f"baseline (always {constant})"], rows, numeric=True)
+
+
+def _confusion(classes: Labels, confusion: Ints, width: int) -> Iterator[RenderableType]:
+    labels, counts = list(map(str, classes)), confusion.sum(axis=1)
+    recalls = [
+        f"{n / count:.3f}" if count else ""
+        for n, count in zip(np.diag(confusion), counts, strict=True)
+    ]
+    digits = len(str(counts.max()))
+    needed = sum(max(len(label), digits) + 2 for label in labels) + max(map(len, labels)) + 24
+    if needed <= width:
+        yield _heading("Confusion", "a row for each true class, a column for each prediction")
+        header, middles = labels, confusion.tolist()
+    else:
+        yield _heading("Classes", "the whole confusion table is in --json")
+        errors = confusion - np.diag(np.diag(confusion))
+        header = ["most often taken for"]
+        middles = [[f"{labels[row.argmax()]} ({row.max()})" * int(row.any())] for row in errors]
+    rows = [
+        [label, *middle, count, recall]
+        for label, middle, count, recall in zip(labels, middles, counts, recalls, strict=True)
+    ]
+    yield _table(["", *header, "rows", "recall"], rows, numeric=True)
+
+
+def _model(results: Results) -> Table:
+    estimator = results.model.estimator
+    certificate = estimator.certificate_
+    settings = [
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in parameters(estimator).items()
+    ]
+    proof = f"{certificate.status}: relative duality gap {certificate.relative_gap:.1e}"
+    if has_kernel(estimator):
+        proof += f", KKT violation {certificate.kkt_violation:.1e}"
+    if certificate.convex is not True:
+        proof += "; with this kernel the gap may not bound the distance to the optimum"
+    rows = [[type(estimator).__name__, ", ".join(settings)]]
+    if has_kernel(estimator):
+        support, total = len(estimator.support_), len(results.examples.y)
+        rows.append(["support vectors", f"{support:,} of {total:,} rows ({support / total:.0%})"])
+    return _table(["", ""], [*rows, ["certificate", proof]], numeric=False)

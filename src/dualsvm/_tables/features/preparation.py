@@ -1,0 +1,201 @@
+"""What is learnt from the training rows to turn features into a matrix.
+
+Features are either a LIBSVM file's CSR matrix, or a DataFrame whose types tell its columns' kinds:
+floats, categoricals, datetimes and strings.
+"""
+
+from collections.abc import Hashable
+from typing import Annotated, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+from scipy import sparse
+
+from dualsvm._kernels.kernel import family_of
+from dualsvm._runtime.types import Bools, Floats, Ints, Matrix
+from dualsvm._runtime.wording import quote
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.features.date_column import DateColumn
+from dualsvm._tables.features.scaling import Scaling
+from dualsvm._tables.features.text_column import TextColumn
+from dualsvm._tables.names import find_columns
+from dualsvm._tables.stored import Count, Positive, Stored
+
+Features: TypeAlias = pd.DataFrame | Matrix
+
+MAX_LEVELS = 200
+
+
+class NumberColumn(Stored):
+    kind: Literal["number"] = "number"
+    name: str
+    fill: float
+    centre: float
+    scale: Positive
+
+    @classmethod
+    def learn(cls, series: pd.Series, scaling: Scaling) -> Self:
+        fill = float(series.median()) if series.notna().any() else 0.0
+        centre, spread = scaling.learn(series.fillna(fill).to_numpy())
+        return cls(name=series.name, fill=fill, centre=centre, scale=spread)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name]
+
+    def read(self, cells: Cells, column: Hashable) -> Floats:
+        return cells.numbers(column)
+
+    def encode(self, series: pd.Series) -> Floats:
+        return ((series.fillna(self.fill).to_numpy() - self.centre) / self.scale)[:, None]
+
+
+class CategoryColumn(Stored):
+    kind: Literal["category"] = "category"
+    name: str
+    levels: Annotated[list[str], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        if len(set(self.levels)) < len(self.levels):
+            raise ValueError("a level is listed twice")
+        return self
+
+    @classmethod
+    def learn(cls, series: pd.Series) -> Self:
+        counts = series.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        return cls(name=series.name, levels=sorted(counts[counts > 0].index[:MAX_LEVELS]))
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={level or '(empty)'}" for level in self.levels]
+
+    def read(self, cells: Cells, column: Hashable) -> pd.Categorical:
+        return pd.Categorical(cells.words(column))
+
+    def encode(self, series: pd.Series) -> Bools:
+        """A value outside the levels is all zeros, and so equally far from each of them."""
+        places = pd.Index(self.levels).get_indexer(series.cat.categories)
+        return places[series.cat.codes.to_numpy(), None] == np.arange(len(self.levels))
+
+
+Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TextColumn
+
+
+def _learn_column(series: pd.Series, scaling: Scaling) -> Column:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return CategoryColumn.learn(series)
+    if isinstance(series.dtype, pd.StringDtype):
+        return TextColumn.learn(series)
+    return (DateColumn if series.dtype.kind == "M" else NumberColumn).learn(series, scaling)
+
+
+class NamedPreparation(Stored):
+    """For a table, whose columns have names."""
+
+    kind: Literal["named"] = "named"
+    columns: Annotated[list[Annotated[Column, Field(discriminator="kind")]], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len(set(self.names)) < len(self.columns):
+            raise ValueError("a column is listed twice")
+        return self
+
+    @classmethod
+    def learn(cls, features: pd.DataFrame, scaling: Scaling) -> Self:
+        return cls(columns=[_learn_column(series, scaling) for _, series in features.items()])
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [name for column in self.columns for name in column.feature_names]
+
+    def read(self, cells: Cells) -> pd.DataFrame:
+        found = find_columns(cells.frame.columns, self.names)
+        pairs = zip(self.columns, found, strict=True)
+        return pd.DataFrame({column.name: column.read(cells, key) for column, key in pairs})
+
+    def apply(self, features: pd.DataFrame) -> Matrix:
+        """Sparse if any column is text."""
+        parts = [column.encode(features[column.name]) for column in self.columns]
+        if any(map(sparse.issparse, parts)):
+            return sparse.hstack(list(map(sparse.csr_matrix, parts)), "csr", dtype=float)
+        return np.hstack(parts, dtype=float)
+
+
+class IndexedPreparation(Stored):
+    """For a LIBSVM file, whose features have indices. A sparse feature stays sparse."""
+
+    kind: Literal["indexed"] = "indexed"
+    indices: Annotated[list[Count], Field(min_length=1)]
+    centres: list[float]
+    scales: list[Positive]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if not len(self.indices) == len(self.centres) == len(self.scales):
+            raise ValueError("indices, centres and scales differ in length")
+        if (np.diff(self.indices) <= 0).any():
+            raise ValueError("the indices do not ascend")
+        return self
+
+    @classmethod
+    def learn(cls, features: Matrix, scaling: Scaling) -> Self:
+        indices = np.unique(features.indices) if features.nnz else np.array([1])
+        centres, scales = np.zeros(len(indices)), np.ones(len(indices))
+        if scaling.scales:
+            columns = select_indices(features, indices).tocsc()
+            sizes = abs(columns).max(axis=0).toarray().ravel()
+            scales[sizes > 0] = sizes[sizes > 0]
+            # Standardising a rare feature would magnify it, and a flag needs no scaling.
+            for place in np.flatnonzero(np.diff(columns.indptr) > features.shape[0] / 2):
+                values = columns[:, [place]].toarray().ravel()
+                if not np.isin(values, (0, 1)).all():
+                    centres[place], scales[place] = scaling.learn(values)
+        return cls(indices=indices.tolist(), centres=centres.tolist(), scales=scales.tolist())
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"feature {index}" for index in self.indices]
+
+    def apply(self, features: Matrix) -> Matrix:
+        matrix = select_indices(features, np.array(self.indices))
+        ones = sparse.csr_matrix(np.ones((matrix.shape[0], 1)))
+        matrix = (matrix - ones @ sparse.csr_matrix([self.centres])).sorted_indices()
+        matrix.data /= np.array(self.scales)[matrix.indices]
+        # Decided by the training rows alone, so that a model always meets one kind of input.
+        is_dense = np.count_nonzero(self.centres) > len(self.centres) / 2
+        return matrix.toarray() if is_dense else matrix
+
+
+Preparation: TypeAlias = NamedPreparation | IndexedPreparation
+
+
+def learn_preparation(features: Features, scaling: Scaling) -> Preparation:
+    kind = NamedPreparation if isinstance(features, pd.DataFrame) else IndexedPreparation
+    return kind.learn(features, scaling)
+
+
+def checked_for(kernel: str | None, X: Matrix, preparation: Preparation) -> Matrix:
+    """The estimator would refuse these rows too, but it cannot name the column."""
+    if kernel and family_of(kernel).needs_nonnegative and X.shape[0] and X.min() < 0:
+        name = preparation.feature_names[(X < 0).sum(axis=0).argmax()]
+        raise ValueError(
+            f"The {kernel} kernel compares counts or shares, but {quote(name)} has negative "
+            "values. Correct them, or fit with --kernel laplacian or rbf"
+        )
+    return X
+
+
+def select_indices(features: Matrix, indices: Ints) -> Matrix:
+    """Take ascending columns, which may lie past the edge, at a cost free of the matrix's width."""
+    places = np.searchsorted(indices, features.indices).clip(max=len(indices) - 1)
+    kept = (indices[places] == features.indices) & (features.data != 0)
+    starts = np.concatenate([[0], np.cumsum(kept)])[features.indptr]
+    shape = (features.shape[0], len(indices))
+    return sparse.csr_matrix((features.data[kept], places[kept], starts), shape=shape, dtype=float)

@@ -1,0 +1,1 @@
+"""Table files: reading their cells, and writing them."""

@@ -1,0 +1,1 @@
+"""Training, cross-validation, tuning and scores."""

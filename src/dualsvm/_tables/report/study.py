@@ -1,0 +1,167 @@
+"""A model measured against some rows, which may or may not be those it was fitted on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dualsvm._estimators.diagnosis import diagnosis_table
+from dualsvm._estimators.margins import (
+    class_codes,
+    class_margins,
+    training_mismatch,
+    values_in_pieces,
+)
+from dualsvm._problems.model import Model
+from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._tables.learning.scores import HeldOut, leads
+from dualsvm.plot._subject import Subject
+
+Task = Literal["classes", "regression", "outliers"]
+MOST_SUSPECTS = 20
+
+
+class Outcome(NamedTuple):
+    """An entry for each row, in the target's own units."""
+
+    predicted: Any  # the class's code, or the function's value
+    # y f(x) in the row's worst contest, ε − |y − f(x)|, or f(x). NaN where the target is missing
+    # or unknown to the model. Without any y, a classifier's margin is that of its own prediction.
+    margins: Floats
+
+
+@dataclass(frozen=True)
+class Study:
+    subject: Subject
+    X: Matrix
+    y: Any  # as the estimator learnt it
+    feature_names: Sequence[object] | None
+    target_name: str
+    row_names: Sequence[object] | None
+    training_row_names: Callable[[Ints], Any] | None
+    held_out: HeldOut | None = None  # of the training rows, which these may not be
+    training_mean: Floats | None = None  # of a linear model's rows, which it does not keep
+
+    @property
+    def model(self) -> Model:
+        return self.subject.model
+
+    @property
+    def task(self) -> Task:
+        if self.model.classes is not None:
+            return "classes"
+        return "outliers" if hasattr(self.subject.estimator, "offset_") else "regression"
+
+    @property
+    def named_rows(self) -> Matrix:
+        """X for the estimator's public methods, which warn if it lacks their feature names."""
+        names = self.model.feature_names
+        return self.X if names is None else pd.DataFrame(self.X, columns=names)
+
+    @cached_property
+    def codes(self) -> Ints:
+        return class_codes(self.model, self.y)
+
+    @cached_property
+    def targets(self) -> Floats:
+        return np.asarray(self.subject.decoded(np.asarray(self.y, np.float64).ravel()))
+
+    @cached_property
+    def diagnosis(self) -> pd.DataFrame | None:
+        """Only the training rows have one."""
+        if not self.subject.has_kernel or training_mismatch(self.model, self.X, self.y):
+            return None
+        return diagnosis_table(self.model, self.X, self.y, self.subject.estimator._team())
+
+    @cached_property
+    def is_training(self) -> bool:
+        if self.subject.has_kernel:
+            return self.diagnosis is not None
+        if self.training_mean is None or self.X.shape[0] != self.model.shape_fit[0]:
+            return False
+        mean = np.asarray(self.X.mean(axis=0)).ravel()
+        return bool(np.allclose(mean, self.training_mean.ravel(), rtol=1e-9, atol=1e-12))
+
+    @cached_property
+    def is_held_out(self) -> bool:
+        """Whether each row can be judged by a model that did not see it."""
+        if self.held_out is None or not self.is_training:
+            return False
+        if self.task == "outliers" or self.y is None:
+            return self.task == "outliers"
+        actual = self.codes if self.task == "classes" else self.targets
+        return bool(
+            np.allclose(actual, self.held_out.actual, rtol=1e-9, atol=1e-12 * np.ptp(actual))
+        )
+
+    @cached_property
+    def verdicts(self) -> Outcome:
+        """The fairest that there are. A row that no fold held out has no margin, or -1 as class."""
+        if self.held_out is None or not self.is_held_out:
+            return self.outcome
+        actual, predicted, lead = self.held_out
+        if self.task == "regression":
+            return Outcome(predicted, self.tube - np.abs(actual - predicted))
+        return Outcome(np.nan_to_num(predicted, nan=-1).astype(int), lead)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        if not self.subject.has_kernel:
+            return self._linear_outcome()
+        estimator, pieces = self.subject.estimator, []
+        for span, values in values_in_pieces(self.model, self.X, estimator._team()):
+            if self.task == "classes":
+                pieces.append(self._class_outcome(span, values))
+            elif self.task == "outliers":
+                pieces.append(
+                    Outcome(values[:, 0], self.subject.decoded(estimator._decisions_from(values)))
+                )
+            else:
+                pieces.append(self._fit_outcome(span, values[:, 0]))
+        return Outcome(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    @property
+    def tube(self) -> float:
+        owner = self.model if self.subject.has_kernel else self.subject.estimator
+        return (owner.epsilon or 0.0) * self.subject.target_units[1]
+
+    @cached_property
+    def suspects(self) -> Ints:
+        """The rows that fall furthest short of the margin, worst first."""
+        margins = self.verdicts.margins
+        if self.is_held_out:
+            rows = np.flatnonzero(margins < 0)
+        elif self.diagnosis is None:
+            rows = np.flatnonzero(margins < float(self.task == "classes"))
+        else:
+            table = self.diagnosis
+            took_part = (table["alpha"] != 0) | (table["slack_multiplier"] > 0)
+            falls_short = table["position"].isin(["inside", "misclassified"])
+            rows = np.unique(table["row"][took_part & falls_short])
+        return rows[np.argsort(margins[rows], kind="stable")]
+
+    def name_of(self, row: int) -> object:
+        return row if self.row_names is None else np.asarray(self.row_names)[row]
+
+    def _fit_outcome(self, span: slice, values: Floats) -> Outcome:
+        fit = self.subject.decoded(values)
+        return Outcome(
+            fit, self.tube - np.abs(fit - (np.nan if self.y is None else self.targets[span]))
+        )
+
+    def _linear_outcome(self) -> Outcome:
+        estimator = self.subject.estimator
+        if self.task == "regression":
+            return self._fit_outcome(slice(None), estimator.predict(self.named_rows))
+        predicted = class_codes(self.model, estimator.predict(self.named_rows))
+        own = predicted if self.y is None else self.codes
+        return Outcome(predicted, leads(estimator.decision_function(self.named_rows), own))
+
+    def _class_outcome(self, span: slice, values: Floats) -> Outcome:
+        predicted = class_codes(self.model, self.subject.estimator._predictions_from(values))
+        codes = predicted if self.y is None else self.codes[span]
+        margins = class_margins(self.model, values, np.maximum(codes, 0)).min(axis=1)
+        return Outcome(predicted, np.where(codes < 0, np.nan, margins))
