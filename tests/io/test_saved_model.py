@@ -170,7 +170,8 @@ def test_files_of_every_version_still_open(file):
     expected = json.loads(file.with_suffix(".json").read_text())
     model = load(file)
     rows = pd.DataFrame(expected["X"]) if isinstance(expected["X"], dict) else expected["X"]
-    assert model.certificate_.gap == expected["gap"]
+    gap = None if model.certificate_ is None else model.certificate_.gap
+    assert gap == expected["gap"]
     for method, values in expected["results"].items():
         assert getattr(model, method)(rows).ravel().tolist() == pytest.approx(values, abs=1e-9)
 
