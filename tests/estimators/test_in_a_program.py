@@ -24,7 +24,6 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from dualsvm import SVC
-from dualsvm._runtime.jit import leaf
 
 TOOLS = {
     "Pipeline": lambda model: make_pipeline(StandardScaler(), model),

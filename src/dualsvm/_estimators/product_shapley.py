@@ -12,9 +12,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._kernels.kernel import MANHATTAN, PRODUCT, Kernel
-from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Bools, Floats, Ints, Matrix
+from dualsvm._runtime.types import (
+    Bools3D,
+    Floats,
+    Floats1D,
+    Floats2D,
+    Floats3D,
+    Ints,
+    Matrix,
+    Writable,
+)
 
 _VECTORS_AT_ONCE = 128
 _FACTORS_AT_ONCE = 1 << 21
@@ -101,17 +110,17 @@ def _quadrature(count: int) -> tuple[Floats, Floats]:
     return (nodes + 1) / 2, weights / 2
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _integrate(
-    a: Floats,
-    b: Floats,
-    differs: Bools,
-    weights: Floats,
-    nodes: Floats,
-    node_weights: Floats,
-    by_player: Floats,
-    by_vector: Floats,
-    out: Floats,
+    a: Floats3D,
+    b: Floats3D,
+    differs: Bools3D,
+    weights: Floats1D,
+    nodes: Floats1D,
+    node_weights: Floats1D,
+    by_player: Writable[Floats3D],
+    by_vector: Writable[Floats2D],
+    out: Writable[Floats2D],
 ) -> None:
     """A pass up the players and one down give each the product of the others, without division."""
     players, count = a.shape[1], a.shape[2]

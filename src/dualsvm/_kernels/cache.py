@@ -10,10 +10,10 @@ from dualsvm._kernels.matrix import KernelMatrix, Precision, Products, Stored
 from dualsvm._kernels.rows import read_only
 from dualsvm._kernels.stored import StoredMatrix
 from dualsvm._runtime.buffers import Buffers, stride
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import spanned
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Ints, Ints1D, Reals2D, Writable
 
 _ROWS_PER_PASS = 192  # of a shared cache; fewer expensive rows cost mostly the pass over the data
 _ROOM_TO_KEEP = 3  # times what is in use
@@ -188,8 +188,8 @@ def bytes_for_all(n_rows: int) -> int:
     return 8 * n_rows * stride(n_rows)
 
 
-@leaf
-def _assemble(held: Ints, missing: Ints, computed: Floats, out: Floats) -> None:
+@compiled
+def _assemble(held: Ints1D, missing: Ints1D, computed: Reals2D, out: Writable[Reals2D]) -> None:
     """Complete a Gram submatrix from the mirror image of its `held` rows, and the rest."""
     for band in range(0, len(missing), 16):  # a few rows at a time, to stay in the CPU's cache
         for j in held:

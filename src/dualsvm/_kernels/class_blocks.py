@@ -10,10 +10,10 @@ from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.stored import StoredMatrix
 from dualsvm._runtime.buffers import Buffers, padded, stride
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import starts_of
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints2D, Writable
 
 
 class ClassBlocks:
@@ -69,8 +69,8 @@ class ClassBlocks:
         return StoredMatrix(self._source, values, place_of, place_of)
 
 
-@leaf
-def _copy_classes(own: Floats, bounds: Ints, values: Floats, at: int) -> None:
+@compiled
+def _copy_classes(own: Floats2D, bounds: Ints2D, values: Writable[Floats2D], at: int) -> None:
     for i in range(len(bounds)):
         first, last = bounds[i, 0], bounds[i, 1]
         source, target = own[i, first:last], values[at + i, at + first :]

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._kernels.tiles import Gathered
-from dualsvm._runtime.jit import leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.types import Int32s1D, Ints, Reals1D, Reals2D, UInt32s1D, Writable
 
 
 class Index(NamedTuple):
     """A feature's entries are those from starts[slot_of[feature]] on. Slot 0 is empty."""
 
-    slot_of: Ints
-    starts: Ints
-    rows: Ints
-    values: Floats
+    slot_of: Writable[Int32s1D]
+    starts: Writable[UInt32s1D]
+    rows: Writable[UInt32s1D]
+    values: Writable[Reals1D]
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def inverted(members: Gathered, slot_of: Ints) -> Iterator[Index]:
         slot_of[members.indices] = 0
 
 
-@leaf
+@compiled
 def _invert(members: Gathered, index: Index) -> None:
     slot_of, starts, n_slots = index.slot_of, index.starts, 1
     for feature in members.indices:
@@ -50,8 +50,8 @@ def _invert(members: Gathered, index: Index) -> None:
             index.rows[at], index.values[at] = row, members.values[entry]
 
 
-@leaf
-def multiply(index: Index, columns: Gathered, first: int, products: Floats) -> None:
+@compiled
+def multiply(index: Index, columns: Gathered, first: int, products: Writable[Reals2D]) -> None:
     """Put in products[j] those of column `first + j` with the indexed rows."""
     for j in range(len(products)):
         sums, bounds = products[j], columns.starts[first + j :]

@@ -6,9 +6,9 @@ from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.jit import summing_helper, summing_leaf
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writable
 
 EXTENSION = float(np.finfo(np.longdouble).eps / np.finfo(np.float64).eps)  # 1 on some processors
 _ENTRIES_PER_TASK = 1 << 20
@@ -94,20 +94,20 @@ def weight_vector(data: Rows, rows: Ints, weights: Floats) -> Floats:
     return w
 
 
-@summing_leaf
-def add_rows(source: Rows, rows: Ints, weights: Floats, w: Floats) -> None:
+@compiled(reorder_sums=True)
+def add_rows(source: Rows, rows: Ints1D, weights: Floats1D, w: Writable[Floats1D]) -> None:
     for j in range(len(rows)):
         if weights[j] != 0:
             add_row(source, rows[j], weights[j], w)
 
 
-@summing_leaf
-def dot_rows(source: Rows, rows: Ints, w: Floats, out: Floats) -> None:
+@compiled(reorder_sums=True)
+def dot_rows(source: Rows, rows: Ints1D, w: Floats1D, out: Writable[Floats1D]) -> None:
     for i in range(len(rows)):
         out[i] = dot_row(source, rows[i], w)
 
 
-@summing_helper
+@helper(reorder_sums=True)
 def add_row(data: Rows, row: int, weight: float, w: Floats) -> None:
     first, last = data.starts[row], data.starts[row + 1]
     values, indices = data.values[first:last], data.indices[first:last]
@@ -119,7 +119,7 @@ def add_row(data: Rows, row: int, weight: float, w: Floats) -> None:
             w[np.uint32(indices[k])] += weight * values[k]
 
 
-@summing_helper
+@helper(reorder_sums=True)
 def dot_row(data: Rows, row: int, w: Floats) -> float:
     first, last = data.starts[row], data.starts[row + 1]
     values, indices, product = data.values[first:last], data.indices[first:last], 0.0
@@ -132,8 +132,8 @@ def dot_row(data: Rows, row: int, w: Floats) -> float:
     return product
 
 
-@summing_leaf
-def _clear(source: Rows, rows: Ints, w: Floats) -> None:
+@compiled(reorder_sums=True)
+def _clear(source: Rows, rows: Ints1D, w: Writable[Floats1D]) -> None:
     """Zero w where `rows` touched it: hashed features can make all of w far longer."""
     if source.is_dense or len(w) < 256 * len(rows):
         for k in range(len(w)):

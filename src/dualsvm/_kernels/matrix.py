@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.types import (
+    Floats,
+    Floats1D,
+    Floats2D,
+    Ints,
+    Ints1D,
+    Ints2D,
+    Matrix,
+    Writable,
+)
 
 Precision = type[np.float32] | type[np.float64]
 
@@ -18,11 +27,11 @@ class Products(NamedTuple):
     columns, and the first place in `out`.
     """
 
-    rows: Ints
-    columns: Ints
-    weights: Floats
-    spans: Ints
-    out: Floats
+    rows: Ints1D
+    columns: Writable[Ints1D]
+    weights: Writable[Floats1D]
+    spans: Writable[Ints2D]
+    out: Writable[Floats1D]
 
     def each(self) -> list[tuple[Ints, Ints, Floats, Floats]]:
         """The rows, columns, weights and output of each product that is not empty."""
@@ -41,9 +50,9 @@ class Products(NamedTuple):
 class Stored(NamedTuple):
     """Values in memory: K[i, j] is values[slot_of[j], position_of[i]]."""
 
-    values: Floats
-    slot_of: Ints
-    position_of: Ints
+    values: Floats2D
+    slot_of: Ints1D
+    position_of: Ints1D
 
 
 class Accuracy(NamedTuple):

@@ -8,10 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.sums import distance
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.types import (
+    Floats,
+    Floats1D,
+    Floats2D,
+    Int32s1D,
+    Ints,
+    Ints1D,
+    Matrix,
+    Writable,
+)
 
 # A stored entry of a compressed row costs about twice a dense one.
 DENSE_FROM = 0.4
@@ -21,9 +30,9 @@ _ENTRIES_PER_TASK = 1 << 20
 class Rows(NamedTuple):
     """Row i is `values[starts[i]:starts[i + 1]]`. Dense rows have no `indices`."""
 
-    values: Floats
-    indices: Ints
-    starts: Ints
+    values: Floats1D
+    indices: Int32s1D
+    starts: Ints1D
     n_features: int
     is_dense: bool
 
@@ -92,8 +101,8 @@ def read_only(array: Matrix, dtype: type) -> Matrix:
     return view
 
 
-@leaf
-def _count_nonzeros(X: Floats, counts: Ints) -> None:
+@compiled
+def _count_nonzeros(X: Floats2D, counts: Writable[Ints1D]) -> None:
     for i in range(X.shape[0]):
         count = 0
         for k in range(X.shape[1]):
@@ -101,8 +110,10 @@ def _count_nonzeros(X: Floats, counts: Ints) -> None:
         counts[i] = count
 
 
-@leaf
-def _compress(X: Floats, starts: Ints, values: Floats, indices: Ints) -> None:
+@compiled
+def _compress(
+    X: Floats2D, starts: Ints1D, values: Writable[Floats1D], indices: Writable[Int32s1D]
+) -> None:
     for i in range(X.shape[0]):
         at, k = starts[i], 0
         while at < starts[i + 1]:  # write every entry and keep the nonzeros: no branch to miss
@@ -111,7 +122,7 @@ def _compress(X: Floats, starts: Ints, values: Floats, indices: Ints) -> None:
             k += 1
 
 
-@leaf
-def _norms(rows: Rows, centre: Floats, is_squared: bool, norms: Floats) -> None:
+@compiled
+def _norms(rows: Rows, centre: Floats1D, is_squared: bool, norms: Writable[Floats1D]) -> None:
     for i in range(len(norms)):
         norms[i] = distance(rows.values[rows.starts[i] : rows.starts[i + 1]], centre, is_squared)

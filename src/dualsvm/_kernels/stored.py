@@ -1,6 +1,7 @@
 """Kernel values that are in memory."""
 
 import math
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
@@ -8,13 +9,26 @@ from dualsvm._kernels.costs import LARGEST_TASK, READING_COST, SMALLEST_TASK
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Products, Stored
 from dualsvm._kernels.rows import read_only
 from dualsvm._runtime.buffers import stride
-from dualsvm._runtime.jit import helper, leaf
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import (
+    ArrayOf,
+    Bools1D,
+    Floats,
+    Floats1D,
+    Ints,
+    Ints1D,
+    OneOf,
+    Reals2D,
+    Writable,
+)
 
 _CHUNK = 16  # positions that are read together or not at all
 _FEWEST_IN_RUNS = 24  # rows: for so few, whole chunks would be mostly waste
 _LONGEST_RUN = 1024  # positions, whose sums stay in the first-level cache
+
+# Values may be stored in another precision than the one in which they are wanted.
+_StoredReals2D: TypeAlias = Annotated[Floats, ArrayOf(OneOf(np.float32, np.float64), 2)]
 
 
 class StoredMatrix(KernelMatrix):
@@ -70,9 +84,14 @@ class StoredMatrix(KernelMatrix):
         return self.source.accuracy()
 
 
-@leaf
+@compiled
 def _gather(
-    values: Floats, held: Ints, positions: Ints, places: Ints, out: Floats, slots: Ints
+    values: _StoredReals2D,
+    held: Ints1D,
+    positions: Ints1D,
+    places: Ints1D,
+    out: Writable[Reals2D],
+    slots: Ints1D,
 ) -> None:
     for j in range(len(held)):
         source, target = values[held[j]], out[slots[j]]
@@ -80,9 +99,14 @@ def _gather(
             target[np.uint64(places[i])] = source[np.uint64(positions[i])]
 
 
-@leaf
+@compiled
 def _add_products(
-    held: Stored, products: Products, way: int, ways: int, sums: Floats, is_read: Bools
+    held: Stored,
+    products: Products,
+    way: int,
+    ways: int,
+    sums: Writable[Floats1D],
+    is_read: Writable[Bools1D],
 ) -> None:
     """Take a share of the products if they are many, and otherwise of each one's rows."""
     is_many = len(products.spans) >= ways

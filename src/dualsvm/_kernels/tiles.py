@@ -6,13 +6,12 @@ of such overlaps is turned into kernel values and summed while it is in the firs
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from dualsvm._kernels.kernel import EXPONENTIAL, MANHATTAN, PRODUCT, RATIO, TANH
 from dualsvm._kernels.rows import Rows
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import (
     PANEL_BYTES,
     STRIP_BYTES,
@@ -32,7 +31,19 @@ from dualsvm._runtime.lanes import (
     store_transposed,
     total,
 )
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import (
+    Floats,
+    Floats1D,
+    Floats2D,
+    Int32s1D,
+    Ints,
+    Ints1D,
+    OneOf,
+    Reals1D,
+    Reals2D,
+    Writable,
+)
 
 TILE_COLUMNS = 32
 # An exponent comes from s(x, x) + s(z, z) − 2 s(x, z), which cancels when the norms are large.
@@ -52,23 +63,23 @@ class Formula(NamedTuple):
 
     link: int
     # Its length is the overlap's number plus 1. A length is part of the type, so each overlap
-    # gets a loop of its own, which is compiled only when it is used.
-    overlap: tuple[int, ...]
+    # gets a loop of its own, without a branch inside.
+    overlap: Annotated[tuple[int, ...], OneOf(tuple[int], tuple[int, int], tuple[int, int, int])]
     gamma: float
     coef0: float
     degree: int
     scale: float
-    centre: Floats  # zeros but for a stationary kernel; empty for compressed rows
+    centre: Floats1D  # zeros but for a stationary kernel; empty for compressed rows
 
 
 class Gathered(NamedTuple):
     """Some rows, gathered in the working precision."""
 
-    rows: Ints
-    values: Floats
-    indices: Ints
-    starts: Ints
-    half_norms: Floats
+    rows: Ints1D
+    values: Writable[Reals1D]
+    indices: Writable[Int32s1D]
+    starts: Writable[Ints1D]
+    half_norms: Writable[Reals1D]
 
 
 class Sums(NamedTuple):
@@ -78,12 +89,12 @@ class Sums(NamedTuple):
     sweep, row i also adds row_weights[i] × its values to mirrored[i // MIRRORED_ROWS].
     """
 
-    weights: Floats
-    starts: Ints
-    outputs: Ints
-    out: Floats
-    row_weights: Floats
-    mirrored: Floats
+    weights: Reals1D
+    starts: Ints1D
+    outputs: Ints1D
+    out: Writable[Floats2D]
+    row_weights: Reals1D
+    mirrored: Writable[Floats2D]
 
 
 class Sweep(NamedTuple):
@@ -95,36 +106,37 @@ class Sweep(NamedTuple):
     """
 
     left: Rows
-    rows: Ints
+    rows: Ints1D
     right: Rows
     columns: Gathered
     sums: Sums
-    kept: Floats
-    slots: Ints
+    kept: Writable[Reals2D]
+    slots: Ints1D
     diagonal: int
 
 
 class Given(NamedTuple):
     """Column `column + j` has the inner products products[slots[j], first:] × factor."""
 
-    products: Floats
-    slots: Ints
+    products: Reals2D
+    slots: Ints1D
     column: int
     first: int
     factor: float
-    half_norms: Floats  # of the rows
+    half_norms: Reals1D  # of the rows
 
 
 class Scratch(NamedTuple):
-    panel: Floats
-    half_norms: Floats
-    norms: Floats  # float64
-    tile: Floats
-    totals: Floats  # all zero between panels
-    slot_of: Ints  # a feature's vector in the panel; 0, a vector of zeros, for those not in it
+    panel: Writable[Reals1D]
+    half_norms: Writable[Reals1D]
+    norms: Writable[Floats1D]  # float64
+    tile: Writable[Reals1D]
+    totals: Writable[Floats1D]  # all zero between panels
+    # A feature's vector in the panel; 0, a vector of zeros, for those not in it.
+    slot_of: Writable[Int32s1D]
 
 
-@leaf
+@compiled
 def gather(source: Rows, formula: Formula, columns: Gathered) -> None:
     at = 0
     for j in range(len(columns.rows)):
@@ -143,7 +155,7 @@ def gather(source: Rows, formula: Formula, columns: Gathered) -> None:
     columns.starts[len(columns.rows)] = at
 
 
-@leaf
+@compiled
 def sweep(job: Sweep, formula: Formula, first: int, last: int, scratch: Scratch) -> None:
     """Do the job for rows[first:last]."""
     left, columns, kept, tile = job.left, job.columns, job.kept, scratch.tile
@@ -176,7 +188,7 @@ def sweep(job: Sweep, formula: Formula, first: int, last: int, scratch: Scratch)
         scratch.slot_of[feature] = 0
 
 
-@leaf
+@compiled
 def finish(job: Sweep, formula: Formula, first: int, given: Given, scratch: Scratch) -> None:
     """Do the job for the rows from `first` on whose inner products are given."""
     products, n_rows = given.products, len(given.half_norms)

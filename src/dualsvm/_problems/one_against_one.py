@@ -8,9 +8,9 @@ from dualsvm._problems.formulations import Examples
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime import ragged
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _ENTRIES_PER_TASK = 1 << 19
 
@@ -53,9 +53,14 @@ class ClassPairs:
         return laid_out
 
 
-@leaf
+@compiled
 def _lay_out(
-    values: Floats, factors: Floats, starts: Ints, cuts: Ints, first: int, out: Floats
+    values: Floats1D,
+    factors: Floats1D,
+    starts: Ints1D,
+    cuts: Ints1D,
+    first: int,
+    out: Writable[Floats2D],
 ) -> None:
     """Fill the rows of `dual_coef_` from `first` on."""
     n_classes = len(cuts) - 1

@@ -4,7 +4,6 @@ import numpy as np
 
 from dualsvm._kernels.costs import SMALLEST_TASK
 from dualsvm._kernels.rows import read_only
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import (
     PANEL_BYTES,
     VECTOR_BYTES,
@@ -14,9 +13,10 @@ from dualsvm._runtime.lanes import (
     load_vector,
     store,
 )
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.ragged import starts_of
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _WIDTH = PANEL_BYTES // 8
 _CLASSES_AT_ONCE = 16  # on each side of a tile of pairs, which share their kernel values
@@ -38,9 +38,14 @@ def pair_sums(values: Floats, count: int, dual_coef: Floats, n_support: Ints, te
     return out
 
 
-@leaf
+@compiled
 def _sum_pairs(
-    values: Floats, dual_coef: Floats, starts: Ints, lowest: int, tile: Floats, out: Floats
+    values: Floats2D,
+    dual_coef: Floats2D,
+    starts: Ints1D,
+    lowest: int,
+    tile: Writable[Floats1D],
+    out: Writable[Floats2D],
 ) -> None:
     """Neighbouring pairs wait in `tile`, so that `out` is written in runs."""
     n_classes = len(starts) - 1

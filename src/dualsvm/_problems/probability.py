@@ -14,8 +14,8 @@ from dualsvm._problems.pairs import class_pairs
 from dualsvm._qp.problems import Problems, ProblemSet
 from dualsvm._qp.state import Settings
 from dualsvm._runtime import ragged
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 from dualsvm._solvers.solutions import Solutions
 from dualsvm._solvers.solve import solve
 
@@ -102,9 +102,13 @@ def sigmoids_of(values: Floats, signs: Floats, weights: Floats, starts: Ints) ->
     return np.column_stack([slopes / spreads, shifts - slopes * centres / spreads])
 
 
-@leaf
+@compiled
 def _descend(
-    values: Floats, targets: Floats, weights: Floats, starts: Ints, points: Floats
+    values: Floats1D,
+    targets: Floats1D,
+    weights: Floats1D,
+    starts: Ints1D,
+    points: Writable[Floats2D],
 ) -> None:
     """Damped Newton steps on each list's cross-entropy."""
     for k in range(len(points)):

@@ -13,10 +13,10 @@ from scipy.linalg.lapack import dpstrf
 
 from dualsvm._qp.feasibility import EPSILON
 from dualsvm._qp.working_set import WorkingSets
-from dualsvm._runtime.jit import helper, leaf
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.sums import dot
 from dualsvm._runtime.threads import serial_blas
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Writable
 
 # Entries of `state`, after the two groups' pivots. A pivot or entering variable of -1 is none.
 COUNT, ENTERING = 2, 3
@@ -26,9 +26,9 @@ WORTH_FACTORISING = 96  # free variables; fewer are as quick to admit one at a t
 
 
 class Basis(NamedTuple):
-    factor: Floats  # upper triangular R, with RᵀR the members' curvature
-    members: Ints
-    state: Ints
+    factor: Writable[Floats2D]  # upper triangular R, with RᵀR the members' curvature
+    members: Writable[Ints1D]
+    state: Writable[Ints1D]
 
 
 def blank_basis(factor: Floats) -> Basis:
@@ -57,8 +57,10 @@ def factorise(basis: Basis, sets: WorkingSets, p: int, gram: Floats) -> None:
     basis.members[:rank], basis.state[COUNT] = members[order[:rank] - 1], rank
 
 
-@leaf
-def _fill_curvature(gram: Floats, members: Ints, pivots: Ints, curvature: Floats) -> None:
+@compiled
+def _fill_curvature(
+    gram: Floats2D, members: Ints1D, pivots: Ints1D, curvature: Writable[Floats2D]
+) -> None:
     for k in range(len(members)):
         own, pivot = gram[members[k]], gram[pivots[k]]
         for j in range(len(members)):

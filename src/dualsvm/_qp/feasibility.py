@@ -3,14 +3,11 @@
 Such a multiplier would pass for a free one, and could set the intercept by itself.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from dualsvm._qp.problems import Problems, Variables, one, row_of
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._qp.problems import ConstantsRecords, Problems, Variables, one, row_of
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Floats, Floats1D, Ints1D
 
 EPSILON = float(np.finfo(np.float64).eps)
 # As shares of Σ|β|: the round-off of our own steps, and that of the caller's weights, which a
@@ -33,9 +30,9 @@ def fill_in_order(room: Floats, amount: float) -> Floats:
     return np.where(left >= room * (1 - 1e-13), room, left)
 
 
-@leaf
+@compiled
 def restore_feasibility(
-    every: Variables, numbers: Ints, constants: NDArray[Any], norm_bounds: Floats
+    every: Variables, numbers: Ints1D, constants: ConstantsRecords, norm_bounds: Floats1D
 ) -> None:
     for p in numbers:
         variables = one(every, p)

@@ -5,7 +5,7 @@ direction that hurts. The second is reported unless the two agree to the finest 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from dualsvm._qp.problems import (
     MARGIN,
     NU_MARGIN,
     TUBE,
+    ConstantsRecords,
     Form,
     Variables,
     gradient_of,
@@ -24,8 +25,8 @@ from dualsvm._qp.problems import (
     row_of,
     weight_of,
 )
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import ArrayOf, Floats, Floats1D, Floats3D, Ints1D, Writable
 
 FINEST_TOLERANCE = 1e-12
 _LEAST_UNIT = 1e-150  # its square must not underflow
@@ -52,12 +53,13 @@ RESIDUALS = np.dtype(
         ("kkt_violation", np.float64),
     ]
 )
+ResidualsRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(RESIDUALS, 1)]
 
 
 class RoundOff(NamedTuple):
     """What sizes the errors in Kβ."""
 
-    norm_bounds: Floats  # by row of the data
+    norm_bounds: Floats1D  # by row of the data
     value_error: float
     asymmetry: float
     origin_norm: float  # of the point that the linear kernel's rows were moved by
@@ -72,16 +74,16 @@ class _Errors(NamedTuple):
     shared: float
 
 
-@leaf
+@compiled
 def find_residuals(
     every: Variables,
-    numbers: Ints,
+    numbers: Ints1D,
     form: Form,
-    constants: NDArray[Any],
-    extremes: Floats,
-    masses: Floats,
+    constants: ConstantsRecords,
+    extremes: Floats3D,
+    masses: Floats1D,
     round_off: RoundOff,
-    residuals: NDArray[Any],
+    residuals: Writable[ResidualsRecords],
 ) -> None:
     """`masses` are Σ a|β|, over all the terms that were summed into Kβ."""
     for p in numbers:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualsvm._qp.problems import Variables, gradient_of, one
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Floats, Floats2D, Floats3D, Ints, Ints1D, Writable
 
 # Columns of a problem's *extremes*, which have a row for each group. HIGH is the largest gradient
 # of a variable that can rise, and LOW the least of one that can fall. At the optimum HIGH ≤ LOW.
@@ -31,8 +31,8 @@ def find_extremes(variables: Variables, among: Ints, extremes: Floats) -> None:
         extremes[group, FREE_SUM], extremes[group, FREE_COUNT] = free_sum, free_count
 
 
-@leaf
-def violation_of(extremes: Floats) -> float:
+@compiled
+def violation_of(extremes: Floats2D) -> float:
     violation = 0.0
     for group in range(len(extremes)):
         violation = max(violation, extremes[group, HIGH] - extremes[group, LOW])
@@ -65,8 +65,8 @@ def merged(parts: Sequence[Floats]) -> Floats:
     return np.asarray(whole)
 
 
-@leaf
-def _find_extremes(every: Variables, among: Ints, extremes: Floats) -> None:
+@compiled
+def _find_extremes(every: Variables, among: Ints1D, extremes: Writable[Floats3D]) -> None:
     for p in range(len(extremes)):
         variables = one(every, p)
         find_extremes(variables, among[: len(variables.beta)], extremes[p])

@@ -27,24 +27,24 @@ from dualsvm._qp.subproblem import (
     subproblem_of,
 )
 from dualsvm._qp.working_set import WorkingSets
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Ints2D, Writable
 
 _STEPS = 10  # for each variable, in one round
 
 
-@leaf
+@compiled
 def solve_by_newton(
     sets: WorkingSets,
-    numbers: Ints,
+    numbers: Ints1D,
     current: Round,
     held: Stored,
-    gram: Floats,
+    gram: Writable[Floats2D],
     basis: Basis,
     is_fresh: bool,
     most_steps: int,
-    work: Floats,
-    lists: Ints,
+    work: Writable[Floats2D],
+    lists: Writable[Ints2D],
 ) -> bool:
     """Whether `most_steps` cut the last problem short. `held` is empty if `gram` is full."""
     is_cut_short = False

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._kernels.matrix import Stored
-from dualsvm._qp.problems import Variables
+from dualsvm._qp.problems import ConstantsRecords, Variables
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import fill_vector, load_vector, maximum, minimum, store, where_below
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Floats1D, Ints, Ints1D, Ints2D, Writable
 
 LARGEST = 48  # variables; the cost of a step grows with their cube
 MOST_STEPS = 12
@@ -31,11 +31,12 @@ _WIDTH = (LARGEST + 1) * LANES
 class _Work(NamedTuple):
     """Entry k of row i has its lanes at i × _WIDTH + k × LANES."""
 
-    gram: Floats
-    factor: Floats  # L of LDLᵀ, and below it the two right-hand sides
-    lists: Floats
-    by_lane: Floats  # the total; the number of wrong variables; the least pivot
-    counts: Ints  # the fewest wrong variables so far; the patience left, or -1 once it is over
+    gram: Writable[Floats1D]
+    factor: Writable[Floats1D]  # L of LDLᵀ, and below it the two right-hand sides
+    lists: Writable[Floats1D]
+    by_lane: Writable[Floats1D]  # the total; the number of wrong variables; the least pivot
+    # The fewest wrong variables so far; the patience left, or -1 once it is over.
+    counts: Writable[Ints2D]
 
 
 def start_by_pivoting(
@@ -50,9 +51,14 @@ def start_by_pivoting(
     _pivot(every, numbers[sizes[numbers].argsort(kind="stable")], constants, held, work, steps)
 
 
-@leaf
+@compiled
 def _pivot(
-    every: Variables, numbers: Ints, constants: NDArray[Any], held: Stored, work: _Work, steps: Ints
+    every: Variables,
+    numbers: Ints1D,
+    constants: ConstantsRecords,
+    held: Stored,
+    work: _Work,
+    steps: Writable[Ints1D],
 ) -> None:
     for first in range(0, len(numbers), LANES):
         own = numbers[first : first + LANES]

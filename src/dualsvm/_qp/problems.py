@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._runtime import ragged
-from dualsvm._runtime.jit import helper
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import helper
+from dualsvm._runtime.types import ArrayOf, Floats, Floats1D, Int8s1D, Ints, Ints1D, Writable
 
 # What the primal problem asks of f: a margin of 1, the widest margin that nu allows, a tube around
 # the targets, or a boundary around the rows.
@@ -23,6 +23,7 @@ CONSTANTS = np.dtype(
         ("equality_multipliers", np.float64, 2),  # NaN, unless they are prescribed
     ]
 )
+ConstantsRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(CONSTANTS, 1)]
 
 _BY_VARIABLE = "target", "lower", "upper", "group", "start"
 
@@ -155,16 +156,16 @@ class Variables(NamedTuple):
     The gradient, here always t − Kβ, points to where β should go.
     """
 
-    starts: Ints
+    starts: Ints1D
     copies: int
     n_groups: int
-    rows: Ints
-    target: Floats
-    lower: Floats
-    upper: Floats
-    group: Ints
-    beta: Floats
-    output: Floats
+    rows: Ints1D
+    target: Floats1D
+    lower: Floats1D
+    upper: Floats1D
+    group: Int8s1D
+    beta: Writable[Floats1D]
+    output: Writable[Floats1D]
 
     @classmethod
     def at_start(cls, problems: Problems) -> "Variables":

@@ -9,8 +9,8 @@ import numpy as np
 
 from dualsvm._qp.kkt import HIGH, LOW
 from dualsvm._qp.problems import Variables, gradient_of, row_of
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Bools1D, Floats, Floats2D, Ints1D, Ints2D, Writable
 
 SHRINKING_SHARE = 0.2  # of the active variables must go, to pay for rewriting the lists and cache
 _SAMPLE = 512  # variables, by which that share is judged
@@ -22,11 +22,11 @@ class Active(NamedTuple):
     Each list begins where the problem's variables, or its rows, do in `Variables`.
     """
 
-    counts: Ints  # for each problem: of variables, and of rows
-    variables: Ints
-    rows: Ints  # places in the problem
-    ids: Ints  # those rows' numbers in the data
-    marks: Bools  # by row; all False between calls
+    counts: Writable[Ints2D]  # for each problem: of variables, and of rows
+    variables: Writable[Ints1D]
+    rows: Writable[Ints1D]  # places in the problem
+    ids: Writable[Ints1D]  # those rows' numbers in the data
+    marks: Writable[Bools1D]  # by row; all False between calls
 
     @classmethod
     def blank(cls, every: Variables) -> "Active":
@@ -41,8 +41,8 @@ def active_span(active: Active, variables: Variables, p: int) -> slice:
     return slice(first, first + active.counts[p, 0])
 
 
-@leaf
-def activate(active: Active, variables: Variables, p: int, is_stale: Bools) -> None:
+@compiled
+def activate(active: Active, variables: Variables, p: int, is_stale: Bools1D) -> None:
     """Bring back every variable, but for held-out ones and any rows marked in `is_stale`."""
     listed, count = active.variables[variables.copies * variables.starts[0] :], 0
     for v in range(len(variables.beta)):
@@ -53,16 +53,16 @@ def activate(active: Active, variables: Variables, p: int, is_stale: Bools) -> N
     _list_rows(active, variables, p)
 
 
-@leaf
-def is_worth_shrinking(variables: Variables, among: Ints, extremes: Floats) -> bool:
+@compiled
+def is_worth_shrinking(variables: Variables, among: Ints1D, extremes: Floats2D) -> bool:
     settled = count = 0
     for k in range(0, len(among), 1 + len(among) // _SAMPLE):
         settled, count = settled + _is_settled(variables, among[k], extremes), count + 1
     return settled > SHRINKING_SHARE * count
 
 
-@leaf
-def shrink(active: Active, variables: Variables, p: int, extremes: Floats) -> None:
+@compiled
+def shrink(active: Active, variables: Variables, p: int, extremes: Floats2D) -> None:
     listed, count = active.variables[active_span(active, variables, p)], 0
     for v in listed:
         listed[count] = v

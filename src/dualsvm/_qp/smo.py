@@ -24,7 +24,6 @@ from dualsvm._qp.subproblem import (
     subproblem_of,
 )
 from dualsvm._qp.working_set import WorkingSets
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import (
     VECTOR_BYTES,
     fill_vector,
@@ -35,7 +34,17 @@ from dualsvm._runtime.lanes import (
     tag_of,
     tagged,
 )
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import (
+    Floats,
+    Floats1D,
+    Ints,
+    Ints1D,
+    Ints2D,
+    Reals1D,
+    Reals2D,
+    Writable,
+)
 
 # Steps for each variable, beyond which SMO is zigzagging. In float64 Newton steps can take over.
 STEPS, PRECISE_STEPS = 40, 4
@@ -48,17 +57,17 @@ _TRUSTED = 64  # roundings of a curvature, below which the next direction cannot
 _PENALTY = 1e30
 
 
-@leaf
+@compiled
 def solve_by_smo(
     sets: WorkingSets,
-    numbers: Ints,
+    numbers: Ints1D,
     current: Round,
     held: Stored,
-    gram: Floats,
-    work: Floats,
-    lists: Ints,
-    direction: Floats,
-    unsolved: Ints,
+    gram: Writable[Reals2D],
+    work: Writable[Reals1D],
+    lists: Writable[Ints2D],
+    direction: Writable[Floats1D],
+    unsolved: Writable[Ints1D],
 ) -> int:
     """Count and list the problems that need Newton steps next.
 

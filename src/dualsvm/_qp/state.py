@@ -9,11 +9,12 @@ from dualsvm._kernels.matrix import Products
 from dualsvm._qp.feasibility import EPSILON, restore_feasibility
 from dualsvm._qp.gap import RoundOff
 from dualsvm._qp.kkt import extremes_of
+from dualsvm._qp.orders import PLAN, PROGRESS
 from dualsvm._qp.problems import Problems, Variables, one, weight_of
-from dualsvm._qp.subproblem import PLAN, PROGRESS, Round
-from dualsvm._runtime.jit import leaf
+from dualsvm._qp.subproblem import Round
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import entries_of
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import Bools, Bools1D, Floats1D, Ints, Ints1D, Writable
 
 _MOST_TRACED = 1 << 16  # steps in one round
 _FINE_GOAL = 1e5  # roundings of a gradient
@@ -84,16 +85,16 @@ class State:
         self.extremes[numbers] = extremes_of(self.variables)[numbers]
 
 
-@leaf
+@compiled
 def _list_changes(
     every: Variables,
-    numbers: Ints,
-    must_be_fresh: Bools,
-    norm_bounds: Floats,
-    weights: Floats,
-    change: Floats,
-    masses: Floats,
-    is_fresh: Bools,
+    numbers: Ints1D,
+    must_be_fresh: Bools1D,
+    norm_bounds: Floats1D,
+    weights: Writable[Floats1D],
+    change: Writable[Floats1D],
+    masses: Writable[Floats1D],
+    is_fresh: Writable[Bools1D],
     products: Products,
 ) -> None:
     """Adding to the last check is quicker if few multipliers moved, but a fresh sum rounds less."""

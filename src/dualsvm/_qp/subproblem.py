@@ -1,48 +1,28 @@
 """The QP on one working set, as SMO and Newton steps see it, and their orders and reports."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dualsvm._kernels.matrix import Stored
+from dualsvm._qp.orders import PlanRecords, ProgressRecords
 from dualsvm._qp.working_set import WorkingSets
-from dualsvm._runtime.jit import helper
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import helper
+from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Writable
 
 # Curvature this far below zero, relative to the kernel's values, is more than round-off.
 CLEARLY_NEGATIVE = -1e-4
 TRACED = 64  # variables: the history of so few can show every step
 
-PLAN = np.dtype(
-    [
-        ("goal", np.float64),  # a violation that need not be bettered
-        ("max_steps", np.int64),
-        ("rounds", np.int64),  # so far
-        ("precise", np.bool_),  # float64 kernel values, and Newton steps where SMO zigzags
-    ],
-    align=True,
-)
-PROGRESS = np.dtype(
-    [
-        ("steps", np.int64),
-        ("gain", np.float64),  # the rise in the dual objective
-        ("violation", np.float64),  # afterwards, among the active variables
-        ("zigzagged", np.bool_),  # SMO ran out of steps
-        ("curved_down", np.bool_),  # the kernel is not positive semidefinite
-    ],
-    align=True,
-)
-
 
 class Round(NamedTuple):
     """The loop's orders for each problem, and what came of them by the working gradient."""
 
-    plans: NDArray[Any]
-    progress: NDArray[Any]
+    plans: PlanRecords
+    progress: Writable[ProgressRecords]
     # A row for each traced step: its problem, then the steps, gain and violation before it.
-    trace: Floats
-    n_traced: Ints  # one entry
+    trace: Writable[Floats2D]
+    n_traced: Writable[Ints1D]  # one entry
 
 
 class Subproblem(NamedTuple):

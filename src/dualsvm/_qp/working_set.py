@@ -3,19 +3,31 @@
 This is decomposition (Osuna et al., 1997) with large sets of maximal violators (Joachims, 1999).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dualsvm._kernels.costs import SMALL
 from dualsvm._qp.kkt import FREE_COUNT, HIGH, LOW, violation_of
+from dualsvm._qp.orders import PlanRecords
 from dualsvm._qp.problems import Variables, gradient_of, one, row_of
 from dualsvm._qp.shrinking import Active, active_span
 from dualsvm._runtime.buffers import PADDING
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import INDEX_BITS
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import (
+    Bools,
+    Bools1D,
+    Floats,
+    Floats1D,
+    Floats2D,
+    Floats3D,
+    Int8s1D,
+    Ints,
+    Ints1D,
+    Ints2D,
+    Writable,
+)
 
 LARGEST = 1 << INDEX_BITS  # variables
 KEPT_SHARE = 0.6  # of a working set may be free variables from the last one
@@ -37,18 +49,18 @@ class Sizing(NamedTuple):
 class WorkingSets(NamedTuple):
     """Each problem's subproblem, which begins at its entry of `starts`. Newest members first."""
 
-    starts: Ints
-    sizes: Ints
+    starts: Ints1D
+    sizes: Writable[Ints1D]
     n_groups: int
-    violations: Floats  # of each whole problem
-    goals: Floats
-    members: Ints
-    ids: Ints  # the members' rows in the data
-    gradient: Floats
-    beta: Floats
-    lower: Floats
-    upper: Floats
-    group: Ints
+    violations: Writable[Floats1D]  # of each whole problem
+    goals: Writable[Floats1D]
+    members: Writable[Ints1D]
+    ids: Writable[Ints1D]  # the members' rows in the data
+    gradient: Writable[Floats1D]
+    beta: Writable[Floats1D]
+    lower: Writable[Floats1D]
+    upper: Writable[Floats1D]
+    group: Writable[Int8s1D]
 
     @classmethod
     def blank(cls, starts: Ints, n_groups: int) -> "WorkingSets":
@@ -59,8 +71,8 @@ class WorkingSets(NamedTuple):
         return cls(starts, np.zeros(count, np.int64), n_groups, *lists)
 
 
-@leaf
-def size_for(sizing: Sizing, extremes: Floats, n_active: int, precise: bool) -> int:
+@compiled
+def size_for(sizing: Sizing, extremes: Floats2D, n_active: int, precise: bool) -> int:
     """The next working set's size, which is `n_active` if it should take them all."""
     # Half the memory is for the Gram submatrix, and for its factor where there are Newton steps.
     fitting = int((sizing.memory / 2 / (16 if precise else 4)) ** 0.5)
@@ -78,22 +90,22 @@ def _count_free(extremes: Floats) -> float:
     return extremes[0, FREE_COUNT] + (extremes[-1, FREE_COUNT] if len(extremes) > 1 else 0.0)
 
 
-@leaf
+@compiled
 def goal_for(violation: float, is_whole: bool, goal: float) -> float:
     return goal if is_whole else max(goal, REDUCTION * violation)
 
 
-@leaf
+@compiled
 def select(
     every: Variables,
-    numbers: Ints,
+    numbers: Ints1D,
     active: Active,
-    extremes: Floats,
-    plans: NDArray[Any],
+    extremes: Floats3D,
+    plans: PlanRecords,
     sizing: Sizing,
     sets: WorkingSets,
-    taken: Bools,
-    keys: Ints,
+    taken: Writable[Bools1D],
+    keys: Writable[Ints2D],
 ) -> None:
     """`taken` is all False, and as long as a problem. `keys` is from `key_space`."""
     for p in numbers:
@@ -146,8 +158,8 @@ def candidates(
     ]
 
 
-@leaf
-def keep_free(variables: Variables, recent: Ints, size: int, kept: Ints) -> int:
+@compiled
+def keep_free(variables: Variables, recent: Ints1D, size: int, kept: Writable[Ints1D]) -> int:
     """List the newest free variables of the last working set, which stay for the next."""
     count = 0
     for v in recent:
@@ -159,16 +171,16 @@ def keep_free(variables: Variables, recent: Ints, size: int, kept: Ints) -> int:
     return count
 
 
-@leaf
+@compiled
 def most_violating(
     variables: Variables,
-    among: Ints,
-    extremes: Floats,
+    among: Ints1D,
+    extremes: Floats2D,
     each_way: int,
-    taken: Bools,
+    taken: Bools1D,
     draw: int,
-    keys: Ints,
-    chosen: Ints,
+    keys: Writable[Ints2D],
+    chosen: Writable[Ints1D],
 ) -> int:
     """List for each group up to `each_way` variables that want to rise, and as many to fall.
 
@@ -218,7 +230,7 @@ def _random_weight(v: int, draw: int) -> float:
     return LEAST_WEIGHT + ((scrambled >> 12) & 0xFFFF) * ((1 - LEAST_WEIGHT) / 0x10000)
 
 
-@leaf
+@helper(inline=False)
 def _keep_least(keys: Ints, count: int, copy: Ints) -> int:
     """Move the `count` least keys to the front, in their order, and return the last by size."""
     for k in range(len(keys)):

@@ -1,6 +1,5 @@
 """How the leaves are compiled."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -88,22 +87,3 @@ class Leaf(_Compiled):
 @typeof_impl.register(_Compiled)
 def _type_in_compiled_code(function: Helper | Leaf, _: Any) -> Any:
     return types.Dispatcher(function.for_caller())
-
-
-def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return Leaf(function, reorders=False)
-
-
-def summing_leaf(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A leaf whose sums the compiler may reorder, so that they vectorise."""
-    return Leaf(function, reorders=True)
-
-
-def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that only leaves call."""
-    return Helper(function, reorders=False)
-
-
-def summing_helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    return Helper(function, reorders=True)

@@ -14,8 +14,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from dualsvm._runtime.jit import leaf
-from dualsvm._runtime.types import Ints
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.types import Ints1D
 
 _MOST_THREADS = 1024  # they start only as they are needed
 _LOOKS = 15_000_000  # at a counter, before going to sleep
@@ -84,8 +84,8 @@ def _read_anew(_: Any, counter: Any) -> Any:
     return types.int64(counter), emit
 
 
-@leaf
-def _changes_soon(counter: Ints, seen: int, looks: int) -> bool:
+@compiled
+def _changes_soon(counter: Ints1D, seen: int, looks: int) -> bool:
     while looks and _read_anew(counter) == seen:
         looks -= 1
     return looks > 0

@@ -1,7 +1,7 @@
 """Vectorised float64 sums in a fixed order, which the interpreter can therefore repeat."""
 
-from dualsvm._runtime.jit import helper
 from dualsvm._runtime.lanes import VECTOR_BYTES, fill_vector, load_vector, maximum, total
+from dualsvm._runtime.native import helper
 from dualsvm._runtime.types import Floats
 
 _LANES = VECTOR_BYTES // 8

@@ -1,14 +1,15 @@
 """The stopping rule: how far to aim, at what precision, when to check, and when to give up."""
 
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualsvm._qp.gap import FINEST_TOLERANCE, RESIDUALS
+from dualsvm._qp.gap import FINEST_TOLERANCE, RESIDUALS, ResidualsRecords
+from dualsvm._qp.orders import PlanRecords, ProgressRecords
 from dualsvm._qp.problems import Variables, one, row_of
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import ArrayOf, Floats1D, Ints1D, Writable
 
 # The first five are places in the certificate's STATUSES.
 OPTIMAL, STALLED, MAX_ITER, MAX_TIME, SUBOPTIMAL, UNBOUNDED, STEPPING, CHECKING = range(8)
@@ -40,16 +41,17 @@ RUN = np.dtype(
     ],
     align=True,
 )
+RunRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(RUN, 1)]
 
 
-@leaf
+@compiled
 def begin(
     every: Variables,
-    norm_bounds: Floats,
+    norm_bounds: Floats1D,
     suits_float32: bool,
     small: int,
-    runs: NDArray[Any],
-    plans: NDArray[Any],
+    runs: Writable[RunRecords],
+    plans: Writable[PlanRecords],
 ) -> None:
     """Start in float32 if its error in a kernel value × a multiplier is below the gradient."""
     for p in range(len(runs)):
@@ -67,9 +69,13 @@ def begin(
         run.patience = 0 if is_small else 100 + len(variables.beta) // 100
 
 
-@leaf
+@compiled
 def record(
-    numbers: Ints, runs: NDArray[Any], plans: NDArray[Any], progress: NDArray[Any], is_late: bool
+    numbers: Ints1D,
+    runs: Writable[RunRecords],
+    plans: Writable[PlanRecords],
+    progress: ProgressRecords,
+    is_late: bool,
 ) -> None:
     """Take note of a round, and decide whether the next thing is a check."""
     for p in numbers:
@@ -97,15 +103,15 @@ def record(
             run.status = CHECKING
 
 
-@leaf
+@compiled
 def judge(
     every: Variables,
-    numbers: Ints,
-    residuals: NDArray[Any],
-    runs: NDArray[Any],
-    plans: NDArray[Any],
-    progress: NDArray[Any],
-    aims: Floats,
+    numbers: Ints1D,
+    residuals: ResidualsRecords,
+    runs: Writable[RunRecords],
+    plans: Writable[PlanRecords],
+    progress: ProgressRecords,
+    aims: Floats1D,
     tol: float,
     is_late: bool,
     best: Variables,

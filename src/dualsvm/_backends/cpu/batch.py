@@ -1,9 +1,6 @@
 """The loop's steps on this machine, for one problem or many."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from dualsvm._backends.cpu.screening import Screening
 from dualsvm._kernels.cache import KernelCache, cache_memory
@@ -11,15 +8,25 @@ from dualsvm._kernels.costs import SMALL, VERY_EXPENSIVE
 from dualsvm._kernels.matrix import KernelMatrix, Precision, Products
 from dualsvm._qp import working_set
 from dualsvm._qp.kkt import find_extremes, violation_of
+from dualsvm._qp.orders import PlanRecords, ProgressRecords
 from dualsvm._qp.problems import Variables, one, row_of
 from dualsvm._qp.shrinking import Active, activate, active_span, is_worth_shrinking, shrink
 from dualsvm._qp.state import State
 from dualsvm._qp.subproblem_solver import SubproblemSolver
 from dualsvm._qp.working_set import Sizing, WorkingSets
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import (
+    Bools,
+    Bools1D,
+    Floats,
+    Floats1D,
+    Floats3D,
+    Ints,
+    Ints1D,
+    Writable,
+)
 
 _LEAST_WORKING_SET = 512
 _WORTH_SCREENING = 1e8  # the cost of a plain float64 check
@@ -110,13 +117,13 @@ class CpuBatch:
         return self._cache or self._matrix
 
 
-@leaf
+@compiled
 def _take_moves(
     every: Variables,
-    places: Ints,
+    places: Ints1D,
     active: Active,
     sets: WorkingSets,
-    change: Floats,
+    change: Writable[Floats1D],
     products: Products,
 ) -> int:
     """Write β back, and list and count the rows that moved, where the gradient must follow."""
@@ -150,15 +157,15 @@ def _take_moves(
     return count
 
 
-@leaf
+@compiled
 def _add_and_shrink(
     every: Variables,
-    places: Ints,
+    places: Ints1D,
     active: Active,
-    extremes: Floats,
-    added: Floats,
-    plans: NDArray[Any],
-    progress: NDArray[Any],
+    extremes: Writable[Floats3D],
+    added: Writable[Floats1D],
+    plans: PlanRecords,
+    progress: Writable[ProgressRecords],
     shrinking: bool,
 ) -> None:
     for p in places:
@@ -174,14 +181,14 @@ def _add_and_shrink(
             _shrink_if_it_pays(active, variables, p, extremes[p])
 
 
-@leaf
+@compiled
 def _restart(
     every: Variables,
-    places: Ints,
+    places: Ints1D,
     active: Active,
-    extremes: Floats,
-    exact: Floats,
-    is_stale: Bools,
+    extremes: Writable[Floats3D],
+    exact: Floats1D,
+    is_stale: Bools1D,
     shrinking: bool,
 ) -> None:
     for p in places:
@@ -194,7 +201,7 @@ def _restart(
             _shrink_if_it_pays(active, variables, p, extremes[p])
 
 
-@leaf
+@helper(inline=False)
 def _shrink_if_it_pays(active: Active, variables: Variables, p: int, extremes: Floats) -> None:
     among = active.variables[active_span(active, variables, p)]
     if len(variables.rows) > SMALL and is_worth_shrinking(variables, among, extremes):

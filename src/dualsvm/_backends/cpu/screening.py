@@ -22,9 +22,9 @@ from dualsvm._qp.feasibility import EPSILON
 from dualsvm._qp.kkt import HIGH, LOW, equality_multiplier, extremes_of, violation_of
 from dualsvm._qp.problems import Variables, gradient_of, row_of
 from dualsvm._qp.state import State
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import Bools, Bools1D, Floats, Floats1D, Floats2D, Ints, Writable
 
 _ROUGH = 0.5  # of the targets: an error bound above this decides too few rows to pay
 _CLOSE = 0.1  # the same for a projection, which leaves its error in the working gradient
@@ -178,8 +178,10 @@ def _flagged(variables: Variables, doubt: Floats, extremes: Floats) -> Bools:
     return flags
 
 
-@leaf
-def _flag_doubtful(variables: Variables, doubt: Floats, extremes: Floats, flags: Bools) -> None:
+@compiled
+def _flag_doubtful(
+    variables: Variables, doubt: Floats1D, extremes: Floats2D, flags: Writable[Bools1D]
+) -> None:
     """Flag each row whose error could change the violation, b or the gap."""
     for group in range(len(extremes)):
         b = equality_multiplier(extremes[group])

@@ -14,9 +14,9 @@ from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT, ROW_COST, Sweeper
 from dualsvm._kernels.linear import add_row, dot_row, weight_vector
 from dualsvm._kernels.rows import Rows
 from dualsvm._qp.problems import Problems, Variables, row_of
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.prefetch import prefetch_row
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Writable
 
 _PENALTY = 0.1  # of a row's mean squared length
 _ENOUGH = 1024  # active variables, which one working set can finish
@@ -74,18 +74,18 @@ def coordinate_descent(
     return Outcome(variables.beta, steps, None)
 
 
-@leaf
+@compiled
 def _visit(
     data: Rows,
-    ids: Ints,
+    ids: Ints1D,
     variables: Variables,
-    order: Ints,
-    w: Floats,
+    order: Writable[Ints1D],
+    w: Writable[Floats1D],
     penalty: float,
-    multipliers: Floats,
-    surplus: Floats,
+    multipliers: Floats1D,
+    surplus: Writable[Floats1D],
     clearance: float,
-    gains: Floats,
+    gains: Writable[Floats1D],
 ) -> tuple[int, int, float]:
     """Step on each variable, and move to the front of `order` those that are not settled.
 

@@ -12,9 +12,9 @@ import scipy.sparse as sp
 from dualsvm._kernels.linear import add_row, dot_row
 from dualsvm._kernels.rows import DENSE_FROM, Rows, as_rows, read_only
 from dualsvm._qp.feasibility import EPSILON
-from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.types import Floats, Floats1D, Ints, Matrix, Writable
 
 _LARGEST_NORM = 1e75  # its fourth power must not overflow
 _ENTRIES_AT_ONCE = 1 << 18
@@ -25,9 +25,9 @@ class Design(NamedTuple):
 
     rows: Rows
     constant: float  # 0 without an intercept
-    squared_lengths: Floats
-    column_norms: Floats
-    error_norms: Floats
+    squared_lengths: Writable[Floats1D]
+    column_norms: Writable[Floats1D]
+    error_norms: Writable[Floats1D]
 
     @property
     def width(self) -> int:
@@ -117,15 +117,15 @@ def _rows_of(X: Matrix, team: Team) -> Rows:
     return Rows(*arrays, X.shape[1], False)  # type: ignore[call-arg]
 
 
-@summing_leaf
-def multiply(design: Design, w: Floats, out: Floats) -> None:
+@compiled(reorder_sums=True)
+def multiply(design: Design, w: Floats1D, out: Writable[Floats1D]) -> None:
     """X w."""
     for i in range(len(out)):
         out[i] = dot_row(design.rows, i, w) + design.constant * w[-1]
 
 
-@summing_leaf
-def combine(design: Design, beta: Floats, out: Floats) -> None:
+@compiled(reorder_sums=True)
+def combine(design: Design, beta: Floats1D, out: Writable[Floats1D]) -> None:
     """Xᵀβ."""
     for j in range(len(out)):
         out[j] = 0.0
@@ -137,8 +137,8 @@ def combine(design: Design, beta: Floats, out: Floats) -> None:
     out[-1] = design.constant * total
 
 
-@summing_leaf
-def _measure(design: Design, inverses: Floats) -> float:
+@compiled(reorder_sums=True)
+def _measure(design: Design, inverses: Writable[Floats1D]) -> float:
     """Fill in the norms, and return the largest column's."""
     rows, norms, largest = design.rows, design.column_norms, 0.0
     n_rows = len(design.squared_lengths)

@@ -11,9 +11,9 @@ from dualsvm._backends.cpu.linear.problem import Problem, excess_of, limits_of, 
 from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT
 from dualsvm._kernels.linear import add_row, dot_row
 from dualsvm._kernels.rows import Rows
-from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.prefetch import prefetch_line, prefetch_row
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import Bools, Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 # What a sweep adds up for each problem: the rows' shares of the gap as it met them, and the rise of
 # the dual. The last is the steepest slope that it stepped on.
@@ -60,16 +60,16 @@ class DualDescent:
         yield w, beta, bounds_from(design, self._problem, w, beta, values, w)
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _sweep(
     design: Design,
     problem: Problem,
-    order: Ints,
+    order: Writable[Ints1D],
     clearance: float,
-    beta: Floats,
-    w: Floats,
-    gains: Floats,
-    sums: Floats,
+    beta: Writable[Floats1D],
+    w: Writable[Floats1D],
+    gains: Writable[Floats1D],
+    sums: Writable[Floats2D],
 ) -> int:
     form, rows, kept = problem.form, design.rows, 0
     gap = gain = steepest = 0.0

@@ -13,8 +13,8 @@ from dualsvm._backends.cpu.linear.design import Design
 from dualsvm._backends.cpu.linear.problem import Problem, excess_of, limits_of
 from dualsvm._kernels.linear import EXTENSION
 from dualsvm._qp.feasibility import EPSILON
-from dualsvm._runtime.jit import summing_leaf
-from dualsvm._runtime.types import Floats
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.types import Floats, Floats1D, Writable
 
 # Sums over the rows, which add up over a cluster's chunks: the loss, the dual's linear term, its
 # size before cancellation, the dual's own quadratic term, Σβ², the rows' part of the gap, and n.
@@ -70,8 +70,8 @@ def reach_of(design: Design, w: Floats) -> float:
     return math.sqrt(scaled @ scaled)
 
 
-@summing_leaf
-def weight_violation(w: Floats, combined: Floats, is_l1: bool) -> float:
+@compiled(reorder_sums=True)
+def weight_violation(w: Floats1D, combined: Floats1D, is_l1: bool) -> float:
     """How far Xᵀβ is from the penalty's gradient."""
     worst = 0.0
     for j in range(len(w)):
@@ -80,14 +80,14 @@ def weight_violation(w: Floats, combined: Floats, is_l1: bool) -> float:
     return worst
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def sum_rows(
     problem: Problem,
-    residual: Floats,
-    beta: Floats,
-    error_norms: Floats,
+    residual: Floats1D,
+    beta: Floats1D,
+    error_norms: Floats1D,
     reach: float,
-    sums: Floats,
+    sums: Writable[Floats1D],
 ) -> None:
     form, target, cost = problem.form, problem.target, problem.cost
     loss = linear = size = quadratic = squares = gap = 0.0
@@ -108,9 +108,9 @@ def sum_rows(
     sums[SQUARES], sums[ROW_GAP], sums[COUNT] = squares, gap, len(beta)
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def objectives(
-    sums: Floats, w: Floats, combined: Floats, column_norms: Floats, is_l1: bool
+    sums: Floats1D, w: Floats1D, combined: Floats1D, column_norms: Floats1D, is_l1: bool
 ) -> tuple[float, float]:
     """The primal at w, and the dual at the best feasible θβ with θ ≤ 1."""
     spread = EPSILON * (1 + math.sqrt(sums[COUNT]) / 2) * math.sqrt(sums[SQUARES])
@@ -130,8 +130,8 @@ def objectives(
     return primal if primal < np.inf else np.inf, dual
 
 
-@summing_leaf
-def _row_violation(problem: Problem, residual: Floats, beta: Floats) -> float:
+@compiled(reorder_sums=True)
+def _row_violation(problem: Problem, residual: Floats1D, beta: Floats1D) -> float:
     """The steepest slope of the dual along which a multiplier is free to move."""
     form, worst = problem.form, 0.0
     for i in range(len(beta)):

@@ -17,8 +17,17 @@ from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT
 from dualsvm._backends.cpu.linear.wide import STRIP, add_wide, aligned, columns_of, dot_wide
 from dualsvm._kernels.linear import EXTENSION
 from dualsvm._qp.feasibility import EPSILON
-from dualsvm._runtime.jit import helper, leaf
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import (
+    Bools,
+    Floats,
+    Floats1D,
+    Floats2D,
+    Int32s1D,
+    Ints,
+    Ints1D,
+    Writable,
+)
 
 
 def leads_of(values: Floats, codes: Ints) -> Floats:
@@ -124,19 +133,19 @@ def project(point: Floats, own: int, cost: float) -> None:
     point[own] = cost if is_full else min(total, cost)
 
 
-@leaf
+@compiled
 def _sweep(
     design: Design,
-    columns: Ints,
-    codes: Ints,
-    costs: Floats,
-    order: Ints,
+    columns: Int32s1D,
+    codes: Ints1D,
+    costs: Floats1D,
+    order: Writable[Ints1D],
     clearance: float,
-    beta: Floats,
-    w: Floats,
-    scratch: Floats,
-    gains: Floats,
-    sums: Floats,
+    beta: Writable[Floats2D],
+    w: Writable[Floats2D],
+    scratch: Writable[Floats2D],
+    gains: Writable[Floats1D],
+    sums: Writable[Floats2D],
 ) -> int:
     n_classes, kept = beta.shape[1], 0
     slopes, steps = scratch[0], scratch[1]

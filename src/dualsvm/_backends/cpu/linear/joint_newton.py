@@ -20,9 +20,18 @@ from dualsvm._backends.cpu.linear.stages import (
     next_length,
     note_step,
 )
-from dualsvm._runtime.jit import leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Bools, Floats, Ints, Matrix
+from dualsvm._runtime.types import (
+    Bools,
+    Bools2D,
+    Floats,
+    Floats1D,
+    Floats2D,
+    Ints1D,
+    Matrix,
+    Writable,
+)
 
 
 def system_costs(design: Design, n_classes: int, n_free: float) -> tuple[float, float, float]:
@@ -162,15 +171,15 @@ def _gram(X: Matrix) -> Floats:
     return gram.toarray() if sp.issparse(gram) else gram
 
 
-@leaf
+@compiled
 def _find_shares(
-    codes: Ints,
-    cost: Floats,
-    centre: Floats,
-    residual: Floats,
+    codes: Ints1D,
+    cost: Floats1D,
+    centre: Floats2D,
+    residual: Floats2D,
     width: float,
-    shares: Floats,
-    is_free: Bools,
+    shares: Writable[Floats2D],
+    is_free: Writable[Bools2D],
 ) -> None:
     """β / C."""
     for i in range(len(codes)):
@@ -181,17 +190,17 @@ def _find_shares(
             is_free[i, m] = (shares[i, m] < (m == codes[i])) & (cost[i] > 0)
 
 
-@leaf
+@compiled
 def _line_search(
-    codes: Ints,
-    cost: Floats,
-    centre: Floats,
-    residual: Floats,
-    change: Floats,
+    codes: Ints1D,
+    cost: Floats1D,
+    centre: Floats2D,
+    residual: Floats2D,
+    change: Floats2D,
     width: float,
     penalty_slope: float,
     penalty_curvature: float,
-    shares: Floats,
+    shares: Writable[Floats1D],
 ) -> tuple[float, float]:
     search = (0.0, 0.0, np.inf, 0.0, 0.0, 0.0)
     for trial in range(60):

@@ -15,7 +15,6 @@ from dualsvm._backends.cpu.linear.gap import Bounds, bounds_from
 from dualsvm._backends.cpu.linear.problem import Classes
 from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT
 from dualsvm._backends.cpu.linear.wide import aligned, columns_of, combine_wide, multiply_wide
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import (
     VECTOR_BYTES,
     add_to,
@@ -27,8 +26,20 @@ from dualsvm._runtime.lanes import (
     store,
     total,
 )
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.prefetch import prefetch_line
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import (
+    Bools,
+    Float32s1D,
+    Float32s2D,
+    Floats,
+    Floats1D,
+    Floats2D,
+    Int32s1D,
+    Ints,
+    Ints1D,
+    Writable,
+)
 
 LANES = VECTOR_BYTES // 4
 _REACH = (
@@ -40,11 +51,11 @@ _HUGE = 1e20
 class _Lanes(NamedTuple):
     """Float32 arrays with a column for each lane."""
 
-    signs: Floats  # by class
-    costs: Floats  # by class
-    alpha: Floats  # by row
-    w: Floats  # by feature
-    live: Floats  # the factor of each step; 0 once a problem is done
+    signs: Float32s2D  # by class
+    costs: Float32s2D  # by class
+    alpha: Writable[Float32s2D]  # by row
+    w: Writable[Float32s2D]  # by feature
+    live: Float32s2D  # the factor of each step; 0 once a problem is done
 
 
 def suits_lanes(design: Design, classes: Classes) -> bool:
@@ -113,19 +124,19 @@ class LaneDescent:
         return betas, ws
 
 
-@leaf
+@compiled
 def _sweep(
     design: Design,
-    columns: Ints,
-    codes: Ints,
-    weights: Floats,
+    columns: Int32s1D,
+    codes: Ints1D,
+    weights: Floats1D,
     is_squared: bool,
-    order: Ints,
+    order: Writable[Ints1D],
     clearance: float,
     lanes: _Lanes,
-    row: Floats,
-    gains: Floats,
-    sums: Floats,
+    row: Writable[Float32s1D],
+    gains: Writable[Floats1D],
+    sums: Writable[Floats2D],
 ) -> int:
     rows, w, last = design.rows, lanes.w, LANES * design.rows.n_features
     zero, live = fill_vector(w, np.float32(0)), load_vector(lanes.live, 0)

@@ -10,35 +10,42 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dualsvm._backends.cpu.linear.design import Design, combine, multiply
 from dualsvm._backends.cpu.linear.gap import N_SUMS, ROW_GAP, objectives, sum_rows
 from dualsvm._backends.cpu.linear.problem import Problem, limits_of, shrunk
-from dualsvm._backends.cpu.linear.stages import STAGE, first_stage, narrowed, next_length, note_step
+from dualsvm._backends.cpu.linear.stages import (
+    STAGE,
+    StageRecords,
+    first_stage,
+    narrowed,
+    next_length,
+    note_step,
+)
 from dualsvm._backends.cpu.linear.systems import System, is_small, solve_small
-from dualsvm._runtime.jit import summing_helper, summing_leaf
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Writable
 
 _ENTRIES_PER_CALL = 1 << 21
 
 
 class _ByRow(NamedTuple):
-    residual: Floats  # only ever updated, so that a small one keeps its relative precision
-    centre: Floats  # the stage's β / C
-    beta: Floats
-    curvature: Floats
-    change: Floats  # of X w along the direction
-    best: Floats
+    # Only ever updated, so that a small one keeps its relative precision.
+    residual: Writable[Floats1D]
+    centre: Writable[Floats1D]  # the stage's β / C
+    beta: Writable[Floats1D]
+    curvature: Writable[Floats1D]
+    change: Writable[Floats1D]  # of X w along the direction
+    best: Writable[Floats1D]
 
 
 class _ByColumn(NamedTuple):
-    w: Floats
-    combined: Floats
-    downhill: Floats
-    direction: Floats
-    best: Floats
+    w: Writable[Floats1D]
+    combined: Writable[Floats1D]
+    downhill: Writable[Floats1D]
+    direction: Writable[Floats1D]
+    best: Writable[Floats1D]
 
 
 class Newton:
@@ -81,17 +88,17 @@ class Newton:
         return trace[: _steps(*state, goal, trace)]
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _steps(
     design: Design,
     problem: Problem,
     rows: _ByRow,
     columns: _ByColumn,
-    stages: NDArray[Any],
-    matrix: Floats,
-    sums: Floats,
+    stages: Writable[StageRecords],
+    matrix: Writable[Floats2D],
+    sums: Writable[Floats1D],
     goal: float,
-    trace: Floats,
+    trace: Writable[Floats2D],
 ) -> int:
     stage, w = stages[0], columns.w
     for step in range(len(trace)):
@@ -124,7 +131,7 @@ def _steps(
     return len(trace)
 
 
-@summing_helper
+@helper(reorder_sums=True)
 def _share(problem: Problem, rows: _ByRow, i: int, residual: float, width: float) -> Any:
     """β / C at this residual, its derivative, and what it would be without limits."""
     form = problem.form
@@ -137,7 +144,7 @@ def _share(problem: Problem, rows: _ByRow, i: int, residual: float, width: float
     return min(max(share, lowest), highest), slope if is_free else 0.0, unlimited
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _linearise(
     design: Design,
     problem: Problem,
@@ -167,7 +174,7 @@ def _linearise(
     return movement, n_changed
 
 
-@summing_leaf
+@helper(inline=False, reorder_sums=True)
 def _line_search(
     problem: Problem, rows: _ByRow, columns: _ByColumn, width: float
 ) -> tuple[float, float]:

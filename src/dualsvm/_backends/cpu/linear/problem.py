@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._runtime.jit import helper
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import helper
+from dualsvm._runtime.types import Floats, Floats1D, Ints
 
 
 class Form(NamedTuple):
@@ -21,8 +21,8 @@ class Form(NamedTuple):
 
 class Problem(NamedTuple):
     form: Form
-    target: Floats
-    cost: Floats  # 0 for a row that is left out
+    target: Floats1D
+    cost: Floats1D  # 0 for a row that is left out
 
     def feasible(self, beta: Floats) -> Floats:
         most = np.where(self.cost > 0, np.inf, 0.0) if self.form.is_squared else self.cost

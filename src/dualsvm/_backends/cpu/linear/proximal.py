@@ -9,9 +9,18 @@ import numpy as np
 from dualsvm._backends.cpu.linear.design import Design
 from dualsvm._backends.cpu.linear.gap import Bounds, bounds_from
 from dualsvm._backends.cpu.linear.problem import Problem, shrunk
-from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import (
+    Floats,
+    Floats1D,
+    Floats2D,
+    Int32s1D,
+    Ints,
+    Ints1D,
+    UInt32s1D,
+    Writable,
+)
 
 _FEWEST_NEW = 100  # columns that may join the working set, which otherwise at most doubles
 _FORCING = 0.1  # by which a step's passes reduce the violation
@@ -87,15 +96,20 @@ def _extrapolated(past: Floats, width: int) -> tuple[Floats, Floats]:
     return best[:width], best[width:]
 
 
-@summing_leaf
-def _count(indices: Ints, counts: Ints) -> None:
+@compiled(reorder_sums=True)
+def _count(indices: Int32s1D, counts: Writable[Ints1D]) -> None:
     for j in indices:
         counts[j] += 1
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _transpose(
-    design: Design, chosen: Ints, factors: Floats, cursors: Ints, indices: Ints, values: Floats
+    design: Design,
+    chosen: Ints1D,
+    factors: Floats1D,
+    cursors: Writable[Ints1D],
+    indices: Writable[UInt32s1D],
+    values: Writable[Floats1D],
 ) -> None:
     """Write each entry at its column's cursor. Unwanted ones go to place 0, to save a branch."""
     rows = design.rows
@@ -111,16 +125,16 @@ def _transpose(
         indices[at], values[at], cursors[-1] = number, factor * design.constant, at + (at > 0)
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _passes(
-    starts: Ints,
-    ends: Ints,
-    indices: Ints,
-    values: Floats,
-    w: Floats,
-    residual: Floats,
+    starts: Ints1D,
+    ends: Ints1D,
+    indices: UInt32s1D,
+    values: Floats1D,
+    w: Writable[Floats1D],
+    residual: Writable[Floats1D],
     enough: float,
-    past: Floats,
+    past: Writable[Floats2D],
 ) -> bool:
     """Whether no slope was above `enough`. `past` gets w and the residuals before each pass."""
     for turn in range(len(past)):
@@ -148,9 +162,9 @@ def _passes(
     return False
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _step_length(
-    problem: Problem, values: Floats, change: Floats, w: Floats, direction: Floats
+    problem: Problem, values: Floats1D, change: Floats1D, w: Floats1D, direction: Floats1D
 ) -> float:
     """By backtracking. It sums differences, which the objective's own rounding would hide."""
     length = 1.0

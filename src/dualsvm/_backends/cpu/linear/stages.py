@@ -1,14 +1,15 @@
 """The course of Newton's method: line searches, the stages' widths, and when to give up."""
 
 import math
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dualsvm._backends.cpu.linear.design import Design
 from dualsvm._backends.cpu.linear.problem import Problem
-from dualsvm._runtime.jit import leaf
-from dualsvm._runtime.types import Floats
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import ArrayOf, Floats, RecordOf
 
 _SOLVED = 0.1  # Newton's decrement beside the multipliers' movement, at which a stage ends
 _FIRST_STIFFNESS = 1e4  # C |x|² / width, above which the first stage is made wider
@@ -31,6 +32,8 @@ STAGE = np.dtype(
     ],
     align=True,
 )
+StageRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(STAGE, 1)]
+StageRecord: TypeAlias = Annotated[Any, RecordOf(STAGE)]
 
 
 def first_stage(stage: Any, design: Design, problem: Problem, residual: Floats) -> None:
@@ -45,9 +48,9 @@ def first_stage(stage: Any, design: Design, problem: Problem, residual: Floats) 
         stage["width"], stage["least_width"] = width, _NARROWEST
 
 
-@leaf
+@compiled
 def note_step(
-    stage: Any, found: tuple[float, ...], is_exact: bool, goal: float
+    stage: StageRecord, found: tuple[float, float, float, float, float], is_exact: bool, goal: float
 ) -> tuple[bool, bool, bool]:
     """Whether to keep this w, whether to keep this β, and whether the stage ends."""
     primal, dual, kink_gap, decrement, movement = found
@@ -67,15 +70,15 @@ def note_step(
     return keeps_w, keeps_beta, is_wanted and (is_exact or decrement <= _SOLVED * movement)
 
 
-@leaf
-def narrowed(stage: Any) -> float:
+@compiled
+def narrowed(stage: StageRecord) -> float:
     """The next stage's width: an easy stage is followed by a bolder one."""
     factor = 0.1 if stage.steps <= 2 else 0.3 if stage.steps <= 8 else 0.6
     stage.steps = 0
     return max(factor * stage.width, stage.least_width)
 
 
-@leaf
+@helper(inline=False)
 def next_length(
     search: tuple[float, ...], trial: int, slope: float, curvature: float
 ) -> tuple[bool, tuple[float, ...]]:

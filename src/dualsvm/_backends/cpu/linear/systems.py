@@ -12,9 +12,9 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from dualsvm._backends.cpu.linear.design import Design
 from dualsvm._kernels.linear import add_row, dot_row
 from dualsvm._kernels.rows import Rows
-from dualsvm._runtime.jit import summing_leaf
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 LARGEST_ORDER = 4096  # of a matrix to factorise
 _DAMPING = 1e-14  # of the diagonal, since columns may be dependent
@@ -213,8 +213,8 @@ def weighted_gram(
     return np.asarray(sum(team.map(part, range(n_parts))))
 
 
-@summing_leaf
-def _spread(data: Rows, rows: Ints, factors: Floats, out: Floats) -> None:
+@compiled(reorder_sums=True)
+def _spread(data: Rows, rows: Ints1D, factors: Floats1D, out: Writable[Floats2D]) -> None:
     for i in range(len(out)):
         line = out[i]
         for j in range(len(line)):
@@ -226,7 +226,7 @@ def _has_short_rows(design: Design) -> bool:
     return not design.rows.is_dense and design.row_entries < design.width / 6
 
 
-@summing_leaf
+@helper(inline=False, reorder_sums=True)
 def solve_small(
     design: Design,
     curvature: Floats,
@@ -258,8 +258,8 @@ def solve_small(
             step[m] -= matrix[j, m] * found
 
 
-@summing_leaf
-def _add_gram(design: Design, curvature: Floats, matrix: Floats) -> None:
+@compiled(reorder_sums=True)
+def _add_gram(design: Design, curvature: Floats1D, matrix: Writable[Floats2D]) -> None:
     rows, last = design.rows, matrix[-1]
     for i in range(len(curvature)):
         if curvature[i] == 0:
@@ -279,9 +279,9 @@ def _add_gram(design: Design, curvature: Floats, matrix: Floats) -> None:
         last[-1] += curvature[i] * design.constant * design.constant
 
 
-@summing_leaf
+@compiled(reorder_sums=True)
 def _add_product(
-    design: Design, free: Ints, curvature: Floats, vector: Floats, out: Floats
+    design: Design, free: Ints1D, curvature: Floats1D, vector: Floats1D, out: Writable[Floats1D]
 ) -> None:
     for i in free:
         factor = curvature[i] * (dot_row(design.rows, i, vector) + design.constant * vector[-1])
@@ -289,8 +289,10 @@ def _add_product(
         out[-1] += factor * design.constant
 
 
-@summing_leaf
-def _add_squares(design: Design, free: Ints, curvature: Floats, out: Floats) -> None:
+@compiled(reorder_sums=True)
+def _add_squares(
+    design: Design, free: Ints1D, curvature: Floats1D, out: Writable[Floats1D]
+) -> None:
     rows = design.rows
     for i in free:
         for at in range(rows.starts[i], rows.starts[i + 1]):

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from dualsvm._backends.cpu.linear.design import Design
 from dualsvm._kernels.rows import Rows, read_only
-from dualsvm._runtime.jit import helper, leaf
 from dualsvm._runtime.lanes import VECTOR_BYTES, largest, load_vector, maximum, store
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import Floats, Floats2D, Int32s1D, Ints, Writable
 
 _DOUBLES = VECTOR_BYTES // 8
 STRIP = 2 * _DOUBLES  # the number of vectors is a multiple of this
@@ -93,13 +93,15 @@ def add_wide(design: Design, columns: Ints, i: int, beta: Floats, offset: int, w
             store(w, at, load_vector(w, at) + factors * design.constant)
 
 
-@leaf
-def _multiply(design: Design, first: int, w: Floats, out: Floats) -> None:
+@compiled
+def _multiply(design: Design, first: int, w: Floats2D, out: Writable[Floats2D]) -> None:
     for i in range(len(out)):
         dot_wide(design, design.rows.indices, first + i, w, out, i * w.shape[1])
 
 
-@leaf
-def _combine(design: Design, columns: Ints, first: int, beta: Floats, w: Floats) -> None:
+@compiled
+def _combine(
+    design: Design, columns: Int32s1D, first: int, beta: Floats2D, w: Writable[Floats2D]
+) -> None:
     for i in range(len(beta)):
         add_wide(design, columns, first + i, beta, i * w.shape[1], w)
