@@ -60,6 +60,9 @@ class Examples:
     order_by: str | None = None
     ranks: Ints | None = None  # in that column; equal values share one
     width: int | None = None  # of a table without a header
+    cells: Cells | None = None  # These rows in every column, including those that are left out.
+    told: frozenset[Hashable] = frozenset()  # The columns whose role an option gave.
+    group_by: str | None = None
 
     @property
     def has_text(self) -> bool:
@@ -109,6 +112,9 @@ def examples_from_cells(cells: Cells, choices: Choices) -> Examples:
         notation=notation,
         order_by=None if order_by is None else str(order_by),
         ranks=None if order_by is None else _read_ranks(cells, order_by),
+        cells=cells,
+        told=frozenset(told),
+        group_by=None if choices.group is None else str(_find(cells, choices.group)),
     )
 
 
@@ -150,7 +156,9 @@ def _use_what_is_left(roles: dict[str, Role]) -> list[str]:
     if any(role.kind != "left out" for role in roles.values()):
         return []
     spare = {name: role.could_be for name, role in roles.items() if role.could_be}
-    roles |= {name: Role(kind) for name, kind in spare.items()}
+    roles |= {name: Role(kind, could_be=kind) for name, kind in spare.items()}
+    if len(spare) > 1:
+        return []  # Cross-validation chooses among them, and the summary says what it chose.
     return [
         f"No other column is left, so {quote(name)} is used as if by --{kind}."
         for name, kind in spare.items()
