@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import LinearSVC
-from dualsvm._backends.cluster.linear import Chunks
+from dualsvm._linear.chunks import Chunks
 
 
 def assert_same_fit(ours, local):

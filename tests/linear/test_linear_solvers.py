@@ -11,11 +11,10 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
 
 from dualsvm import LinearSVC, LinearSVR, certify
-from dualsvm._backends.cpu.linear import joint_newton, systems
-from dualsvm._backends.cpu.linear.design import design_of
 from dualsvm._estimators import linear_base
+from dualsvm._linear import descent, joint_newton, primal, solve, systems
+from dualsvm._linear.design import design_of
 from dualsvm._runtime.threads import Team
-from dualsvm._solvers.linear import descent, primal, solve
 
 
 def optimum_of(model, X, w, target, cost):
@@ -72,7 +71,7 @@ def force(method, patch):
     patch.setattr(primal, "interior_cost", lambda *_: -1)
     if method != "small":
         costs = {"columns": (0, np.inf), "rows": (np.inf, 0), "gradients": (np.inf, np.inf)}[method]
-        patch.setattr("dualsvm._backends.cpu.linear.newton.is_small", lambda _: False)
+        patch.setattr("dualsvm._linear.newton.is_small", lambda _: False)
         patch.setattr(systems, "direct_costs", lambda *_: costs)
         patch.setattr(joint_newton, "system_costs", lambda *_: (*costs, 1))
 
@@ -128,7 +127,7 @@ def test_a_stiff_squared_loss_on_separable_rows_takes_few_steps():
 
 def test_interior_points_add_columns_until_none_is_missing(monkeypatch):
     force("columns", monkeypatch)
-    monkeypatch.setattr("dualsvm._backends.cpu.linear.l1_interior._FEWEST_COLUMNS", 4)
+    monkeypatch.setattr("dualsvm._linear.l1_interior._FEWEST_COLUMNS", 4)
     X, y = blobs(40, features=120)
     model = LinearSVC("l1", C=100, tol=1e-7).fit(X, y)
     assert 8 < np.count_nonzero(model.coef_) <= 40

@@ -15,13 +15,13 @@ import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
 
 import dualsvm
-from dualsvm._backends.cpu.linear.design import design_of
-from dualsvm._backends.cpu.linear.systems import System, gram_of
 from dualsvm._kernels.cache import KernelCache, cache_memory
 from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.rows import as_rows
 from dualsvm._kernels.stored import StoredMatrix
+from dualsvm._linear.design import design_of
+from dualsvm._linear.systems import System, gram_of
 from dualsvm._runtime import cold_start, compile_cache
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.compile_workers import workers

@@ -12,18 +12,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
-from dualsvm._backends.cpu.linear.problem import Classes, Form, Joint, Problems, Regression
 from dualsvm._estimators.inputs import checked_targets, computed
 from dualsvm._estimators.labels import encode_labels
 from dualsvm._estimators.linear_base import BaseLinear, Task
 from dualsvm._estimators.parameters import Interval, StrOptions, check_arguments
+from dualsvm._linear.problem import CrammerSinger, LinearForm, LinearProblems, OneVsRest, Regression
+from dualsvm._linear.run import LinearRun, LinearSettings
+from dualsvm._linear.solve import solve
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._problems.linear_probability import calibration_of, held_out
 from dualsvm._problems.softmax import probabilities_of
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._solvers.linear.run import Run, Settings
-from dualsvm._solvers.linear.solve import solve
 
 _FOLD_TOLERANCE = 1e-3  # far below what the choice of folds does to the probabilities
 
@@ -134,10 +134,10 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         return bool(self.multi_class == "crammer_singer")
 
     @property
-    def _form(self) -> Form:
+    def _form(self) -> LinearForm:
         if self._is_joint:
-            return Form(is_hinge=True, is_squared=False)
-        return Form(True, self.loss == "squared_hinge", self.penalty == "l1")
+            return LinearForm(is_hinge=True, is_squared=False)
+        return LinearForm(True, self.loss == "squared_hinge", self.penalty == "l1")
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -148,22 +148,26 @@ class LinearSVC(ClassifierMixin, BaseLinear):
                 "or penalty='l2'."
             )
 
-    def _pose(self, y: Any, n_rows: int, weights: Floats | None) -> tuple[Problems, dict[str, Any]]:
+    def _pose(
+        self, y: Any, n_rows: int, weights: Floats | None
+    ) -> tuple[LinearProblems, dict[str, Any]]:
         y = checked_targets(self, y, n_rows)
         labels = encode_labels(y, weights, self.class_weight, by_pairs=False)
         weights = np.ones(n_rows) if labels.sample_weight is None else labels.sample_weight
         problems = self._among(np.maximum(labels.codes, 0), weights, labels.class_weight)
         return problems, {"classes": labels.classes, "class_weight": labels.class_weight}
 
-    def _among(self, codes: Ints, weights: Floats, class_weight: Floats) -> Classes | Joint:
+    def _among(
+        self, codes: Ints, weights: Floats, class_weight: Floats
+    ) -> OneVsRest | CrammerSinger:
         own, count = float(self.C) * class_weight, len(class_weight)
         if count == 2:  # Crammer and Singer's problem is then half of the hinge's at twice the C
             own = own * (1 + self._is_joint)
-            return Classes(self._form, codes, weights, own, own, np.array([1]))
+            return OneVsRest(self._form, codes, weights, own, own, np.array([1]))
         if self._is_joint:
-            return Joint(codes, weights, own)
+            return CrammerSinger(codes, weights, own)
         rest = np.full(count, float(self.C))
-        return Classes(self._form, codes, weights, own, rest, np.arange(count))
+        return OneVsRest(self._form, codes, weights, own, rest, np.arange(count))
 
     def _ws(self, functions: Floats) -> list[Floats]:
         is_whole = self._is_joint and functions.shape[1] > 1
@@ -172,14 +176,16 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     def _objective_scale(self, n_functions: int) -> float:
         return 0.5 if self._is_joint and n_functions == 1 else 1.0
 
-    def _more(self, task: Task, runs: list[Run], settings: Settings, team: Team) -> dict[str, Any]:
+    def _more(
+        self, task: Task, runs: list[LinearRun], settings: LinearSettings, team: Team
+    ) -> dict[str, Any]:
         design, problems, _ = task
         if not self.probability or isinstance(problems, Regression):
             return {}
         settings = replace(settings, tol=max(settings.tol, _FOLD_TOLERANCE), polish=False)
         settings, starts = replace(settings, observer=None), [run.answer() for run in runs]
 
-        def values_of(answers: Sequence[Run]) -> Floats:
+        def values_of(answers: Sequence[LinearRun]) -> Floats:
             return design.times(np.column_stack([run.answer()[0] for run in answers]))
 
         def refit(weights: Floats) -> Floats:
@@ -244,10 +250,12 @@ class LinearSVR(RegressorMixin, BaseLinear):
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     @property
-    def _form(self) -> Form:
-        return Form(False, self.loss.startswith("squared"), False, float(self.epsilon))
+    def _form(self) -> LinearForm:
+        return LinearForm(False, self.loss.startswith("squared"), False, float(self.epsilon))
 
-    def _pose(self, y: Any, n_rows: int, weights: Floats | None) -> tuple[Problems, dict[str, Any]]:
+    def _pose(
+        self, y: Any, n_rows: int, weights: Floats | None
+    ) -> tuple[LinearProblems, dict[str, Any]]:
         targets = np.array(checked_targets(self, y, n_rows, np.float64))
         weights = np.ones(n_rows) if weights is None else weights
         return Regression(self._form, targets, weights, float(self.C)), {}

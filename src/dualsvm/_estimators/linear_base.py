@@ -14,8 +14,6 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from dualsvm._backends.cpu.linear.design import Design, design_of
-from dualsvm._backends.cpu.linear.problem import Problems
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.inputs import checked_weights, computed, float_rows, is_dask
 from dualsvm._estimators.parameters import (
@@ -25,12 +23,14 @@ from dualsvm._estimators.parameters import (
     check_parameters,
 )
 from dualsvm._kernels.costs import SMALL
+from dualsvm._linear.design import Design, design_of
+from dualsvm._linear.problem import LinearProblems
+from dualsvm._linear.run import LinearRun, LinearSettings, certificate_of
+from dualsvm._linear.solve import solve
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._runtime.machine import thread_count
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Matrix
-from dualsvm._solvers.linear.run import Run, Settings, certificate_of
-from dualsvm._solvers.linear.solve import solve
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,7 @@ class Task(NamedTuple):
     """Checked training data, and the problems that the parameters pose on them."""
 
     design: Design
-    problems: Problems
+    problems: LinearProblems
     fields: dict[str, Any]  # of the model
 
 
@@ -143,7 +143,9 @@ class BaseLinear(BaseEstimator):
         )
         return twin
 
-    def _pose(self, y: Any, n_rows: int, weights: Floats | None) -> tuple[Problems, dict[str, Any]]:
+    def _pose(
+        self, y: Any, n_rows: int, weights: Floats | None
+    ) -> tuple[LinearProblems, dict[str, Any]]:
         """The problems, and the model's fields that come from y."""
         raise NotImplementedError
 
@@ -151,7 +153,9 @@ class BaseLinear(BaseEstimator):
         """Each problem's w, from a matrix with a column for each function."""
         return list(functions.T.copy())
 
-    def _more(self, task: Task, runs: list[Run], settings: Settings, team: Team) -> dict[str, Any]:
+    def _more(
+        self, task: Task, runs: list[LinearRun], settings: LinearSettings, team: Team
+    ) -> dict[str, Any]:
         """The model's fields that need further fits."""
         return {}
 
@@ -176,9 +180,9 @@ class BaseLinear(BaseEstimator):
         return Task(design_of(X, self._constant, team), problems, fields)
 
     @contextmanager
-    def _settings(self, started: float, n_problems: int, polish: bool) -> Iterator[Settings]:
+    def _settings(self, started: float, n_problems: int, polish: bool) -> Iterator[LinearSettings]:
         seed = self.random_state or 0  # None is a fixed seed too: a fit depends on no global state
-        settings = Settings(
+        settings = LinearSettings(
             tol=float(self.tol),
             max_steps=2**62 if self.max_iter == -1 else int(self.max_iter),
             started=started,
@@ -198,7 +202,7 @@ class BaseLinear(BaseEstimator):
             yield replace(settings, observer=observe)
 
     def _starts(
-        self, problems: Problems, n_rows: int, n_features: int
+        self, problems: LinearProblems, n_rows: int, n_features: int
     ) -> list[tuple[Floats, Floats | None]]:
         """Any start is correct; one of the same shape is likely to be good."""
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -217,7 +221,7 @@ class BaseLinear(BaseEstimator):
         last = np.zeros(len(coef)) + np.divide(self.intercept_, self._constant or np.inf)
         return np.vstack([coef.T, last])
 
-    def _model_of(self, runs: Sequence[Run], fields: dict[str, Any]) -> LinearModel:
+    def _model_of(self, runs: Sequence[LinearRun], fields: dict[str, Any]) -> LinearModel:
         functions = np.column_stack([run.answer()[0] for run in runs])
         history = np.array([row for run in runs for row in run.history])
         history[:, 3:] *= (scale := self._objective_scale(functions.shape[1]))

@@ -6,16 +6,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from dualsvm._backends.cpu.linear.joint import leads_of
-from dualsvm._backends.cpu.linear.problem import Joint
 from dualsvm._estimators.linear import LinearSVC, LinearSVR
 from dualsvm._estimators.linear_base import BaseLinear, Task
+from dualsvm._linear.audit import best_multipliers, bounds_of
+from dualsvm._linear.joint import leads_of
+from dualsvm._linear.problem import CrammerSinger
+from dualsvm._linear.run import certificate_of
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._qp.gap import FINEST_TOLERANCE
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.certificate import Certificate, parts_of
-from dualsvm._solvers.linear.audit import best_multipliers, bounds_of
-from dualsvm._solvers.linear.run import certificate_of
 from dualsvm._solvers.stopping import OPTIMAL, SUBOPTIMAL
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _standing(
     from dualsvm._estimators.diagnosis import BOUNDS, POSITIONS
 
     problems, rows, level, unit = task.problems, np.arange(len(beta)), 1.0, 1.0
-    if isinstance(problems, Joint):
+    if isinstance(problems, CrammerSinger):
         leads = leads_of(values, problems.codes)
         leads[rows, problems.codes] = np.inf
         margins, alpha, upper = leads.min(axis=1), beta[rows, problems.codes], problems.cost

@@ -12,14 +12,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from dualsvm._backends.cpu.linear.design import design_of
-from dualsvm._backends.cpu.linear.problem import Classes
 from dualsvm._estimators.inputs import checked_targets, checked_weights, float_rows, is_dask
 from dualsvm._estimators.linear_base import BaseLinear
 from dualsvm._estimators.on_dask import chunks_of, current_client, plain
+from dualsvm._linear.design import design_of
+from dualsvm._linear.problem import OneVsRest
+from dualsvm._linear.run import LinearRun
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._runtime.threads import Team
-from dualsvm._solvers.linear.run import Run
 
 
 class _Summary(NamedTuple):
@@ -35,8 +35,8 @@ def fit_on_cluster(
 ) -> LinearModel:
     _refuse_other_forms(estimator)
     client, lazy, blank = current_client(), chunks_of(X), clone(estimator)
-    from dualsvm._backends.cluster.linear import Chunks
-    from dualsvm._solvers.linear.on_cluster import solve_on_cluster
+    from dualsvm._linear.chunks import Chunks
+    from dualsvm._linear.on_cluster import solve_on_cluster
 
     with ExitStack() as stack, ExitStack() as inputs:
 
@@ -64,7 +64,7 @@ def fit_on_cluster(
         chunks = stack.enter_context(closing(Chunks(client, held)))
         inputs.close()
         with estimator._settings(started, problems.size, polish=False) as settings:
-            runs = [Run(p, settings) for p in range(problems.size)]
+            runs = [LinearRun(p, settings) for p in range(problems.size)]
             for run, (w, _) in zip(
                 runs, estimator._starts(problems, *fields["shape_fit"]), strict=False
             ):
@@ -164,10 +164,10 @@ def _summary(blank: Any, checked: tuple[Any, ...]) -> _Summary:
 
 
 def _chunk(checked: tuple[Any, ...], posed: tuple[Any, Any]) -> Any:
-    from dualsvm._backends.cluster.linear import Chunk
+    from dualsvm._linear.chunks import Chunk
 
     (design, y, weights), (problems, classes) = checked, posed
-    if not isinstance(problems, Classes):
+    if not isinstance(problems, OneVsRest):
         return Chunk(design, problems._replace(targets=y, weights=weights))
     codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
     return Chunk(design, problems._replace(codes=codes, weights=weights * (classes[codes] == y)))

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.dual_descent import dual_entry_cost
 from dualsvm._backends.cpu.linear.limits import Limits
-from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT, ROW_COST, Sweeper
 from dualsvm._kernels.linear import add_row, dot_row, weight_vector
 from dualsvm._kernels.rows import Rows
 from dualsvm._qp.problems import Problems, Variables, row_of
+from dualsvm._qp.sweeps import OVERSHOOT, ROW_COST, Sweeper, dual_entry_cost
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.prefetch import prefetch_row
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Writable
@@ -23,7 +22,7 @@ _ENOUGH = 1024  # active variables, which one working set can finish
 _FALL = 0.1  # of the violation, after which the shrunk variables are visited again
 
 
-class Outcome(NamedTuple):
+class DescentResult(NamedTuple):
     beta: Floats  # nearly feasible
     steps: int
     multipliers: Floats | None  # of the groups' sums, if it met its goal and so may be asked again
@@ -36,7 +35,7 @@ def coordinate_descent(
     multipliers: Floats,
     patience: int,
     limits: Limits,
-) -> Outcome:
+) -> DescentResult:
     """Until few variables are left, or `patience` sweeps have not halved the violation."""
     variables = Variables.at_start(problem)._replace(output=squared_lengths)
     w = weight_vector(data, problem.rows, problem.by_row(problem.start))
@@ -65,13 +64,13 @@ def coordinate_descent(
         violations.append(violation := max(steepest, length * np.abs(surplus).max()))
         multipliers += _PENALTY * length * surplus
         if is_whole and violation <= limits.goal / 2:
-            return Outcome(variables.beta, steps, multipliers)
+            return DescentResult(variables.beta, steps, multipliers)
         whole_violation = violation if is_whole else whole_violation
         if not is_whole and violation <= max(limits.goal / 2, _FALL * whole_violation):
             order = everything
         else:
             sweeper.revisit(visit, order)
-    return Outcome(variables.beta, steps, None)
+    return DescentResult(variables.beta, steps, None)
 
 
 @compiled

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from dualsvm._backends.cpu.linear.limits import Limits
-from dualsvm._backends.cpu.linear.systems import weighted_gram
+from dualsvm._kernels.gram import weighted_gram
 from dualsvm._kernels.linear import dot_rows, weight_vector
 from dualsvm._kernels.rows import Rows
 from dualsvm._qp.problems import Problems

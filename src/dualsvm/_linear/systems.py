@@ -4,24 +4,21 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from dualsvm._backends.cpu.linear.design import Design
+from dualsvm._kernels.gram import weighted_gram
 from dualsvm._kernels.linear import add_row, dot_row
-from dualsvm._kernels.rows import Rows
+from dualsvm._linear.design import Design
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 LARGEST_ORDER = 4096  # of a matrix to factorise
 _DAMPING = 1e-14  # of the diagonal, since columns may be dependent
-_ENTRIES_AT_ONCE = 1 << 16
 _FLOAT32_TRACE, _CANCELLATION = 1e6, 1e3
 _AMENDMENTS = 4  # later steps that a first matrix makes cheap
-_PARTS = 4  # of a Gram matrix's sum; fixed, so that the threads do not change its rounding
 _FORCING = 0.05  # by which conjugate gradients reduce the residual
 _FEWEST_ITERATIONS, MOST_ITERATIONS = 12, 2000
 # Of the rows' diagonal in the preconditioner. All of it would scatter the many eigenvalues of wide
@@ -191,35 +188,6 @@ def diagonal_of(design: Design, curvature: Floats) -> Floats:
     squares = np.zeros(design.width)
     _add_squares(design, np.flatnonzero(curvature), curvature, squares)
     return squares
-
-
-def weighted_gram(
-    data: Rows, rows: Ints, weights: Floats, team: Team, dtype: Any = np.float64
-) -> Floats:
-    """Σ weight × x xᵀ over these rows, by BLAS."""
-    d, roots = data.n_features, np.sqrt(weights)
-    step = min(len(rows), max(min(2 * d, 1024), _ENTRIES_AT_ONCE // d))
-
-    def part(first: int) -> Floats:
-        gram, buffer = np.zeros((d, d)), np.empty((step, d), dtype)
-        for at in range(first * step, len(rows), n_parts * step):
-            team.stop_if_cancelled()
-            piece: Floats = buffer[: len(rows) - at]
-            _spread(data, rows[at:], roots[at:], piece)
-            gram += piece.T @ piece
-        return gram
-
-    n_parts = min(_PARTS, 1 + len(rows) // (4 * step))
-    return np.asarray(sum(team.map(part, range(n_parts))))
-
-
-@compiled(reorder_sums=True)
-def _spread(data: Rows, rows: Ints1D, factors: Floats1D, out: Writable[Floats2D]) -> None:
-    for i in range(len(out)):
-        line = out[i]
-        for j in range(len(line)):
-            line[j] = 0
-        add_row(data, rows[i], factors[i], line)
 
 
 def _has_short_rows(design: Design) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 from dask.delayed import delayed
 from distributed import Client, Future
 
-from dualsvm._backends.cpu.linear import gap, systems
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.problem import Classes, Problem, Regression
+from dualsvm._linear import gap, systems
+from dualsvm._linear.design import Design
+from dualsvm._linear.problem import LinearProblem, OneVsRest, Regression
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
@@ -23,7 +23,7 @@ _FAN_IN = 8
 
 class Chunk(NamedTuple):
     design: Design
-    problems: Classes | Regression
+    problems: OneVsRest | Regression
 
 
 class Chunks:
@@ -85,7 +85,7 @@ def _add(*parts: Sequence[Floats]) -> list[Any]:
     return [sum(terms) for terms in zip(*parts, strict=True)]
 
 
-def _multipliers(problem: Problem, residual: Floats) -> Floats:
+def _multipliers(problem: LinearProblem, residual: Floats) -> Floats:
     form, target, cost = problem
     if form.is_hinge:
         return 2 * cost * target * np.maximum(target * residual, 0)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.dual_descent import GAIN, GAP, SLOPE
-from dualsvm._backends.cpu.linear.gap import Bounds, bounds_from
-from dualsvm._backends.cpu.linear.problem import Classes
-from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT
-from dualsvm._backends.cpu.linear.wide import aligned, columns_of, combine_wide, multiply_wide
+from dualsvm._linear.design import Design
+from dualsvm._linear.dual_descent import GAIN, GAP, SLOPE
+from dualsvm._linear.gap import Bounds, bounds_from
+from dualsvm._linear.problem import OneVsRest
+from dualsvm._linear.wide import aligned, columns_of, combine_wide, multiply_wide
+from dualsvm._qp.sweeps import OVERSHOOT
 from dualsvm._runtime.lanes import (
     VECTOR_BYTES,
     add_to,
@@ -58,7 +58,7 @@ class _Lanes(NamedTuple):
     live: Float32s2D  # the factor of each step; 0 once a problem is done
 
 
-def suits_lanes(design: Design, classes: Classes) -> bool:
+def suits_lanes(design: Design, classes: OneVsRest) -> bool:
     weights, costs = classes.weights[classes.weights > 0], np.append(classes.own, classes.rest)
     extremes = (
         weights.min() * costs.min(),
@@ -76,7 +76,7 @@ class LaneDescent:
     """`starts` has a β for each of these problems, or None."""
 
     def __init__(
-        self, design: Design, classes: Classes, numbers: Ints, starts: list[Floats | None]
+        self, design: Design, classes: OneVsRest, numbers: Ints, starts: list[Floats | None]
     ) -> None:
         self._design, self._classes, self._numbers = design, classes, numbers
         self.rows, self._columns = np.flatnonzero(classes.weights), columns_of(design.rows)

@@ -5,12 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design, combine, multiply
-from dualsvm._backends.cpu.linear.gap import Bounds, bounds_from
-from dualsvm._backends.cpu.linear.problem import Problem, excess_of, limits_of, shrunk
-from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT
 from dualsvm._kernels.linear import add_row, dot_row
-from dualsvm._kernels.rows import Rows
+from dualsvm._linear.design import Design, combine, multiply
+from dualsvm._linear.gap import Bounds, bounds_from
+from dualsvm._linear.problem import LinearProblem, excess_of, limits_of, shrunk
+from dualsvm._qp.sweeps import OVERSHOOT, dual_entry_cost
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.prefetch import prefetch_line, prefetch_row
 from dualsvm._runtime.types import Bools, Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
@@ -37,12 +36,8 @@ class Descent(Protocol):
         """w, β and their float64 bounds for these problems. It also clears w of drift."""
 
 
-def dual_entry_cost(rows: Rows) -> float:
-    return 0.7 if rows.is_dense else 3.0
-
-
 class DualDescent:
-    def __init__(self, design: Design, problem: Problem, beta: Floats) -> None:
+    def __init__(self, design: Design, problem: LinearProblem, beta: Floats) -> None:
         self._design, self._problem, self._beta = design, problem, beta.copy()
         self.rows, self._w = np.flatnonzero(problem.cost), np.empty(design.width)
         self.entry_cost = dual_entry_cost(design.rows)
@@ -63,7 +58,7 @@ class DualDescent:
 @compiled(reorder_sums=True)
 def _sweep(
     design: Design,
-    problem: Problem,
+    problem: LinearProblem,
     order: Writable[Ints1D],
     clearance: float,
     beta: Writable[Floats1D],

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear import gap
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.dual_descent import GAIN, GAP, SLOPE
-from dualsvm._backends.cpu.linear.gap import Bounds
-from dualsvm._backends.cpu.linear.problem import Joint
-from dualsvm._backends.cpu.linear.sweeps import OVERSHOOT
-from dualsvm._backends.cpu.linear.wide import STRIP, add_wide, aligned, columns_of, dot_wide
 from dualsvm._kernels.linear import EXTENSION
+from dualsvm._linear import gap
+from dualsvm._linear.design import Design
+from dualsvm._linear.dual_descent import GAIN, GAP, SLOPE
+from dualsvm._linear.gap import Bounds
+from dualsvm._linear.problem import CrammerSinger
+from dualsvm._linear.wide import STRIP, add_wide, aligned, columns_of, dot_wide
 from dualsvm._qp.feasibility import EPSILON
+from dualsvm._qp.sweeps import OVERSHOOT
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import (
     Bools,
@@ -35,7 +35,7 @@ def leads_of(values: Floats, codes: Ints) -> Floats:
     return np.asarray(values[np.arange(len(codes)), codes][:, None] - values)
 
 
-def residuals_of(design: Design, joint: Joint, w: Floats) -> Floats:
+def residuals_of(design: Design, joint: CrammerSinger, w: Floats) -> Floats:
     """The leads beyond the margin of 1; and 0 in the own class."""
     residual = leads_of(design.times(w), joint.codes) - 1
     residual[np.arange(len(residual)), joint.codes] = 0
@@ -44,7 +44,7 @@ def residuals_of(design: Design, joint: Joint, w: Floats) -> Floats:
 
 def joint_objectives(
     design: Design,
-    joint: Joint,
+    joint: CrammerSinger,
     w: Floats,
     beta: Floats,
     slack: Floats,
@@ -60,7 +60,7 @@ def joint_objectives(
 
 
 def joint_bounds(
-    design: Design, joint: Joint, w: Floats, beta: Floats, finely: bool = False
+    design: Design, joint: CrammerSinger, w: Floats, beta: Floats, finely: bool = False
 ) -> Bounds:
     residual = residuals_of(design, joint, w)
     combined = design.combined_finely(beta) if finely else design.transposed_times(beta)
@@ -85,7 +85,7 @@ def joint_errors(design: Design, w: Floats) -> Floats:
 
 
 class JointDescent:
-    def __init__(self, design: Design, joint: Joint, beta: Floats) -> None:
+    def __init__(self, design: Design, joint: CrammerSinger, beta: Floats) -> None:
         self._design, self._joint, self._beta = design, joint, beta.copy()
         width = -(-beta.shape[1] // STRIP) * STRIP
         self._cost, self._columns = joint.cost, columns_of(design.rows)
@@ -105,7 +105,7 @@ class JointDescent:
         yield w, beta, joint_bounds(self._design, self._joint, w, beta)
 
 
-def joint_entry_cost(design: Design, joint: Joint) -> float:
+def joint_entry_cost(design: Design, joint: CrammerSinger) -> float:
     return len(joint.own) * (0.15 + 5 / design.row_entries) + 1
 
 

@@ -9,11 +9,11 @@ from itertools import combinations
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._backends.cpu.linear import systems
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.joint import joint_objectives, leads_of, project, residuals_of
-from dualsvm._backends.cpu.linear.problem import Form, Joint, Problem
-from dualsvm._backends.cpu.linear.stages import (
+from dualsvm._linear import systems
+from dualsvm._linear.design import Design
+from dualsvm._linear.joint import joint_objectives, leads_of, project, residuals_of
+from dualsvm._linear.problem import CrammerSinger, LinearForm, LinearProblem
+from dualsvm._linear.stages import (
     STAGE,
     first_stage,
     narrowed,
@@ -49,13 +49,15 @@ def system_costs(design: Design, n_classes: int, n_free: float) -> tuple[float, 
 class JointNewton:
     at_once = 1
 
-    def __init__(self, design: Design, joint: Joint, w: Floats, beta: Floats, team: Team) -> None:
+    def __init__(
+        self, design: Design, joint: CrammerSinger, w: Floats, beta: Floats, team: Team
+    ) -> None:
         self._design, self._joint, self._team, self._cost = design, joint, team, joint.cost
         self._w, self._best = w.copy(), (w, np.zeros_like(beta))
         self._centre = beta / np.maximum(self._cost, 1e-300)[:, None]
         self._shares, self._is_free = np.empty(beta.shape), np.zeros(beta.shape, bool)
         self._stage, self._choice = np.zeros(1, STAGE)[0], systems.Choice()
-        hinge = Problem(Form(is_hinge=True, is_squared=False), self._cost, self._cost)
+        hinge = LinearProblem(LinearForm(is_hinge=True, is_squared=False), self._cost, self._cost)
         first_stage(self._stage, design, hinge, self._cost)
         self.refresh()
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.problem import Problem, excess_of, limits_of
 from dualsvm._kernels.linear import EXTENSION
+from dualsvm._linear.design import Design
+from dualsvm._linear.problem import LinearProblem, excess_of, limits_of
 from dualsvm._qp.feasibility import EPSILON
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.types import Floats, Floats1D, Writable
@@ -39,7 +39,7 @@ class Bounds(NamedTuple):
 
 
 def bounds_at(
-    design: Design, problem: Problem, w: Floats, beta: Floats, finely: bool = False
+    design: Design, problem: LinearProblem, w: Floats, beta: Floats, finely: bool = False
 ) -> Bounds:
     combined = design.combined_finely(beta) if finely else design.combined(beta)
     return bounds_from(design, problem, w, beta, design.values(w), combined, finely)
@@ -47,7 +47,7 @@ def bounds_at(
 
 def bounds_from(
     design: Design,
-    problem: Problem,
+    problem: LinearProblem,
     w: Floats,
     beta: Floats,
     values: Floats,
@@ -82,7 +82,7 @@ def weight_violation(w: Floats1D, combined: Floats1D, is_l1: bool) -> float:
 
 @compiled(reorder_sums=True)
 def sum_rows(
-    problem: Problem,
+    problem: LinearProblem,
     residual: Floats1D,
     beta: Floats1D,
     error_norms: Floats1D,
@@ -131,7 +131,7 @@ def objectives(
 
 
 @compiled(reorder_sums=True)
-def _row_violation(problem: Problem, residual: Floats1D, beta: Floats1D) -> float:
+def _row_violation(problem: LinearProblem, residual: Floats1D, beta: Floats1D) -> float:
     """The steepest slope of the dual along which a multiplier is free to move."""
     form, worst = problem.form, 0.0
     for i in range(len(beta)):

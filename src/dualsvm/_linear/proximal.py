@@ -6,9 +6,9 @@ working set of columns, so the data are never transposed as a whole.
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.gap import Bounds, bounds_from
-from dualsvm._backends.cpu.linear.problem import Problem, shrunk
+from dualsvm._linear.design import Design
+from dualsvm._linear.gap import Bounds, bounds_from
+from dualsvm._linear.problem import LinearProblem, shrunk
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import (
@@ -30,7 +30,7 @@ _CALL = 1e5
 
 
 class ProximalNewton:
-    def __init__(self, design: Design, problem: Problem, w: Floats, team: Team) -> None:
+    def __init__(self, design: Design, problem: LinearProblem, w: Floats, team: Team) -> None:
         self._design, self._problem, self._team, self.w = design, problem, team, w.copy()
         self._values, self.cost = design.values(w), 0.0  # in nanoseconds, roughly
         self._counts = np.full(design.width, design.rows.n_rows)
@@ -164,7 +164,7 @@ def _passes(
 
 @compiled(reorder_sums=True)
 def _step_length(
-    problem: Problem, values: Floats1D, change: Floats1D, w: Floats1D, direction: Floats1D
+    problem: LinearProblem, values: Floats1D, change: Floats1D, w: Floats1D, direction: Floats1D
 ) -> float:
     """By backtracking. It sums differences, which the objective's own rounding would hide."""
     length = 1.0

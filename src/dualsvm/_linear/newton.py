@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design, combine, multiply
-from dualsvm._backends.cpu.linear.gap import N_SUMS, ROW_GAP, objectives, sum_rows
-from dualsvm._backends.cpu.linear.problem import Problem, limits_of, shrunk
-from dualsvm._backends.cpu.linear.stages import (
+from dualsvm._linear.design import Design, combine, multiply
+from dualsvm._linear.gap import N_SUMS, ROW_GAP, objectives, sum_rows
+from dualsvm._linear.problem import LinearProblem, limits_of, shrunk
+from dualsvm._linear.stages import (
     STAGE,
     StageRecords,
     first_stage,
@@ -22,7 +22,7 @@ from dualsvm._backends.cpu.linear.stages import (
     next_length,
     note_step,
 )
-from dualsvm._backends.cpu.linear.systems import System, is_small, solve_small
+from dualsvm._linear.systems import System, is_small, solve_small
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Writable
@@ -49,7 +49,7 @@ class _ByColumn(NamedTuple):
 
 
 class Newton:
-    def __init__(self, design: Design, problem: Problem, w: Floats, beta: Floats, team: Team):
+    def __init__(self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, team: Team):
         self._design, self._problem = design, problem
         self._rows = rows = _ByRow(*np.zeros((len(_ByRow._fields), len(beta))))
         self._columns = columns = _ByColumn(*np.zeros((len(_ByColumn._fields), len(w))))
@@ -91,7 +91,7 @@ class Newton:
 @compiled(reorder_sums=True)
 def _steps(
     design: Design,
-    problem: Problem,
+    problem: LinearProblem,
     rows: _ByRow,
     columns: _ByColumn,
     stages: Writable[StageRecords],
@@ -132,7 +132,7 @@ def _steps(
 
 
 @helper(reorder_sums=True)
-def _share(problem: Problem, rows: _ByRow, i: int, residual: float, width: float) -> Any:
+def _share(problem: LinearProblem, rows: _ByRow, i: int, residual: float, width: float) -> Any:
     """β / C at this residual, its derivative, and what it would be without limits."""
     form = problem.form
     slope = 1 / (width + (0.5 if form.is_squared else 0.0))
@@ -147,7 +147,7 @@ def _share(problem: Problem, rows: _ByRow, i: int, residual: float, width: float
 @compiled(reorder_sums=True)
 def _linearise(
     design: Design,
-    problem: Problem,
+    problem: LinearProblem,
     rows: _ByRow,
     columns: _ByColumn,
     width: float,
@@ -176,7 +176,7 @@ def _linearise(
 
 @helper(inline=False, reorder_sums=True)
 def _line_search(
-    problem: Problem, rows: _ByRow, columns: _ByColumn, width: float
+    problem: LinearProblem, rows: _ByRow, columns: _ByColumn, width: float
 ) -> tuple[float, float]:
     """The length at which the piecewise linear slope is 0, and the first slope's size."""
     search = (0.0, 0.0, np.inf, 0.0, 0.0, 0.0)

@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear import systems
-from dualsvm._backends.cpu.linear.design import Design, design_of, matrix_of
-from dualsvm._backends.cpu.linear.gap import bounds_from
-from dualsvm._backends.cpu.linear.problem import Problem
+from dualsvm._linear import systems
+from dualsvm._linear.design import Design, design_of, matrix_of
+from dualsvm._linear.gap import bounds_from
+from dualsvm._linear.problem import LinearProblem
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
@@ -34,7 +34,7 @@ def interior_cost(design: Design, n_used: int) -> float:
 class L1Interior:
     at_once = 1
 
-    def __init__(self, design: Design, problem: Problem, w: Floats, beta: Floats, team: Team):
+    def __init__(self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, team: Team):
         self._design, self._problem, self._team = design, problem, team
         self._rows, self._columns = np.flatnonzero(problem.cost), np.flatnonzero(w[:-1])
         self._best, self._objectives = [w, beta], [math.inf, 0.0]

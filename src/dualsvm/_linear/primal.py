@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.gap import Bounds
-from dualsvm._backends.cpu.linear.l1_interior import interior_cost
-from dualsvm._backends.cpu.linear.proximal import ProximalNewton
+from dualsvm._linear.design import Design
+from dualsvm._linear.gap import Bounds
+from dualsvm._linear.l1_interior import interior_cost
+from dualsvm._linear.proximal import ProximalNewton
+from dualsvm._linear.run import LinearRun
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
-from dualsvm._solvers.linear.run import Run
 
 Judge = Callable[..., Bounds]  # of a w and a β, and whether to sum in extended precision
 
@@ -41,7 +41,7 @@ def by_newton(
     method: NewtonSteps,
     judge: Judge,
     least_margin: Callable[[Floats, Floats], float] | None,
-    run: Run,
+    run: LinearRun,
     team: Team,
 ) -> None:
     goal = run.settings.goal * 0.99
@@ -67,7 +67,7 @@ def by_newton(
     run.is_stalled = True
 
 
-def descend_l1(method: ProximalNewton, design: Design, run: Run, team: Team) -> None:
+def descend_l1(method: ProximalNewton, design: Design, run: LinearRun, team: Team) -> None:
     """Until it is done, or has taken a good part of the time that interior points would."""
     bounds, goal = method.check(is_fresh=False)[1], run.settings.goal
     most = run.steps + _MOST_PROXIMAL_STEPS

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
@@ -14,6 +15,10 @@ _WORTH_A_VISIT = 0.3  # of the mean gain in the last sweep
 
 # Steps on these rows, moves those that are not settled to the front, and returns how many they are.
 Visit = Callable[[Ints], int]
+
+
+def dual_entry_cost(rows: Rows) -> float:
+    return 0.7 if rows.is_dense else 3.0
 
 
 class Sweeper:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.problem import Problem
+from dualsvm._linear.design import Design
+from dualsvm._linear.problem import LinearProblem
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import ArrayOf, Floats, RecordOf
 
@@ -36,7 +36,7 @@ StageRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(STAGE, 1)]
 StageRecord: TypeAlias = Annotated[Any, RecordOf(STAGE)]
 
 
-def first_stage(stage: Any, design: Design, problem: Problem, residual: Floats) -> None:
+def first_stage(stage: Any, design: Design, problem: LinearProblem, residual: Floats) -> None:
     form, cost = problem.form, problem.cost
     stage["marked_gap"] = np.inf
     width = float(cost @ design.squared_lengths) / len(cost) / _FIRST_STIFFNESS

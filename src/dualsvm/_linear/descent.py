@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.dual_descent import GAIN, GAP, SLOPE, Descent
-from dualsvm._backends.cpu.linear.sweeps import ROW_COST, Sweeper
+from dualsvm._linear.design import Design
+from dualsvm._linear.dual_descent import GAIN, GAP, SLOPE, Descent
+from dualsvm._linear.run import LinearRun
+from dualsvm._qp.sweeps import ROW_COST, Sweeper
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Bools, Ints
-from dualsvm._solvers.linear.run import Run
 
 _FALL = 0.03  # of the gap, after which the shrunk rows are visited again
 _STEPS_SHRUNK = 3  # or after so many steps
@@ -25,7 +25,7 @@ def sweep_cost(design: Design, entry_cost: float) -> float:
 
 
 def descend(
-    method: Descent, design: Design, runs: Sequence[Run], rival_cost: float, team: Team
+    method: Descent, design: Design, runs: Sequence[LinearRun], rival_cost: float, team: Team
 ) -> None:
     """Until all are done, or Newton's method at `rival_cost` each would finish them sooner.
 
@@ -72,7 +72,7 @@ def descend(
         _check(method, runs, is_open)
 
 
-def _check(method: Descent, runs: Sequence[Run], is_open: Bools) -> None:
+def _check(method: Descent, runs: Sequence[LinearRun], is_open: Bools) -> None:
     for p, answer in zip(
         np.flatnonzero(is_open).tolist(), method.check(is_open.copy()), strict=True
     ):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dualsvm._backends.cpu.linear.design import Design
 from dualsvm._kernels.rows import Rows, read_only
+from dualsvm._linear.design import Design
 from dualsvm._runtime.lanes import VECTOR_BYTES, largest, load_vector, maximum, store
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import Floats, Floats2D, Int32s1D, Ints, Writable

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualsvm._backends.cluster.linear import Chunks
-from dualsvm._backends.cpu.linear import systems
-from dualsvm._backends.cpu.linear.gap import Bounds, objectives, weight_violation
-from dualsvm._backends.cpu.linear.stages import STAGE, note_step
+from dualsvm._linear import systems
+from dualsvm._linear.chunks import Chunks
+from dualsvm._linear.gap import Bounds, objectives, weight_violation
+from dualsvm._linear.run import LinearRun
+from dualsvm._linear.stages import STAGE, note_step
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._solvers.linear.run import Run
 
 _GRAM_ENTRIES = 1 << 22  # that a chunk may send; wider problems take conjugate gradients
 _WIDEST_GRAM = 1024
@@ -21,7 +21,7 @@ _FIRST_LENGTHS = np.array([1e-12, 1e-6, 1e-3, 0.03, 0.2, 0.5, 1.0, 2.0, 8.0])
 _REFINEMENTS = 4
 
 
-def solve_on_cluster(chunks: Chunks, runs: Sequence[Run]) -> None:
+def solve_on_cluster(chunks: Chunks, runs: Sequence[LinearRun]) -> None:
     width, team = len(chunks.column_norms), Team()
     w = np.array([np.zeros(width) if run.w is None else run.w for run in runs])
     stages, decrements = np.zeros(len(runs), STAGE), np.full(len(runs), np.inf)
@@ -47,7 +47,9 @@ def solve_on_cluster(chunks: Chunks, runs: Sequence[Run]) -> None:
         w[numbers] += lengths[:, None] * direction
 
 
-def _directions(chunks: Chunks, numbers: Ints, w: Floats, downhill: Floats, run: Run) -> Floats:
+def _directions(
+    chunks: Chunks, numbers: Ints, w: Floats, downhill: Floats, run: LinearRun
+) -> Floats:
     width = w.shape[1]
     if width <= _WIDEST_GRAM:
         direction, at_once = np.empty(w.shape), _GRAM_ENTRIES // width**2

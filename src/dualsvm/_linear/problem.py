@@ -12,15 +12,15 @@ from dualsvm._runtime.native import helper
 from dualsvm._runtime.types import Floats, Floats1D, Ints
 
 
-class Form(NamedTuple):
+class LinearForm(NamedTuple):
     is_hinge: bool  # targets are ±1, and only residuals of the target's sign cost anything
     is_squared: bool
     is_l1: bool = False
     epsilon: float = 0.0
 
 
-class Problem(NamedTuple):
-    form: Form
+class LinearProblem(NamedTuple):
+    form: LinearForm
     target: Floats1D
     cost: Floats1D  # 0 for a row that is left out
 
@@ -34,13 +34,13 @@ class Problem(NamedTuple):
         return float(self.target @ beta - self.form.epsilon * np.abs(beta).sum())
 
 
-class Classes(NamedTuple):
+class OneVsRest(NamedTuple):
     """Problem p sets class `positives[p]` against the rest.
 
     A row's cost is its weight × `own` of its class in that class's problem, and × `rest` in others.
     """
 
-    form: Form
+    form: LinearForm
     codes: Ints
     weights: Floats
     own: Floats
@@ -55,9 +55,11 @@ class Classes(NamedTuple):
     def n_functions(self) -> int:
         return self.size
 
-    def one(self, p: int) -> Problem:
+    def one(self, p: int) -> LinearProblem:
         signs, costs = self.tables(self.positives[p : p + 1])
-        return Problem(self.form, signs.take(self.codes), costs.take(self.codes) * self.weights)
+        return LinearProblem(
+            self.form, signs.take(self.codes), costs.take(self.codes) * self.weights
+        )
 
     def tables(self, positives: Ints) -> tuple[Floats, Floats]:
         """The target and the cost of each class (down) in the problems of these (across)."""
@@ -66,7 +68,7 @@ class Classes(NamedTuple):
 
 
 class Regression(NamedTuple):
-    form: Form
+    form: LinearForm
     targets: Floats
     weights: Floats
     cost: float
@@ -79,11 +81,11 @@ class Regression(NamedTuple):
     def n_functions(self) -> int:
         return 1
 
-    def one(self, p: int) -> Problem:
-        return Problem(self.form, self.targets, self.cost * self.weights)
+    def one(self, p: int) -> LinearProblem:
+        return LinearProblem(self.form, self.targets, self.cost * self.weights)
 
 
-class Joint(NamedTuple):
+class CrammerSinger(NamedTuple):
     """Crammer and Singer's one problem for all classes (JMLR 2, 2001). w has a column for each."""
 
     codes: Ints
@@ -102,7 +104,7 @@ class Joint(NamedTuple):
     def n_functions(self) -> int:
         return len(self.own)
 
-    def one(self, p: int) -> "Joint":
+    def one(self, p: int) -> "CrammerSinger":
         return self
 
     def feasible(self, beta: Floats) -> Floats:
@@ -117,11 +119,11 @@ class Joint(NamedTuple):
         return float(-np.minimum(beta, 0).sum())
 
 
-Problems = Classes | Regression | Joint
+LinearProblems = OneVsRest | Regression | CrammerSinger
 
 
 @helper
-def limits_of(form: Form, target: float) -> tuple[float, float]:
+def limits_of(form: LinearForm, target: float) -> tuple[float, float]:
     """Of β / C."""
     most = np.inf if form.is_squared else 1.0
     lowest = 0.0 if form.is_hinge & (target > 0) else -most
@@ -135,6 +137,6 @@ def shrunk(value: float, by: float) -> float:
 
 
 @helper
-def excess_of(form: Form, target: float, residual: float) -> float:
+def excess_of(form: LinearForm, target: float, residual: float) -> float:
     """The slack ξ where this is positive."""
     return target * residual if form.is_hinge else abs(residual) - form.epsilon

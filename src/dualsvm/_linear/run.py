@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.gap import Bounds
+from dualsvm._linear.gap import Bounds
 from dualsvm._qp.gap import FINEST_TOLERANCE
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
@@ -19,7 +19,7 @@ Observer = Callable[[int, float], None]
 
 
 @dataclass(frozen=True)
-class Settings:
+class LinearSettings:
     tol: float
     max_steps: int
     started: float
@@ -33,10 +33,10 @@ class Settings:
         return FINEST_TOLERANCE if self.polish else max(self.tol, FINEST_TOLERANCE)
 
 
-class Run:
+class LinearRun:
     """Before the first check, `w` and `beta` are where to start, or None for zeros."""
 
-    def __init__(self, number: int, settings: Settings) -> None:
+    def __init__(self, number: int, settings: LinearSettings) -> None:
         self.number, self.settings, self.deadline = number, settings, settings.deadline
         self.w: Floats | None = None
         self.beta: Floats | None = None

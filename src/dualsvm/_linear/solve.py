@@ -8,40 +8,48 @@ from functools import partial
 
 import numpy as np
 
-from dualsvm._backends.cpu.linear.design import Design
-from dualsvm._backends.cpu.linear.dual_descent import DualDescent, dual_entry_cost
-from dualsvm._backends.cpu.linear.gap import bounds_at, bounds_from, reach_of
-from dualsvm._backends.cpu.linear.joint import (
+from dualsvm._kernels.costs import SMALL
+from dualsvm._linear.descent import descend, sweep_cost
+from dualsvm._linear.design import Design
+from dualsvm._linear.dual_descent import DualDescent
+from dualsvm._linear.gap import bounds_at, bounds_from, reach_of
+from dualsvm._linear.joint import (
     JointDescent,
     joint_bounds,
     joint_entry_cost,
     joint_errors,
     residuals_of,
 )
-from dualsvm._backends.cpu.linear.joint_newton import JointNewton, system_costs
-from dualsvm._backends.cpu.linear.l1_interior import L1Interior
-from dualsvm._backends.cpu.linear.lane_descent import (
+from dualsvm._linear.joint_newton import JointNewton, system_costs
+from dualsvm._linear.l1_interior import L1Interior
+from dualsvm._linear.lane_descent import (
     LANES,
     LaneDescent,
     lane_entry_cost,
     suits_lanes,
 )
-from dualsvm._backends.cpu.linear.newton import Newton
-from dualsvm._backends.cpu.linear.problem import Classes, Form, Joint, Problem, Problems, Regression
-from dualsvm._backends.cpu.linear.proximal import ProximalNewton
-from dualsvm._backends.cpu.linear.systems import (
+from dualsvm._linear.newton import Newton
+from dualsvm._linear.primal import Judge, NewtonSteps, by_newton, descend_l1
+from dualsvm._linear.problem import (
+    CrammerSinger,
+    LinearForm,
+    LinearProblem,
+    LinearProblems,
+    OneVsRest,
+    Regression,
+)
+from dualsvm._linear.proximal import ProximalNewton
+from dualsvm._linear.run import LinearRun, LinearSettings
+from dualsvm._linear.systems import (
     MOST_ITERATIONS,
     direct_costs,
     is_small,
     iteration_cost,
 )
-from dualsvm._backends.cpu.linear.wide import combine_wide, multiply_wide
-from dualsvm._kernels.costs import SMALL
+from dualsvm._linear.wide import combine_wide, multiply_wide
+from dualsvm._qp.sweeps import dual_entry_cost
 from dualsvm._runtime.threads import Team, serial_blas
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._solvers.linear.descent import descend, sweep_cost
-from dualsvm._solvers.linear.primal import Judge, NewtonSteps, by_newton, descend_l1
-from dualsvm._solvers.linear.run import Run, Settings
 
 _SMOOTH_STEPS, _KINKED_STEPS = 5, 40  # that Newton's method usually takes
 _ITERATIONS = 30  # of conjugate gradients in one of them, where C |x|² is about 1
@@ -52,19 +60,19 @@ _TINY = 1 << 15  # entries of the data, below which threads cost more than they 
 
 def solve(
     design: Design,
-    problems: Problems,
-    settings: Settings,
+    problems: LinearProblems,
+    settings: LinearSettings,
     team: Team,
     starts: Sequence[tuple[Floats | None, Floats | None]] = (),
-) -> list[Run]:
+) -> list[LinearRun]:
     """`starts` has a w and a β for each problem, which need not fit it or each other."""
-    runs = [Run(p, settings) for p in range(problems.size)]
+    runs = [LinearRun(p, settings) for p in range(problems.size)]
     for run, start in zip(runs, starts, strict=False):
         run.w, run.beta = start
     is_tiny = len(design.rows.values) < _TINY and is_small(design)
-    uses_blas = not is_tiny or isinstance(problems, Joint) or problems.form.is_l1
+    uses_blas = not is_tiny or isinstance(problems, CrammerSinger) or problems.form.is_l1
     with np.errstate(all="ignore"), serial_blas() if uses_blas else nullcontext():
-        if isinstance(problems, Joint):
+        if isinstance(problems, CrammerSinger):
             _jointly(design, problems, runs[0], team)
             return runs
         team = team.limited(1) if is_tiny else team
@@ -72,7 +80,7 @@ def solve(
         descends = not (settings.polish and is_small(design))
         if (
             descends
-            and isinstance(problems, Classes)
+            and isinstance(problems, OneVsRest)
             and _gains_from_lanes(design, problems, rival)
         ):
             groups = np.array_split(np.arange(len(runs)), _group_count(len(runs)))
@@ -84,7 +92,10 @@ def solve(
 
 
 def _share_out(
-    work: Callable[[list[Run], Team], None], groups: Sequence[Ints], runs: list[Run], team: Team
+    work: Callable[[list[LinearRun], Team], None],
+    groups: Sequence[Ints],
+    runs: list[LinearRun],
+    team: Team,
 ) -> None:
     """Under a time limit each group gets an equal slice of what is left when its turn comes."""
 
@@ -104,7 +115,7 @@ def _group_count(n_problems: int) -> int:
     return 1 if n_problems < 6 else 2 * math.ceil(n_problems / (2 * LANES))
 
 
-def _newton_cost(design: Design, problems: Classes | Regression) -> float:
+def _newton_cost(design: Design, problems: OneVsRest | Regression) -> float:
     """Nanoseconds for one problem, roughly."""
     n_rows, form = design.rows.n_rows, problems.form
     cost = problems.cost if isinstance(problems, Regression) else problems.own.mean()
@@ -120,18 +131,20 @@ def _newton_cost(design: Design, problems: Classes | Regression) -> float:
     return step * steps * (1 + math.log10(stiffness) * min(1.0, 10 * design.width / n_rows))
 
 
-def _fewest_sweeps(form: Form) -> float:
+def _fewest_sweeps(form: LinearForm) -> float:
     return _FEWEST_SWEEPS * (1 if form.is_squared else _KINK_FACTOR)
 
 
-def _gains_from_lanes(design: Design, classes: Classes, rival: float) -> bool:
+def _gains_from_lanes(design: Design, classes: OneVsRest, rival: float) -> bool:
     if classes.size < 3 or classes.form.is_l1 or not suits_lanes(design, classes):
         return False
     sweep = design.rows.n_rows * sweep_cost(design, lane_entry_cost(design))
     return _fewest_sweeps(classes.form) * sweep * _group_count(classes.size) < rival * classes.size
 
 
-def _in_lanes(design: Design, classes: Classes, rival: float, runs: list[Run], team: Team) -> None:
+def _in_lanes(
+    design: Design, classes: OneVsRest, rival: float, runs: list[LinearRun], team: Team
+) -> None:
     starts: list[Floats | None] = [None] * len(runs)
     if all(run.w is not None and run.beta is not None for run in runs):
         ws = np.array([run.answer()[0] for run in runs])
@@ -147,7 +160,7 @@ def _in_lanes(design: Design, classes: Classes, rival: float, runs: list[Run], t
     descend(LaneDescent(design, classes, numbers, starts), design, runs, rival, team)
 
 
-def _dual_start(problem: Problem | Joint, run: Run) -> Floats:
+def _dual_start(problem: LinearProblem | CrammerSinger, run: LinearRun) -> Floats:
     """The multiple of β at which the dual was taken: after a fall in C, all of it is far worse."""
     beta = run.answer()[1]
     linear = problem.linear_term(beta)
@@ -155,7 +168,11 @@ def _dual_start(problem: Problem | Joint, run: Run) -> Floats:
 
 
 def _alone(
-    design: Design, problems: Classes | Regression, rival: float, runs: list[Run], team: Team
+    design: Design,
+    problems: OneVsRest | Regression,
+    rival: float,
+    runs: list[LinearRun],
+    team: Team,
 ) -> None:
     """Coordinate descent if it may beat `rival`, the cost of Newton's method; then that."""
     (run,) = runs
@@ -187,7 +204,7 @@ def _alone(
         by_newton(method, judge, least_margin, run, team)
 
 
-def _jointly(design: Design, joint: Joint, run: Run, team: Team) -> None:
+def _jointly(design: Design, joint: CrammerSinger, run: LinearRun, team: Team) -> None:
     n_rows, n_classes = design.rows.n_rows, len(joint.own)
     beta = np.zeros((n_rows, n_classes)) if run.beta is None else joint.feasible(run.beta)
     judge = partial(joint_bounds, design, joint)
@@ -207,19 +224,19 @@ def _jointly(design: Design, joint: Joint, run: Run, team: Team) -> None:
         by_newton(method, judge, partial(_least_lead, design, joint), run, team)
 
 
-def _start(run: Run, zeros: Floats, beta: Floats, judge: Judge) -> Floats:
+def _start(run: LinearRun, zeros: Floats, beta: Floats, judge: Judge) -> Floats:
     """Coordinate descent on the dual can leave a w that is far worse than none."""
     return run.w if run.w is not None and run.bounds.primal < judge(zeros, beta).primal else zeros
 
 
-def _least_margin(design: Design, problem: Problem, w: Floats, beta: Floats) -> float:
+def _least_margin(design: Design, problem: LinearProblem, w: Floats, beta: Floats) -> float:
     """Among the rows that should have no slack."""
     margins = problem.target * design.values(w) - 4 * design.error_norms * reach_of(design, w)
     is_clear = np.abs(beta) < problem.cost * (1 - 1e-9)
     return float(margins[is_clear].min(initial=1.0))
 
 
-def _least_lead(design: Design, joint: Joint, w: Floats, beta: Floats) -> float:
+def _least_lead(design: Design, joint: CrammerSinger, w: Floats, beta: Floats) -> float:
     residual, own = residuals_of(design, joint, w), (np.arange(len(beta)), joint.codes)
     residual[own] = np.inf
     margins = 1 + residual.min(axis=1) - 4 * joint_errors(design, w)
