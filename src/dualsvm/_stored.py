@@ -21,6 +21,8 @@ MOVED = {
     "_tables.preparation:NumberColumn": "_tables.features.preparation:NumberColumn",
     "_tables.text_column:TextColumn": "_tables.features.text_column:TextColumn",
     "_tables.cells:Notation": "_tables.columns.cells:Notation",
+    "_tables.model:Source": "_tables.description:Source",
+    "_tables.model:Validation": "_tables.description:Validation",
     "_tables.scores:HeldOut": "_tables.learning.scores:HeldOut",
     "_tables.tuning:Grid": "_tables.learning.tuning:Grid",
 }

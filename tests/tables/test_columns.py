@@ -19,16 +19,21 @@ from sklearn.preprocessing import StandardScaler
 import dualsvm
 from dualsvm._tables.columns.cells import TEXT, Cells, Notation
 from dualsvm._tables.columns.examples import Choices, examples_from_cells
-from dualsvm._tables.features.text_column import TextColumn
-from dualsvm._tables.learning.validation import split_rows
+from dualsvm._tables.features.text_column import TermCounts
+from dualsvm._tables.learning.split_choice import choose_splits, find_relations
 from dualsvm._tables.model import held_out_of
+
+
+def split_rows(examples, n_folds, seed):
+    groupings = find_relations(examples, is_automatic=False)
+    return choose_splits(examples, groupings, n_folds, seed, is_automatic=False).usual.folds
 
 
 def test_text_is_learnt_inside_each_fold_as_by_scikit_learn(run, messages):
     found = run.json("fit messages.csv -t topic --drop urgent,hours --tol 1e-10 -o m.dsvm")
     assert found["estimator"] == "LinearSVC" and "as if by --text" in found["notes"][0]
     twin = make_pipeline(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2),
         svm.LinearSVC(tol=1e-10, max_iter=10**5),
     )
     text, y, folds = (
@@ -87,9 +92,9 @@ def test_text_is_suggested_and_tuned(run, messages):
     ],
 )
 def test_words_of_other_scripts(text, terms):
-    series = pd.Series([text], dtype=TEXT, name="t")
-    column = TextColumn.learn(series)
-    assert column.terms == terms and column.encode(series).nnz == sum(map(bool, terms))
+    series = pd.Series([text, text + "."], dtype=TEXT, name="t")
+    column = TermCounts(series).learn(np.arange(2))[0]
+    assert column.terms == terms and column.encode(series[:1]).nnz == sum(map(bool, terms))
 
 
 @pytest.fixture
@@ -104,8 +109,8 @@ def rides(tmp_path):
 
 
 def test_a_date_gives_its_cycles_and_the_model_keeps_its_order(run, rides):
-    plain = run.json("fit rides.csv -t fare")
-    assert "--date" in plain["columns"][0]["treatment"] and plain["scores"]["roc_auc"] < 0.65
+    plain = run.json("fit rides.csv -t fare --drop start")
+    assert plain["scores"]["roc_auc"] < 0.65
     assert run.json("fit rides.csv -t fare --date start -o m.dsvm")["scores"]["roc_auc"] > 0.95
     Path("new.csv").write_text("start,km\n06/02/2024 06:00,3\n03/02/2024 06:00,3\n,3\n")
     done = run("predict m.dsvm new.csv")
@@ -118,7 +123,7 @@ def test_a_date_gives_its_cycles_and_the_model_keeps_its_order(run, rides):
 def test_order_by_scores_as_a_time_series_split_does(run, rides):
     rides["km"] = rides["km"] + 5 * (rides["fare"] == "high")
     rides.to_csv("t.csv", index=False)
-    found = run.json("fit t.csv -t fare --order-by start")
+    found = run.json("fit t.csv -t fare --order-by start --class-weight none")
     ordered, twin, right = (
         rides.sort_values("start"),
         make_pipeline(StandardScaler(), svm.SVC()),

@@ -17,8 +17,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import dualsvm
-from dualsvm._tables.columns.examples import Examples
-from dualsvm._tables.learning.validation import split_rows
 
 
 def by_hand(estimator, numbers, categories):
@@ -57,7 +55,7 @@ def test_regression_learns_its_preparation_inside_each_fold(run, birds):
     peer = TransformedTargetRegressor(svm.SVR(tol=1e-9), transformer=StandardScaler())
     pipeline = by_hand(peer, ["wing", "mass"], ["site", "sex", "kind"])
     y = birds["eggs"].to_numpy()
-    folds = split_rows(Examples(None, y, "regression", "eggs", np.arange(90)), 5, 0)
+    folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(y, np.zeros(90)))
     predicted = cross_val_predict(pipeline, birds, y, cv=folds)
     assert found["scores"]["rmse"] == approx(metrics.root_mean_squared_error(y, predicted), 1e-5)
     assert found["baseline"]["rmse"] == approx(y.std())
@@ -91,7 +89,7 @@ def test_high_accuracy_on_an_uneven_table_cannot_mislead(run):
         {"x": np.random.default_rng(0).random(100), "y": ["no"] * 90 + ["yes"] * 10}
     )
     table.to_csv("t.csv", index=False)
-    found = run.json("fit t.csv --target y")
+    found = run.json("fit t.csv --target y --class-weight none")
     assert (found["scores"]["accuracy"], found["scores"]["balanced_accuracy"]) == (0.9, 0.5)
     assert found["recall"] == {"no": 1, "yes": 0}
     assert "no better than the baseline" in found["warnings"][0]
@@ -103,8 +101,8 @@ def test_a_group_is_never_split_between_folds(run):
     people = pd.DataFrame(rng.normal(size=(40, 4))).assign(who=range(40), y=np.arange(40) % 2)
     people.loc[people.index.repeat(4)].to_csv("t.csv", index=False)
     line = "fit t.csv --target y -C 100 --gamma 5"
-    assert run.json(f"{line} --drop who")["scores"]["accuracy"] > 0.95
-    assert run.json(f"{line} --group who")["scores"]["accuracy"] < 0.7
+    assert run.json(f"{line} --drop who --split shuffled")["scores"]["accuracy"] > 0.95
+    assert run.json(f"{line} --group who --split shuffled")["scores"]["accuracy"] < 0.7
 
 
 def test_every_way_of_saving_a_table_gives_the_same_model(run, birds):
@@ -126,7 +124,7 @@ def test_a_libsvm_file_is_scaled_and_predicted(run, birds):
     run("fit train.txt --tol 1e-9 -o m.dsvm")
     run("predict m.dsvm train.txt --scores --explain -o out.csv")
     out = pd.read_csv("out.csv")
-    peer = make_pipeline(StandardScaler(), svm.SVC(tol=1e-9)).fit(X, y)
+    peer = make_pipeline(StandardScaler(), svm.SVC(tol=1e-9, class_weight="balanced")).fit(X, y)
     assert out["score"].to_numpy() == approx(peer.decision_function(X), abs=1e-4)
     lines = Path("train.txt").read_text().splitlines()
     assert [int(lines[row - 1].split()[0]) for row in out["why1_row"]] == list(out["why1_label"])
@@ -136,7 +134,10 @@ def test_a_libsvm_file_is_scaled_and_predicted(run, birds):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ("-t sex --nu 0.3 --gamma 0.5", {"kernel": "rbf", "nu": 0.3, "gamma": 0.5}),
+        (
+            "-t sex --nu 0.3 --gamma 0.5 --class-weight none",
+            {"kernel": "rbf", "nu": 0.3, "gamma": 0.5},
+        ),
         (
             "-t eggs --kernel linear --epsilon 0.2 -C 3",
             {"kernel": "linear", "C": 3, "epsilon": 0.2},
@@ -159,7 +160,7 @@ def test_a_task_that_could_be_either_is_pointed_out_and_can_be_told(run, birds):
 
 
 def test_a_fit_that_is_cut_short_says_so(run, birds):
-    result = run("fit birds.csv -t sex --max-iter 2")
+    result = run("fit birds.csv -t sex --drop note --max-iter 2")
     assert "certificate      max_iter" in result.stdout
     assert result.stderr.count("Warning: ") == 1
 

@@ -9,8 +9,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from dualsvm._tables.features.preparation import MAX_LEVELS, learn_preparation
+from dualsvm._tables.features.preparation import MAX_LEVELS, Preparer
 from dualsvm._tables.features.scaling import Scaling, centre_and_scale
+
+
+def learn_preparation(features, scaling):
+    return Preparer(features).learn(scaling, np.arange(features.shape[0]))[0]
 
 
 def test_columns_are_prepared_as_by_scikit_learn():
@@ -48,16 +52,16 @@ def test_scaling_holds_at_any_size(size):
 
 
 def test_libsvm_features_are_standardised_only_where_they_are_dense():
-    train = sparse.csr_matrix([[0, 1.0, 0, 1], [0, 3, -4, 1], [0, 1, 0, 1], [0, 3, 0, 0]])
+    train = sparse.csr_array([[0, 1.0, 0, 1], [0, 3, -4, 1], [0, 1, 0, 1], [0, 3, 0, 0]])
     preparation = learn_preparation(train, Scaling())
     assert preparation.indices == [1, 2, 3]
-    wider = sparse.csr_matrix([[9, 0, 2.0, 1, 9]])
+    wider = sparse.csr_array([[9, 0, 2.0, 1, 9]])
     assert_array_equal(preparation.apply(wider).toarray(), [[-2, 0.5, 1]])
-    assert_array_equal(preparation.apply(sparse.csr_matrix([[0, 3.0]])).toarray(), [[1, 0, 0]])
+    assert_array_equal(preparation.apply(sparse.csr_array([[0, 3.0]])).toarray(), [[1, 0, 0]])
     unscaled = learn_preparation(train, Scaling(scales=False)).apply(train)
     assert_array_equal(unscaled.toarray(), train[:, 1:].toarray())
 
 
 def test_a_huge_index_costs_nothing():
-    features = sparse.csr_matrix(([1.0, 2.0], [5, 2**40], [0, 1, 2]), shape=(2, 2**40 + 1))
+    features = sparse.csr_array(([1.0, 2.0], [5, 2**40], [0, 1, 2]), shape=(2, 2**40 + 1))
     assert_array_equal(learn_preparation(features, Scaling()).apply(features).toarray(), np.eye(2))

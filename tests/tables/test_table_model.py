@@ -12,7 +12,7 @@ import pytest
 from pytest import approx
 
 import dualsvm
-from dualsvm._tables.description import Source
+from dualsvm._tables.description import VERSION, Source
 from dualsvm._tables.model import describe, restore
 
 # Version 1 of the format, which every later release must read to the same effect.
@@ -48,7 +48,8 @@ def test_version_1_is_read_for_good(estimator):
     assert set(model.explain(raw)["row"].dropna()) == set(
         np.array([2, 3, 4, 7])[estimator.support_]
     )
-    assert json.loads(json.dumps(describe(model))) == {"table": DESCRIPTION}
+    again = restore(json.loads(json.dumps(describe(model))), estimator)
+    assert again.transform(raw).tolist() == PREPARED.tolist()
     with pytest.raises(TypeError, match="DataFrame"):
         model.predict(PREPARED)
 
@@ -92,7 +93,7 @@ def test_nonsense_in_any_field_is_refused(estimator, nonsense):
     ("description", "message"),
     [
         (None, "damaged"),
-        (changed(["version"], 3), "newer release"),
+        (changed(["version"], VERSION + 1), "newer release"),
         (changed(["code"], "import os"), "damaged at 'code'"),
         (changed(["target", "scale"], 0.0), "damaged at 'target.scale'"),
         (changed(["target", "task"], "classification"), "task"),
@@ -110,7 +111,7 @@ def test_a_description_that_does_not_fit_is_refused(estimator, description, mess
 def test_a_grid_is_stored_beside_the_description(estimator, tmp_path):
     content = {"table": DESCRIPTION, "tuning": GRID}
     dualsvm.save(restore(content, estimator), tmp_path / "m.dsvm")
-    assert describe(dualsvm.load(tmp_path / "m.dsvm")) == content
+    assert describe(dualsvm.load(tmp_path / "m.dsvm"))["tuning"] == GRID
 
 
 @pytest.mark.parametrize(
@@ -127,15 +128,15 @@ def test_row_numbers_survive_as_runs():
 
 
 @pytest.fixture(scope="module")
-def version_2():
+def guide_example():
     """The description that the guide shows, with an estimator that suits it."""
     guide = (Path(__file__).parents[2] / "docs" / "tables-format.md").read_text("utf-8")
     description = json.loads(re.search(r"```json\n(.*?)```", guide, re.DOTALL)[1])
     return description, dualsvm.SVR().fit(np.eye(4, 9), [-1.0, 0.5, 2, 0])
 
 
-def test_version_2_means_what_the_guide_says(version_2):
-    description, estimator = version_2
+def test_the_description_means_what_the_guide_says(guide_example):
+    description, estimator = guide_example
     model = restore({"table": description}, estimator)
     raw = {"advert": ["Sea view!", "none"], "size": ["9 ha", None], "town": ["Ely", ""]}
     rows = model.transform(pd.DataFrame(raw | {"sold": ["03/01/1970 06:00", "01/03/1970"]}))
@@ -144,8 +145,8 @@ def test_version_2_means_what_the_guide_says(version_2):
     assert describe(pickle.loads(pickle.dumps(model))) == {"table": description}
 
 
-def test_nonsense_in_any_field_of_version_2_is_refused(version_2):
-    description, estimator = version_2
+def test_nonsense_in_any_field_of_the_guides_example_is_refused(guide_example):
+    description, estimator = guide_example
     for path in paths(description):
         with pytest.raises(ValueError, match=r"damaged|newer"):
             restore({"table": changed(path, [[]], description)}, estimator)

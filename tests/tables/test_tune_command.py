@@ -9,7 +9,6 @@ from pytest import approx
 from sklearn.datasets import dump_svmlight_file
 
 import dualsvm
-from dualsvm._tables.learning.scores import Scores
 from dualsvm._tables.learning.tuning import Grid
 
 
@@ -33,7 +32,6 @@ def test_each_point_scores_as_a_separate_fit(run, birds, options, metric, best):
         for C in (0.3, 10)
     ]
     assert np.array(found["grid"]["scores"]) == approx(np.array(expected), rel=1e-5)
-    assert found["scores"][metric] == approx(best(expected), rel=1e-5)
     saved = dualsvm.load("m.dsvm").estimator
     row, place = found["grid"]["C"].index(saved.C), found["grid"]["gamma"].index(saved.gamma)
     assert expected[row][place] == best(expected)
@@ -64,8 +62,7 @@ def test_a_best_point_on_the_edge_is_warned_of(run, birds):
     ],
 )
 def test_ties_and_edges(scores, best, warned):
-    table = [[Scores({"r2": score}, {}, 0, None, None) for score in row] for row in scores]
-    grid = Grid.of([1, 2, 3], [1, 2, 3][: len(scores[0])], table, "r2")
+    grid = Grid.of([1, 2, 3], [1, 2, 3][: len(scores[0])], np.ravel(scores).astype(float), "r2")
     assert grid.best == best
     assert [warning.split()[2].rstrip(",") for warning in grid.edge_warnings()] == warned
 

@@ -1,6 +1,6 @@
 """What a table model knows besides its estimator: target, preparation, source and scores."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,16 +11,7 @@ from dualsvm._tables.columns.target import Labels, Task
 from dualsvm._tables.features.preparation import Preparation
 from dualsvm._tables.stored import Count, Positive, Stored
 
-VERSION = 2
-SINCE_VERSION_2 = {
-    "units",
-    "date_orders",
-    "width",
-    "left_out",
-    "metric",
-    "order_by",
-    "false_alarms",
-}
+VERSION: Final = 3
 
 
 class Target(Stored):
@@ -67,10 +58,11 @@ class Validation(Stored):
     folds: Count
     model: dict[str, float]
     baseline: dict[str, float]
+    groups: list[str] = Field(default_factory=list)  # The columns whose equal values shared a fold.
 
 
 class Description(Stored):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     target: Target
     preparation: Annotated[Preparation, Field(discriminator="kind")]
     missing: list[str]
@@ -79,7 +71,7 @@ class Description(Stored):
     validation: Validation | None
     units: dict[str, str] = Field(default_factory=dict)
     date_orders: dict[str, DateOrder] = Field(default_factory=dict)
-    width: Annotated[int, Field(ge=1, le=2**24)] | None = None  # of a table without a header
+    width: Annotated[int, Field(ge=1, le=2**24)] | None = None  # Only for a table without a header.
     left_out: dict[str, str] = Field(default_factory=dict)
     metric: str | None = None
     order_by: str | None = None

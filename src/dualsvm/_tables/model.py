@@ -13,17 +13,11 @@ from sklearn.utils.metaestimators import available_if
 
 from dualsvm._estimators.explanation import vote_table
 from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._stored import forwarder
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.headers import by_position
 from dualsvm._tables.columns.target import VERDICTS, Labels
-from dualsvm._tables.description import (  # noqa: F401  (earlier pickles look for them here)
-    SINCE_VERSION_2,
-    VERSION,
-    Description,
-    Source,
-    Target,
-    Validation,
-)
+from dualsvm._tables.description import VERSION, Description, Target
 from dualsvm._tables.features.preparation import Features, NamedPreparation
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
@@ -53,7 +47,7 @@ class TableModel:
         Fitted to the prepared rows, which `transform` gives.
     """
 
-    # For a pickle that has none:
+    # These defaults serve pickles from before the attributes existed.
     _grid: Grid | None = None
     _background: Matrix | None = None
     _held_out: HeldOut | None = None
@@ -66,8 +60,11 @@ class TableModel:
         background: Matrix | None = None,
         held_out: HeldOut | None = None,
     ) -> None:
-        self._description, self.estimator = description, estimator
-        self._grid, self._background, self._held_out = grid, background, held_out
+        self.estimator = estimator
+        self._description = description
+        self._grid = grid
+        self._background = background
+        self._held_out = held_out
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
@@ -98,7 +95,7 @@ class TableModel:
         """The prepared rows, as the estimator takes them."""
         preparation = self._description.preparation
         if not isinstance(preparation, NamedPreparation):
-            return preparation.apply(sparse.csr_matrix(X))
+            return preparation.apply(sparse.csr_array(X))
         return preparation.apply(
             preparation.read(Cells(self._named(X), self._description.notation))
         )
@@ -134,7 +131,8 @@ class TableModel:
 
         The default background is the one that `dualsvm predict --explain-columns` uses.
         """
-        description, X = self._description, self.transform(X_new)
+        description = self._description
+        X = self.transform(X_new)
         others = self._background if background is None else self.transform(background)
         if others is None:
             raise ValueError("This model is from a release that kept no background. Give one")
@@ -173,7 +171,9 @@ class TableModel:
 def predictions_of(estimator: Any, target: Target, X: Matrix) -> Labels:
     if target.task != "anomaly":
         return target.decode(estimator.predict(X))
-    return VERDICTS[(target.decode(estimator.decision_function(X)) >= 0).astype(int)]
+    anomaly, normal = VERDICTS
+    scores = target.decode(estimator.decision_function(X))
+    return np.where(scores >= 0, normal, anomaly).astype(object)
 
 
 def votes_on(
@@ -211,9 +211,8 @@ def held_out_of(model: TableModel) -> HeldOut | None:
 
 def describe(model: TableModel) -> dict[str, Any]:
     """Everything but the estimator, as plain data under the saved document's keys."""
-    newer = SINCE_VERSION_2 if model._description.version == 1 else None
     parts = {
-        "table": model._description.model_dump(mode="json", exclude=newer),
+        "table": model._description.model_dump(mode="json") | {"version": VERSION},
         "tuning": model._grid and model._grid.model_dump(mode="json"),
         "background": model._background,
         "held_out": model._held_out and model._held_out._asdict(),
@@ -236,7 +235,8 @@ def restore(content: dict[str, Any], estimator: Any) -> TableModel:
         raise ValueError(f"the table's {error.title.lower()} is damaged at {place!r}") from error
     if mismatch := _find_mismatch(checked, estimator):
         raise ValueError(f"the table's description and its estimator differ in {mismatch}")
-    background, held_out = content.get("background"), content.get("held_out")
+    background = content.get("background")
+    held_out = content.get("held_out")
     if background is not None:
         background = checked_background(background, estimator.n_features_in_)
     if held_out is not None:
@@ -262,3 +262,6 @@ def _find_mismatch(description: Description, estimator: Any) -> str | None:
     if len(source.run_starts) != len(source.run_lengths) or sum(source.run_lengths) != rows:
         return "their number of training rows"
     return None
+
+
+__getattr__ = forwarder(__name__)

@@ -73,7 +73,11 @@ def _category(g: Graph, column: CategoryColumn, markers: set[str], match_case: b
         if not case:
             choices = choices.replace(_SPELLINGS["ss"], "ss")
         flags.append(g("RegexFullMatch", x, pattern=f"{case}{_SPACE}*(?:{choices}){_SPACE}*"))
-    return g.cast(g("Concat", *flags, axis=1))
+    features = g.cast(g("Concat", *flags, axis=1))
+    if column.other is None:
+        return features
+    is_other = g("Equal", g.total(features, axis=1, keep=True), 0.0)
+    return g("Concat", features, g("Mul", g.cast(is_other), column.other), axis=1)
 
 
 def _pattern(level: str) -> str:

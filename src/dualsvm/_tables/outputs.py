@@ -79,7 +79,7 @@ def reason_columns(
         if place not in found.words:
             return cells[row, place]
         return telling_words(
-            preparation.columns[place], found.words[place][row], values[row, place]
+            preparation.columns[place], found.words[place][[row]], values[row, place]
         )
 
     columns: dict[str, Any] = {}

@@ -8,28 +8,32 @@ from typing import Any
 
 import dualsvm
 from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.commands import options
 from dualsvm._tables.commands.inputs import check_output, read_examples
 from dualsvm._tables.commands.results import Results, as_json
-from dualsvm._tables.commands.settings import (
-    build_estimator,
-    choose_kernel,
-    choose_scaling,
-    positive_number,
-)
+from dualsvm._tables.commands.settings import ModelSettings, positive_number
 from dualsvm._tables.commands.summary import print_summary
 from dualsvm._tables.commands.terminal import progress
 from dualsvm._tables.description import Validation
-from dualsvm._tables.features.preparation import checked_for
-from dualsvm._tables.features.scaling import Scaling
 from dualsvm._tables.files.read import is_table
-from dualsvm._tables.learning.anomalies import FALSE_ALARMS, Alarm, check_enough
-from dualsvm._tables.learning.scores import choose_metric
-from dualsvm._tables.learning.training import Evidence, fit_table, prepare
-from dualsvm._tables.learning.tuning import Grid
-from dualsvm._tables.learning.validation import Folds, Split, Validated, split_rows
+from dualsvm._tables.learning import anomalies
+from dualsvm._tables.learning.class_weights import weights_for_metric
+from dualsvm._tables.learning.leaks import giveaway_columns
+from dualsvm._tables.learning.scores import Scores, choose_metric
+from dualsvm._tables.learning.search import Findings, GridMaker, Search
+from dualsvm._tables.learning.selection import Choice
+from dualsvm._tables.learning.spare_columns import with_roles, with_text_and_dates
+from dualsvm._tables.learning.split_choice import (
+    Splits,
+    choose_splits,
+    find_relations,
+    without_individuals,
+)
+from dualsvm._tables.learning.training import Evidence, Prepared, Recipe, Trainer, table_model
+from dualsvm._tables.learning.validation import Validator
 
-_LONG_FIT = 20_000  # rows from which the estimator's own, fuller progress bar is shown
+_LONG_FIT = 20_000  # From this many rows, the estimator's own, fuller progress bar is shown.
 
 
 @dataclass(frozen=True)
@@ -45,42 +49,29 @@ class Job:
     machine: options.MachineOptions
 
 
-@dataclass(frozen=True)
-class Study:
-    """A job with its data read and split."""
-
-    job: Job
-    examples: Examples
-    kernel: str | None  # None for a linear model
-    metric: str
-    splits: list[Split]
-    scaling: Scaling
-
-
 def run_fit(job: Job, cost: float | None, gamma: str, nu: float | None) -> None:
-    settings: dict[str, Any] = {}
-    if gamma != "scale":
-        settings["gamma"] = gamma if gamma == "auto" else positive_number(gamma, "--gamma")
-    if cost is not None:
-        settings["C"] = positive_number(cost, "--C")
+    settings = ModelSettings(
+        job.model,
+        job.machine,
+        job.columns.scale,
+        nu=nu,
+        cost=None if cost is None else positive_number(cost, "--C"),
+        gamma=_gamma_of(gamma),
+    )
     if job.columns.task == "anomaly":
         _check_anomaly_options(job, cost)
-    study = begin(job, needs_kernel=nu is not None or "gamma" in settings)
-    if nu is not None and cost is not None and study.examples.task == "classification":
-        raise ValueError("For classes, --nu takes the place of --C. Give only one of them")
-    estimator = build_estimator(study.examples, study.kernel, job.model, job.machine, nu)
-    estimator.set_params(**settings)
-    validated = alarm = None
-    if study.splits:
-        with progress("Cross-validating", len(study.splits)) as advance:
-            folds = Folds(study.examples, study.splits, study.scaling, advance)
-            if study.examples.task == "anomaly":
-                rate = job.scoring.false_alarms or FALSE_ALARMS
-                check_enough(sum(len(test) for _, test in study.splits), rate)
-                alarm = Alarm.of(folds.typicalities(estimator), rate)
-            else:
-                validated = folds.score(estimator)
-    finish(study, estimator, validated, alarm=alarm)
+        Study(job, settings).set_alarm_and_finish()
+    elif job.scoring.folds == 0:
+        Study(job, settings).finish_unvalidated()
+    else:
+        Study(job, settings).search_and_finish()
+
+
+def _gamma_of(text: str) -> float | str | None:
+    """None is the default, "scale"."""
+    if text == "scale":
+        return None
+    return text if text == "auto" else positive_number(text, "--gamma")
 
 
 def _check_anomaly_options(job: Job, cost: float | None) -> None:
@@ -93,65 +84,146 @@ def _check_anomaly_options(job: Job, cost: float | None) -> None:
         raise ValueError("The threshold comes from held-out rows, so --folds must be 2 or more")
 
 
-def begin(job: Job, needs_kernel: bool) -> Study:
-    if job.scoring.false_alarms is not None and job.columns.task != "anomaly":
+def _check_job(job: Job) -> None:
+    scoring = job.scoring
+    if scoring.false_alarms is not None and job.columns.task != "anomaly":
         raise ValueError("--false-alarms is for anomalies. Add --task anomaly, or leave it out")
     check_output(job.output, job.data)
     if job.output is not None and is_table(job.output):
         raise ValueError(
             f"-o names the model to save, and {job.output} is a table's name. Use .dsvm"
         )
-    if job.scoring.folds == 1:
+    if scoring.folds == 1:
         raise ValueError("--folds takes 2 or more, or 0 to skip cross-validation")
-    with progress("Reading"):
-        examples = read_examples(job.data, job.columns, job.scoring, job.reading)
-    metric = choose_metric(job.scoring.metric, examples.task, examples.y)
-    splits = split_rows(examples, job.scoring.folds, job.scoring.seed) if job.scoring.folds else []
-    kernel = choose_kernel(examples, job.model, needs_kernel)
-    scaling = choose_scaling(examples, kernel, job.columns.scale)
-    if not scaling.centres:  # found now, since a fold may not see the row
-        X, _, preparation, _ = prepare(examples, scaling)
-        checked_for(kernel, X, preparation)
-    return Study(job, examples, kernel, metric, splits, scaling)
+    if scoring.split == "shuffled" and scoring.order_by is not None:
+        raise ValueError("--split shuffled and --order-by contradict each other. Give only one")
 
 
-def finish(
-    study: Study,
-    estimator: Any,
-    validated: Validated | None,
-    grid: Grid | None = None,
-    alarm: Alarm | None = None,
-) -> None:
-    """Fit to all the rows, save the model, and print what was done."""
-    job, folds = study.job, len(study.splits)
-    if job.model.probability:
-        estimator.set_params(probability=True, random_state=job.scoring.seed)
-    scores, found = None, Evidence(held_out=alarm and alarm.held_out, alarm=alarm)
-    if validated is not None:
-        scores = validated.scores
-        validation = Validation(folds=folds, model=scores.model, baseline=scores.baseline)
-        found = Evidence(validation, validated.held_out, grid)
-    estimator.set_params(verbose=sys.stderr.isatty() and len(study.examples.y) >= _LONG_FIT)
-    with nullcontext() if estimator.verbose else progress("Fitting"):
-        model = fit_table(
-            study.examples, estimator, study.scaling, job.data.name, study.metric, found
+class Study:
+    """A job with its table read. Each of the public methods takes it to a saved model."""
+
+    def __init__(self, job: Job, settings: ModelSettings) -> None:
+        _check_job(job)
+        self._job = job
+        self._settings = settings
+        self._is_split_automatic = job.scoring.split == "auto"
+        with progress("Reading"):
+            examples = read_examples(job.data, job.columns, job.scoring, job.reading)
+            self._metric = choose_metric(job.scoring.metric, examples.task, examples.y)
+            if examples.task == "anomaly":
+                examples = anomalies.with_constant_columns(examples)
+            elif job.scoring.folds:
+                examples = with_text_and_dates(examples)
+            self._groupings = find_relations(examples, self._is_split_automatic)
+        self._examples = without_individuals(examples, self._groupings[0])
+        self.trainer = Trainer(self._examples)
+        self._validator = Validator(self.trainer, progress)
+
+    def finish_unvalidated(self) -> None:
+        self._finish(self._recipe(None, self._examples.has_text), Evidence())
+
+    def search_and_finish(self, make_grid: GridMaker | None = None) -> None:
+        examples = self._examples
+        chooses_weights = examples.task == "classification" and not self._job.model.class_weight
+        search = Search(
+            self._validator,
+            self._metric,
+            make_recipe=self._recipe,
+            may_change_model=not self._settings.needs_kernel,
+            class_weights=weights_for_metric(self._metric, examples.y) if chooses_weights else [],
+            make_grid=make_grid,
         )
-    model.estimator.set_params(verbose=False)
-    if job.output is not None:
-        dualsvm.save(model, job.output)
-    results = Results(
-        data=job.data,
-        output=job.output,
-        examples=study.examples,
-        is_task_told=job.columns.task is not None,
-        model=model,
-        metric=study.metric,
-        folds=folds,
-        scores=scores,
-        grid=grid,
-        alarm=alarm,
-    )
-    if job.scoring.json:
-        print(as_json(results))
-    else:
-        print_summary(results)
+        splits = self._splits()
+        findings = search.run(splits.usual, splits.in_time)
+        split = findings.split
+        held_out = findings.choice.held_out
+        scores = Scores.of(held_out, self._validator.classes)
+        told_groups = [] if examples.group_by is None else [examples.group_by]
+        validation = Validation(
+            folds=len(split.folds),
+            model=scores.model,
+            baseline=scores.baseline,
+            groups=[*told_groups, *split.relations.identifiers],
+        )
+        evidence = Evidence(validation, held_out, findings.grid, order_by=split.order_by)
+        self._finish(findings.choice.recipe, evidence, findings, splits, scores)
+
+    def set_alarm_and_finish(self) -> None:
+        rate = self._job.scoring.false_alarms or anomalies.FALSE_ALARMS
+        recipe = self._recipe(None, wants_linear=False)
+        closed_columns = anomalies.closed_columns(self._examples, rate)
+        recipe = recipe._replace(scaling=recipe.scaling._replace(closed_columns=closed_columns))
+        splits = self._splits()
+        split = splits.usual
+        anomalies.check_enough(sum(len(test) for _, test in split.folds), rate)
+        (typicalities,) = self._validator.held_out([recipe], split.folds)
+        alarm = anomalies.Alarm.of(typicalities.lead, rate)
+        findings = Findings(Choice(recipe, alarm.held_out), split, alternatives=[])
+        evidence = Evidence(held_out=alarm.held_out, alarm=alarm, order_by=split.order_by)
+        self._finish(recipe, evidence, findings, splits)
+
+    def _recipe(self, columns: tuple[str, ...] | None, wants_linear: bool) -> Recipe:
+        return self._settings.recipe(self._examples, self._metric, columns, wants_linear)
+
+    def _splits(self) -> Splits:
+        scoring = self._job.scoring
+        return choose_splits(
+            self._examples, self._groupings, scoring.folds, scoring.seed, self._is_split_automatic
+        )
+
+    def _finish(
+        self,
+        recipe: Recipe,
+        evidence: Evidence,
+        findings: Findings | None = None,
+        splits: Splits | None = None,
+        scores: Scores | None = None,
+    ) -> None:
+        """Fit to all the rows, save the model, and print what was done."""
+        job = self._job
+        examples = _with_unchosen_left_out(self._examples, recipe)
+        prepared = self.trainer.prepare(recipe)
+        estimator = self._fit(recipe, prepared)
+        model = table_model(examples, prepared, estimator, job.data.name, self._metric, evidence)
+        if job.output is not None:
+            dualsvm.save(model, job.output)
+        results = Results(
+            data=job.data,
+            output=job.output,
+            examples=examples,
+            is_task_told=job.columns.task is not None,
+            is_weight_told=bool(job.model.class_weight),
+            model=model,
+            metric=self._metric,
+            findings=findings,
+            scores=scores,
+            alarm=evidence.alarm,
+            giveaways=giveaway_columns(examples, self._groupings[0].groups),
+            is_split_too_coarse=splits is not None and splits.is_too_coarse,
+        )
+        if job.scoring.json:
+            print(as_json(results))
+        else:
+            print_summary(results)
+
+    def _fit(self, recipe: Recipe, prepared: Prepared) -> Any:
+        estimator = recipe.new_estimator()
+        if self._job.model.probability:
+            estimator.set_params(probability=True, random_state=self._job.scoring.seed)
+        is_long = sys.stderr.isatty() and len(prepared.y) >= _LONG_FIT
+        estimator.set_params(verbose=is_long)
+        with nullcontext() if is_long else progress("Fitting"):
+            estimator.fit(prepared.X, prepared.y)
+        return estimator.set_params(verbose=False)
+
+
+def _with_unchosen_left_out(examples: Examples, recipe: Recipe) -> Examples:
+    if recipe.columns is None:
+        return examples
+    roles = {}
+    for name in examples.features.columns.difference(recipe.columns):
+        kind = examples.roles[name].kind
+        what = "free text" if kind == "text" else "dates or times"
+        reason = f"{what}, of no clear help in cross-validation; --{kind} uses the column anyway"
+        roles[name] = Role("left out", reason)
+    return with_roles(examples, roles, added={}) if roles else examples

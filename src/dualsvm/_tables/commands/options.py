@@ -12,6 +12,7 @@ import typer
 Task = Literal["classification", "regression", "anomaly"]
 Kernel = Literal["rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+SplitMethod = Literal["auto", "shuffled"]
 Device = Literal["cpu", "cuda"]
 
 
@@ -56,6 +57,10 @@ class ScoringOptions:
     order_by: Annotated[
         str | None, option("Validate on rows that are later in this column.", metavar="COL")
     ] = None
+    split: Annotated[
+        SplitMethod,
+        option("shuffled does not look for copies, repeating identifiers or an order in time."),
+    ] = "auto"
     false_alarms: Annotated[
         float | None,
         option("For anomalies: the share of normal rows to flag (0.05).", metavar="RATE"),
@@ -80,7 +85,8 @@ class ModelOptions:
     class_weight: Annotated[
         list[str] | None,
         option(
-            "'balanced', or weights such as yes=5,no=1, to favour rare classes.", metavar="TEXT"
+            "balanced, none, or weights such as yes=5,no=1. By default, as suits --metric.",
+            metavar="TEXT",
         ),
     ] = None
     probability: Annotated[

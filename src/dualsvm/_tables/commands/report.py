@@ -28,7 +28,7 @@ from dualsvm._tables.commands.saved import (
 from dualsvm._tables.commands.terminal import printable, progress, tell
 from dualsvm._tables.description import Target
 from dualsvm._tables.files.read import format_suffix, is_table
-from dualsvm._tables.learning.scores import Predictions, Scores, metric_title
+from dualsvm._tables.learning.scores import HeldOut, Scores, leads, metric_title
 from dualsvm._tables.model import predictions_of
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.outputs import AS_IT_IS
@@ -157,7 +157,7 @@ def _left_out(saved: Saved, rows: Rows, target: str | None) -> dict[str, str] | 
         return None
     reasons = saved.description.left_out
     known = set(map(name_key, [*reasons, *saved.column_names, target]))
-    cause = "not used" if saved.description.version == 1 else "not in the training table"
+    cause = "not used" if saved.description.metric is None else "not in the training table"
     return reasons | {name: cause for name in rows.cells.frame if name_key(name) not in known}
 
 
@@ -176,14 +176,20 @@ def _score_columns(saved: Saved, scores: Scores | None) -> dict[str, dict[str, f
 
 
 def _score(estimator: Any, X: Matrix, y: Labels, target: Target) -> Scores:
-    values = target.decode(estimator.predict(X))
+    predicted = target.decode(estimator.predict(X))
+    lead = np.full(len(y), np.nan)
     if is_regressor(estimator):
-        return Scores.of(y, Predictions(values), None)
-    # As text, because a class that the model never saw may be of another type than its own.
-    y, values, known = (labels.astype(str) for labels in (y, values, estimator.classes_))
-    classes = np.concatenate([known, np.setdiff1d(y, known)])
-    decisions = estimator.decision_function(X) if len(classes) == 2 else None
-    return Scores.of(y, Predictions(values, decisions), classes)
+        return Scores.of(HeldOut(np.asarray(y, dtype=float), predicted, lead), None)
+    # Labels are compared as text, because an unseen class may be of another type than the model's.
+    known = estimator.classes_.astype(str)
+    classes = np.concatenate([known, np.setdiff1d(y.astype(str), known)])
+    actual_codes = pd.Index(classes).get_indexer(y.astype(str))
+    predicted_codes = pd.Index(classes).get_indexer(predicted.astype(str))
+    if len(classes) == 2:
+        lead = leads(estimator.decision_function(X), actual_codes)
+    return Scores.of(
+        HeldOut(actual_codes.astype(float), predicted_codes.astype(float), lead), classes
+    )
 
 
 def _holds_a_table_or_model(path: Path) -> bool:

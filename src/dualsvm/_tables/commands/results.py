@@ -11,13 +11,14 @@ import pandas as pd
 
 from dualsvm._estimators.shapley import has_kernel
 from dualsvm._kernels.kernel import family_of
-from dualsvm._runtime.wording import counted, quoted
+from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.features.date_column import DateColumn
 from dualsvm._tables.features.preparation import CategoryColumn, NamedPreparation, NumberColumn
 from dualsvm._tables.features.text_column import TextColumn
 from dualsvm._tables.learning.anomalies import Alarm
 from dualsvm._tables.learning.scores import Scores
+from dualsvm._tables.learning.search import Findings
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel, description_of
 from dualsvm._tables.names import name_key
@@ -31,17 +32,28 @@ class Results:
     output: Path | None
     examples: Examples
     is_task_told: bool
+    is_weight_told: bool
     model: TableModel
     metric: str
-    folds: int
+    findings: Findings | None  # None without cross-validation.
     scores: Scores | None
-    grid: Grid | None
     alarm: Alarm | None
+    giveaways: list[str]  # The columns that alone give the answer away.
+    is_split_too_coarse: bool
+
+    @property
+    def folds(self) -> int:
+        return 0 if self.findings is None else len(self.findings.split.folds)
+
+    @property
+    def grid(self) -> Grid | None:
+        return None if self.findings is None else self.findings.grid
 
 
 def column_treatments(results: Results) -> list[dict[str, str]]:
     """Each column's name, its role, and what was done to it."""
-    preparation, features = description_of(results.model).preparation, results.examples.features
+    preparation = description_of(results.model).preparation
+    features = results.examples.features
     if not isinstance(preparation, NamedPreparation):
         is_scaled = any(preparation.centres) or set(preparation.scales) != {1}
         name = counted(len(preparation.indices), "feature")
@@ -72,19 +84,23 @@ def _treat_category(column: CategoryColumn, series: pd.Series) -> str:
         treatment += f"; one more for {counted(empty, 'empty cell')}"
     if rare := len(series.cat.categories) - len(column.levels):
         treatment += f"; {counted(rare, 'rarer value')} pooled"
+    if column.is_closed:
+        treatment += "; any other is an anomaly"
     return treatment
 
 
 def _treat_date(column: DateColumn, series: pd.Series) -> str:
-    parts = ["trend"] * (column.trend is not None)
-    parts += [f"cycles of {', '.join(column.cycles)}"] * bool(column.cycles)
+    parts = [] if column.trend is None else ["trend"]
+    if column.cycles:
+        parts.append(f"cycles of {', '.join(column.cycles)}")
     if empty := int(series.isna().sum()):
         parts.append(counted(empty, "empty cell"))
     return "; ".join(parts)
 
 
 def _treat_text(column: TextColumn, series: pd.Series) -> str:
-    return f"TF-IDF of {sum(map(bool, column.terms)):,} words and pairs of words"
+    n_terms = len([term for term in column.terms if term])
+    return f"TF-IDF of {n_terms:,} words and pairs of words"
 
 
 _TREATMENTS: dict[str, Any] = {
@@ -100,18 +116,27 @@ def parameters(estimator: Any) -> dict[str, Any]:
     settings = estimator.get_params()
     of_kernel: tuple[str, ...] = ("loss",)
     if has_kernel(estimator):
-        settings["gamma"], of_kernel = estimator.gamma_, family_of(estimator.kernel).parameters
+        settings["gamma"] = estimator.gamma_
+        of_kernel = family_of(estimator.kernel).parameters
     names = ["kernel", "C", "nu", *of_kernel, "epsilon", "class_weight"]
     return {name: settings[name] for name in names if settings.get(name) is not None}
 
 
 def warnings_about(results: Results) -> list[str]:
-    scores, metric = results.scores, results.metric
+    scores = results.scores
+    metric = results.metric
     found = [] if results.grid is None else results.grid.edge_warnings()
     if results.alarm is not None and results.alarm.is_too_low:
         found.append(
             "More rows than --false-alarms allows resemble no other row at all, and so are "
             "flagged. Lower --gamma, or try --kernel laplacian."
+        )
+    if results.giveaways:
+        found.append(_giveaway_warning(results))
+    if results.is_split_too_coarse:
+        found.append(
+            "Some rows are copies or share an identifier, but they form too few groups to be kept "
+            "in one fold each. So the score may be too high. Add rows of other individuals."
         )
     if scores is None:
         return found
@@ -135,8 +160,54 @@ def warnings_about(results: Results) -> list[str]:
     return found
 
 
+def _giveaway_warning(results: Results) -> str:
+    names = quoted(results.giveaways, 5)
+    subject = f"The column {names}" if len(results.giveaways) == 1 else f"Each of {names}"
+    return (
+        f"{subject} alone gives {quote(results.examples.target)} away. If it is not known before "
+        "the answer is, the score will not hold for new rows: leave it out with --drop."
+    )
+
+
+def _split_facts(results: Results) -> dict[str, Any] | None:
+    if results.findings is None:
+        return None
+    split = results.findings.split
+    check = results.findings.time_check
+    facts = {
+        "order_by": split.order_by,
+        "group": results.examples.group_by,
+        "identifiers": list(split.relations.identifiers),
+        "copies": split.relations.n_copies,
+        "nested": results.findings.choice.is_nested,
+        "time_check": None,
+    }
+    if check is not None:
+        facts["time_check"] = {
+            "column": check.name,
+            "shuffled": check.shuffled_score,
+            "later": check.later_score,
+        }
+    return facts
+
+
+def _alternatives(results: Results) -> list[dict[str, Any]]:
+    tried = [] if results.findings is None else results.findings.alternatives
+    return [
+        {
+            "added": list(each.added),
+            "estimator": each.estimator,
+            "score": each.score,
+            "chosen": each.is_chosen,
+        }
+        for each in tried
+    ]
+
+
 def as_json(results: Results) -> str:
-    examples, estimator, scores = results.examples, results.model.estimator, results.scores
+    examples = results.examples
+    estimator = results.model.estimator
+    scores = results.scores
     document: dict[str, Any] = {
         "data": str(results.data),
         "output": None if results.output is None else str(results.output),
@@ -146,6 +217,8 @@ def as_json(results: Results) -> str:
         "columns": column_treatments(results),
         "metric": results.metric,
         "folds": results.folds,
+        "split": _split_facts(results),
+        "alternatives": _alternatives(results),
         "scores": scores and scores.model,
         "baseline": scores and scores.baseline,
         "estimator": type(estimator).__name__,
@@ -160,8 +233,11 @@ def as_json(results: Results) -> str:
         document["confusion"] = scores and scores.confusion
         document["recall"] = scores and scores.recalls
     if (alarm := results.alarm) is not None:
-        counts = {"held_out": len(alarm.held_out.rows), "flagged": alarm.n_flagged}
-        document["false_alarms"] = {"rate": alarm.rate, **counts}
+        document["false_alarms"] = {
+            "rate": alarm.rate,
+            "held_out": len(alarm.held_out.rows),
+            "flagged": alarm.n_flagged,
+        }
     if results.grid is not None:
         grid = results.grid
         document["grid"] = {"C": grid.costs, "gamma": grid.gammas, "scores": grid.scores}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from dualsvm._tables.columns.target import Labels, place_labels
 from dualsvm._tables.commands.options import MachineOptions, ModelOptions
 from dualsvm._tables.features.scaling import Scaling
 from dualsvm._tables.learning.anomalies import NU
+from dualsvm._tables.learning.class_weights import weights_for_metric
+from dualsvm._tables.learning.training import Recipe
 
 
 def positive_number(text: str | float, option: str) -> float:
@@ -41,55 +44,91 @@ def machine_settings(machine: MachineOptions, has_kernel: bool = True) -> dict[s
     return settings
 
 
-def choose_kernel(examples: Examples, model: ModelOptions, needs_one: bool) -> str | None:
-    """None is LinearSVC or LinearSVR. `needs_one` if an option that they lack was given."""
-    is_linear = examples.has_text and examples.task != "anomaly" and not needs_one
-    return model.kernel or (None if is_linear else "rbf")
+@dataclass(frozen=True)
+class ModelSettings:
+    """What the options say about the model. `nu`, `cost` and `gamma` are None unless given."""
 
+    model: ModelOptions
+    machine: MachineOptions
+    scales: bool
+    nu: float | None = None
+    cost: float | None = None
+    gamma: float | str | None = None
+    has_gamma_grid: bool = False
 
-def choose_scaling(examples: Examples, kernel: str | None, scales: bool) -> Scaling:
-    centres = kernel is None or not family_of(kernel).needs_nonnegative
-    if examples.task == "anomaly":
-        return Scaling(scales, centres, "none")
-    return Scaling(scales, centres, "open" if kernel in (None, "linear") else "bounded")
+    @property
+    def needs_kernel(self) -> bool:
+        """Whether an option was given that LinearSVC and LinearSVR lack."""
+        given = (self.model.kernel, self.nu, self.gamma)
+        is_on_cpu = self.machine.device == "cpu"
+        return self.has_gamma_grid or not is_on_cpu or any(each is not None for each in given)
 
+    def recipe(
+        self, examples: Examples, metric: str, columns: tuple[str, ...] | None, wants_linear: bool
+    ) -> Recipe:
+        is_linear = wants_linear and not self.needs_kernel and examples.task != "anomaly"
+        kernel = None if is_linear else self.model.kernel or "rbf"
+        estimator = self._estimator(examples, metric, kernel)
+        if self.cost is not None:
+            estimator.set_params(C=self.cost)
+        if self.gamma is not None:
+            estimator.set_params(gamma=self.gamma)
+        return Recipe(columns, estimator, self._scaling(examples, kernel))
 
-def build_estimator(
-    examples: Examples,
-    kernel: str | None,
-    model: ModelOptions,
-    machine: MachineOptions,
-    nu: float | None = None,
-) -> Any:
-    """The estimator that suits the task, with every setting but C and gamma."""
-    settings = machine_settings(machine, kernel is not None)
-    settings |= {"tol": positive_number(model.tol, "--tol"), "max_iter": model.max_iter or -1}
-    if kernel is not None:
-        settings |= {"kernel": kernel, "degree": model.degree, "coef0": model.coef0}
-    if model.max_time is not None:
-        settings["max_time"] = positive_number(model.max_time, "--max-time")
-    if examples.task != "regression":
+    def _scaling(self, examples: Examples, kernel: str | None) -> Scaling:
+        centres = kernel is None or not family_of(kernel).needs_nonnegative
+        if examples.task == "anomaly":
+            return Scaling(self.scales, centres, trend="none")
+        is_linear = kernel in (None, "linear")
+        return Scaling(self.scales, centres, trend="open" if is_linear else "bounded")
+
+    def _estimator(self, examples: Examples, metric: str, kernel: str | None) -> Any:
+        """The estimator that suits the task. Without a kernel it is LinearSVC or LinearSVR."""
+        model = self.model
+        settings = machine_settings(self.machine, has_kernel=kernel is not None)
+        settings |= {"tol": positive_number(model.tol, "--tol"), "max_iter": model.max_iter or -1}
+        if kernel is not None:
+            settings |= {"kernel": kernel, "degree": model.degree, "coef0": model.coef0}
+        if model.max_time is not None:
+            settings["max_time"] = positive_number(model.max_time, "--max-time")
+        if examples.task == "classification":
+            return self._classifier(examples, metric, settings)
+        _refuse(examples, "--class-weight", bool(model.class_weight))
+        _refuse(examples, "--probability", model.probability)
+        if examples.task == "regression":
+            return self._regressor(metric, settings)
         _refuse(examples, "--epsilon", model.epsilon is not None)
-    if examples.task == "classification":
-        settings["class_weight"] = _class_weights(model.class_weight or [], np.unique(examples.y))
-        if nu is not None:
-            return dualsvm.NuSVC(nu=nu, **settings)
-        return (dualsvm.SVC if kernel else dualsvm.LinearSVC)(**settings)
-    _refuse(examples, "--class-weight", bool(model.class_weight))
-    _refuse(examples, "--probability", model.probability)
-    if examples.task == "anomaly":
         if not Kernel(str(kernel)).is_normalised:
             raise ValueError(
                 f"Under the {kernel} kernel a distant row need not score low, so it cannot find "
                 "anomalies. Use --kernel rbf, laplacian, chi2 or tanimoto"
             )
-        return dualsvm.OneClassSVM(nu=NU if nu is None else nu, **settings)
-    if nu is None:
-        settings["epsilon"] = 0.1 if model.epsilon is None else model.epsilon
-        return (dualsvm.SVR if kernel else dualsvm.LinearSVR)(**settings)
-    if model.epsilon is not None:
-        raise ValueError("--nu takes the place of --epsilon. Give only one of them")
-    return dualsvm.NuSVR(nu=nu, **settings)
+        return dualsvm.OneClassSVM(nu=NU if self.nu is None else self.nu, **settings)
+
+    def _classifier(self, examples: Examples, metric: str, settings: dict[str, Any]) -> Any:
+        _refuse(examples, "--epsilon", self.model.epsilon is not None)
+        if self.model.class_weight:
+            weights = _class_weights(self.model.class_weight, np.unique(examples.y))
+        else:
+            weights = weights_for_metric(metric, examples.y)[0]
+        if self.nu is not None and self.cost is not None:
+            raise ValueError("For classes, --nu takes the place of --C. Give only one of them")
+        if self.nu is not None:
+            return dualsvm.NuSVC(nu=self.nu, class_weight=weights, **settings)
+        if "kernel" in settings:
+            return dualsvm.SVC(class_weight=weights, **settings)
+        return dualsvm.LinearSVC(class_weight=weights, **settings)
+
+    def _regressor(self, metric: str, settings: dict[str, Any]) -> Any:
+        if self.nu is not None and self.model.epsilon is not None:
+            raise ValueError("--nu takes the place of --epsilon. Give only one of them")
+        if self.nu is not None:
+            return dualsvm.NuSVR(nu=self.nu, **settings)
+        epsilon = 0.1 if self.model.epsilon is None else self.model.epsilon
+        if "kernel" in settings:
+            return dualsvm.SVR(epsilon=epsilon, **settings)
+        loss = "epsilon_insensitive" if metric == "mae" else "squared_epsilon_insensitive"
+        return dualsvm.LinearSVR(epsilon=epsilon, loss=loss, **settings)
 
 
 def _refuse(examples: Examples, option: str, is_given: bool) -> None:
@@ -103,8 +142,11 @@ def _refuse(examples: Examples, option: str, is_given: bool) -> None:
 
 
 def _class_weights(texts: Sequence[str], classes: Labels) -> str | dict[Any, float] | None:
-    if [text.strip().lower() for text in texts] == ["balanced"]:
+    words = [text.strip().lower() for text in texts]
+    if words == ["balanced"]:
         return "balanced"
+    if words == ["none"]:
+        return None
     weights = {}
     for text in texts:
         # A label may itself hold a comma or an equals sign, so try the whole text first.
@@ -114,8 +156,8 @@ def _class_weights(texts: Sequence[str], classes: Labels) -> str | dict[Any, flo
             (place,) = place_labels([label], classes)
             if place < 0:
                 raise ValueError(
-                    f"--class-weight takes 'balanced' or CLASS=WEIGHT, not {pair!r}. The classes "
-                    f"are {quoted(classes)}"
+                    f"--class-weight takes balanced, none or CLASS=WEIGHT, not {pair!r}. The "
+                    f"classes are {quoted(classes)}"
                 )
             weights[classes.tolist()[place]] = positive_number(weight, "--class-weight")
     return weights or None

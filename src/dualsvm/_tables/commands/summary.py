@@ -13,15 +13,18 @@ from rich.text import Text
 
 from dualsvm._estimators.shapley import has_kernel
 from dualsvm._runtime.types import Ints
-from dualsvm._runtime.wording import counted, quote
+from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.commands.results import Results, column_treatments, parameters, warnings_about
+from dualsvm._tables.commands.split_wording import split_sentences, split_title
 from dualsvm._tables.commands.terminal import printable
-from dualsvm._tables.learning.scores import LOWER_IS_BETTER, Scores, metric_title
+from dualsvm._tables.learning.column_choice import Alternative
+from dualsvm._tables.learning.scores import Scores, format_score, metric_title
+from dualsvm._tables.learning.search import Findings
 from dualsvm._tables.learning.tuning import Grid
 
 _MANY_COLUMNS = 40
-_PIPE_WIDTH = 1000  # a pipe has no edge to wrap at
+_PIPE_WIDTH = 1000  # A pipe has no edge to wrap at.
 
 
 def print_summary(results: Results) -> None:
@@ -37,20 +40,8 @@ def _parts(results: Results, width: int) -> Iterator[RenderableType]:
     yield from _data(results)
     yield _heading("Columns")
     yield _columns(column_treatments(results))
-    if results.grid is not None:
-        yield _heading("Grid", f"cross-validated {metric_title(results.metric)}; * marks the best")
-        yield _grid(results.grid)
-    if (scores := results.scores) is not None:
-        yield _heading("Scores", _scoring_method(results))
-        yield _scores(scores, results.metric)
-        if scores.classes is not None and scores.confusion is not None:
-            yield from _confusion(scores.classes, scores.confusion, width)
-    if (alarm := results.alarm) is not None:
-        yield _heading("Threshold", _scoring_method(results))
-        yield (
-            f"  It flags {alarm.n_flagged:,} of the {len(alarm.held_out.rows):,} held-out rows. Of "
-            f"new rows like these, expect about {100 * alarm.rate:.3g}% to be flagged."
-        )
+    if results.findings is not None:
+        yield from _validation(results, results.findings, width)
     yield _heading("Model")
     yield _model(results)
     yield ""
@@ -61,6 +52,32 @@ def _parts(results: Results, width: int) -> Iterator[RenderableType]:
     else:
         name = printable(shlex.quote(str(results.output)))
         yield f"Saved {name}. Next: dualsvm predict {name} NEW_DATA -o out.csv"
+
+
+def _validation(results: Results, findings: Findings, width: int) -> Iterator[RenderableType]:
+    metric = results.metric
+    if findings.alternatives:
+        remark = f"cross-validated {metric_title(metric)}; only a clear gain counts; * is chosen"
+        yield _heading("Text and dates", remark)
+        yield _alternatives(findings.alternatives, metric)
+    if findings.grid is not None:
+        yield _heading("Grid", f"cross-validated {metric_title(metric)}; * marks the best")
+        yield _grid(findings.grid)
+    method = split_title(results.examples, findings)
+    if (scores := results.scores) is not None:
+        yield _heading("Scores", method)
+        yield _scores(scores, metric)
+    if (alarm := results.alarm) is not None:
+        yield _heading("Threshold", method)
+        yield (
+            f"  It flags {alarm.n_flagged:,} of the {len(alarm.held_out.rows):,} held-out rows. Of "
+            f"new rows like these, expect about {100 * alarm.rate:.3g}% to be flagged."
+        )
+    yield _heading("Split")
+    sentences = split_sentences(results.examples, findings, metric)
+    yield _table([""], [[sentence] for sentence in sentences], numeric=False)
+    if scores is not None and scores.classes is not None and scores.confusion is not None:
+        yield from _confusion(scores.classes, scores.confusion, width)
 
 
 def _heading(title: str, remark: str = "") -> Text:
@@ -111,36 +128,35 @@ def _span(run: list[list[str]]) -> list[str]:
     return [f"{run[0][0]} to {run[-1][0]} ({len(run)} columns)", *run[0][1:]]
 
 
-def _figure(score: float, metric: str) -> str:
-    if metric not in LOWER_IS_BETTER:
-        return f"{score:z.3f}"
-    return f"{score:,.0f}" if 1000 <= score < 1e12 else f"{score:#.4g}"
+def _marked(score: float, metric: str, is_chosen: bool) -> Text:
+    if is_chosen:
+        return Text(f"{format_score(score, metric)}*", "bold")
+    return Text(f"{format_score(score, metric)}\N{NO-BREAK SPACE}")
+
+
+def _alternatives(alternatives: list[Alternative], metric: str) -> Table:
+    rows = [
+        [
+            f"with {quoted(each.added)}" if each.added else "without",
+            each.estimator,
+            _marked(each.score, metric, each.is_chosen),
+        ]
+        for each in sorted(alternatives, key=lambda each: len(each.added))
+    ]
+    return _table(["", "", ""], rows, numeric=False)
 
 
 def _grid(grid: Grid) -> Table:
-    metric, best, values = grid.metric, grid.best, grid.values
     header = ["C", "score"] if grid.gammas is None else ["C \\ gamma"]
     header += [f"{gamma:.3g} " for gamma in grid.gammas or []]
-    rows: list[list[object]] = [
-        [f"{cost:g}"]
-        + [
-            Text(f"{_figure(score, metric)}*", "bold")
-            if (row, place) == best
-            else f"{_figure(score, metric)}\N{NO-BREAK SPACE}"
-            for place, score in enumerate(values[row])
+    rows = []
+    for row, (cost, scores) in enumerate(zip(grid.costs, grid.values, strict=True)):
+        cells = [
+            _marked(score, grid.metric, is_chosen=(row, column) == grid.best)
+            for column, score in enumerate(scores)
         ]
-        for row, cost in enumerate(grid.costs)
-    ]
+        rows.append([f"{cost:g}", *cells])
     return _table(header, rows, numeric=True)
-
-
-def _scoring_method(results: Results) -> str:
-    method = f"{results.folds}-fold cross-validation"
-    if results.examples.groups is not None:
-        method += " by group"
-    if results.examples.order_by is not None:
-        method += f", on later rows by {quote(results.examples.order_by)}"
-    return method + ("" if results.grid is None else "; a little high, as the best of the grid")
 
 
 def _scores(scores: Scores, metric: str) -> Table:
@@ -148,8 +164,8 @@ def _scores(scores: Scores, metric: str) -> Table:
     rows = [
         [
             Text(metric_title(name), "bold" if name == metric else ""),
-            _figure(scores.model[name], name),
-            _figure(scores.baseline[name], name),
+            format_score(scores.model[name], name),
+            format_score(scores.baseline[name], name),
         ]
         for name in sorted(scores.model, key=lambda name: name != metric)
         if name in scores.baseline
@@ -158,7 +174,8 @@ def _scores(scores: Scores, metric: str) -> Table:
 
 
 def _confusion(classes: Labels, confusion: Ints, width: int) -> Iterator[RenderableType]:
-    labels, counts = list(map(str, classes)), confusion.sum(axis=1)
+    labels = [str(label) for label in classes]
+    counts = confusion.sum(axis=1)
     recalls = [
         f"{n / count:.3f}" if count else ""
         for n, count in zip(np.diag(confusion), counts, strict=True)
@@ -167,12 +184,13 @@ def _confusion(classes: Labels, confusion: Ints, width: int) -> Iterator[Rendera
     needed = sum(max(len(label), digits) + 2 for label in labels) + max(map(len, labels)) + 24
     if needed <= width:
         yield _heading("Confusion", "a row for each true class, a column for each prediction")
-        header, middles = labels, confusion.tolist()
+        header = labels
+        middles = confusion.tolist()
     else:
         yield _heading("Classes", "the whole confusion table is in --json")
         errors = confusion - np.diag(np.diag(confusion))
         header = ["most often taken for"]
-        middles = [[f"{labels[row.argmax()]} ({row.max()})" * int(row.any())] for row in errors]
+        middles = [[f"{labels[row.argmax()]} ({row.max()})" if row.any() else ""] for row in errors]
     rows = [
         [label, *middle, count, recall]
         for label, middle, count, recall in zip(labels, middles, counts, recalls, strict=True)
@@ -193,7 +211,11 @@ def _model(results: Results) -> Table:
     if certificate.convex is not True:
         proof += "; with this kernel the gap may not bound the distance to the optimum"
     rows = [[type(estimator).__name__, ", ".join(settings)]]
+    if getattr(estimator, "class_weight", None) is not None and not results.is_weight_told:
+        purpose = f"chosen for {metric_title(results.metric)}"
+        rows.append(["class weights", f"{purpose}; --metric or --class-weight changes them"])
     if has_kernel(estimator):
-        support, total = len(estimator.support_), len(results.examples.y)
+        support = len(estimator.support_)
+        total = len(results.examples.y)
         rows.append(["support vectors", f"{support:,} of {total:,} rows ({support / total:.0%})"])
     return _table(["", ""], [*rows, ["certificate", proof]], numeric=False)

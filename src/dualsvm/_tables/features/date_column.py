@@ -14,7 +14,7 @@ from dualsvm._tables.features.scaling import Scaling, centre_and_scale
 from dualsvm._tables.stored import Positive, Stored
 
 Cycle: TypeAlias = Literal["year", "week", "day"]
-_DAYS_IN: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
+DAYS_IN: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 
 def _days(series: pd.Series) -> Floats:
@@ -33,16 +33,26 @@ class Trend(Stored):
 
     @classmethod
     def learn(cls, days: Floats, scaling: Scaling) -> Self:
-        low, high = float(days.min()), float(days.max())
-        centre, scale = centre_and_scale(days) if scaling.centres else (low, high - low or 1.0)
-        ends = (
-            {"low": low, "high": high} if scaling.trend != "open" else {"low": None, "high": None}
+        first = float(days.min())
+        last = float(days.max())
+        if scaling.centres:
+            centre, scale = centre_and_scale(days)
+        else:
+            centre = first
+            scale = last - first or 1.0
+        is_open = scaling.trend == "open"
+        return cls(
+            fill=float(np.median(days)),
+            centre=centre,
+            scale=scale,
+            low=None if is_open else first,
+            high=None if is_open else last,
         )
-        return cls(fill=float(np.median(days)), centre=centre, scale=scale, **ends)
 
     def encode(self, days: Floats) -> Floats:
         low = -np.inf if self.low is None else self.low
-        return (np.nan_to_num(days, nan=self.fill).clip(low, self.high) - self.centre) / self.scale
+        bounded = np.nan_to_num(days, nan=self.fill).clip(low, self.high)
+        return (bounded - self.centre) / self.scale
 
 
 class DateColumn(Stored):
@@ -52,7 +62,7 @@ class DateColumn(Stored):
     name: str
     trend: Trend | None
     cycles: list[Cycle]
-    centred: bool  # or else the cycles go from 0 to 1
+    centred: bool  # Whether the waves go from -1 to 1. Otherwise they go from 0 to 1.
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:
@@ -64,8 +74,8 @@ class DateColumn(Stored):
     def learn(cls, series: pd.Series, scaling: Scaling) -> Self:
         days = _days(series.dropna()) if series.notna().any() else np.zeros(1)
         # Less than half a cycle would only repeat the trend.
-        long: tuple[Cycle, ...] = "year", "week"
-        cycles = [cycle for cycle in long if np.ptp(days) > _DAYS_IN[cycle] / 2]
+        long_cycles: tuple[Cycle, ...] = ("year", "week")
+        cycles = [cycle for cycle in long_cycles if np.ptp(days) > DAYS_IN[cycle] / 2]
         if np.ptp(days % 1) > 1e-6 or (not cycles and scaling.trend == "none"):
             cycles.append("day")
         trend = None if scaling.trend == "none" else Trend.learn(days, scaling)
@@ -73,16 +83,21 @@ class DateColumn(Stored):
 
     @property
     def feature_names(self) -> list[str]:
-        waves = [f"{cycle}, {wave}" for cycle in self.cycles for wave in ("sine", "cosine")]
-        return [f"{self.name}: {part}" for part in ["trend"] * (self.trend is not None) + waves]
+        parts = [] if self.trend is None else ["trend"]
+        for cycle in self.cycles:
+            parts += [f"{cycle}, sine", f"{cycle}, cosine"]
+        return [f"{self.name}: {part}" for part in parts]
 
     def read(self, cells: Cells, column: Hashable) -> np.ndarray:
         return read_dates(cells, column).clock
 
     def encode(self, series: pd.Series) -> Floats:
-        """No date is the middle of each circle, and so equally far from every date."""
+        """An empty cell is put at the centre of each circle, equally far from every date."""
         days = _days(series)
-        turns = [days % _DAYS_IN[cycle] / _DAYS_IN[cycle] for cycle in self.cycles]
-        waves = [np.nan_to_num(wave(2 * np.pi * t)) for t in turns for wave in (np.sin, np.cos)]
-        trend = [] if self.trend is None else [self.trend.encode(days)]
-        return np.column_stack(trend + [w if self.centred else (1 + w) / 2 for w in waves])
+        features = [] if self.trend is None else [self.trend.encode(days)]
+        for cycle in self.cycles:
+            turns = days % DAYS_IN[cycle] / DAYS_IN[cycle]
+            for function in (np.sin, np.cos):
+                wave = np.nan_to_num(function(2 * np.pi * turns))
+                features.append(wave if self.centred else (1 + wave) / 2)
+        return np.column_stack(features)

@@ -4,7 +4,7 @@ Features are either a LIBSVM file's CSR matrix, or a DataFrame whose types tell 
 floats, categoricals, datetimes and strings.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
@@ -13,18 +13,20 @@ from pydantic import Field, model_validator
 from scipy import sparse
 
 from dualsvm._kernels.kernel import family_of
-from dualsvm._runtime.types import Bools, Floats, Ints, Matrix
+from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._runtime.wording import quote
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.features.date_column import DateColumn
 from dualsvm._tables.features.scaling import Scaling
-from dualsvm._tables.features.text_column import TextColumn
+from dualsvm._tables.features.text_column import TermCounts, TextColumn
 from dualsvm._tables.names import find_columns
 from dualsvm._tables.stored import Count, Positive, Stored
 
 Features: TypeAlias = pd.DataFrame | Matrix
 
 MAX_LEVELS = 200
+# A row with a feature of this size resembles no training row, under any kernel and any scaling.
+_FAR_AWAY = 1e15
 
 
 class NumberColumn(Stored):
@@ -55,6 +57,8 @@ class CategoryColumn(Stored):
     kind: Literal["category"] = "category"
     name: str
     levels: Annotated[list[str], Field(min_length=1)]
+    # Only for anomalies: the size of one more feature, which marks any value outside the levels.
+    other: Positive | None = None
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
@@ -63,32 +67,49 @@ class CategoryColumn(Stored):
         return self
 
     @classmethod
-    def learn(cls, series: pd.Series) -> Self:
+    def learn(cls, series: pd.Series, scaling: Scaling) -> Self:
         counts = series.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        return cls(name=series.name, levels=sorted(counts[counts > 0].index[:MAX_LEVELS]))
+        levels = sorted(counts[counts > 0].index[:MAX_LEVELS])
+        if scaling.closed_columns is None:
+            return cls(name=series.name, levels=levels)
+        # Without a feature of its own, an unseen value would lie amid the known ones, and so look
+        # more normal than any of them.
+        other = _FAR_AWAY if series.name in scaling.closed_columns else 1.0
+        return cls(name=series.name, levels=levels, other=other)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a value outside the levels makes its row an anomaly."""
+        return self.other == _FAR_AWAY
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"{self.name}={level or '(empty)'}" for level in self.levels]
+        names = [f"{self.name}={level or '(empty)'}" for level in self.levels]
+        if self.other is not None:
+            names.append(f"{self.name}=(other)")
+        return names
 
     def read(self, cells: Cells, column: Hashable) -> pd.Categorical:
         return pd.Categorical(cells.words(column))
 
-    def encode(self, series: pd.Series) -> Bools:
-        """A value outside the levels is all zeros, and so equally far from each of them."""
-        places = pd.Index(self.levels).get_indexer(series.cat.categories)
-        return places[series.cat.codes.to_numpy(), None] == np.arange(len(self.levels))
+    def encode(self, series: pd.Series) -> np.ndarray:
+        """A value outside the levels is 0 for each of them, and so equally far from all."""
+        level_of_category = pd.Index(self.levels).get_indexer(series.cat.categories)
+        level_of_row = level_of_category[series.cat.codes.to_numpy()]
+        flags = level_of_row[:, None] == np.arange(len(self.levels))
+        if self.other is None:
+            return flags
+        return np.column_stack([flags, np.where(level_of_row < 0, self.other, 0.0)])
 
 
 Column: TypeAlias = NumberColumn | CategoryColumn | DateColumn | TextColumn
 
 
-def _learn_column(series: pd.Series, scaling: Scaling) -> Column:
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return CategoryColumn.learn(series)
-    if isinstance(series.dtype, pd.StringDtype):
-        return TextColumn.learn(series)
-    return (DateColumn if series.dtype.kind == "M" else NumberColumn).learn(series, scaling)
+def _side_by_side(parts: list[Matrix]) -> Matrix:
+    """The result is sparse if any part is."""
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr", dtype=float)
+    return np.hstack(parts, dtype=float)
 
 
 class NamedPreparation(Stored):
@@ -102,10 +123,6 @@ class NamedPreparation(Stored):
         if len(set(self.names)) < len(self.columns):
             raise ValueError("a column is listed twice")
         return self
-
-    @classmethod
-    def learn(cls, features: pd.DataFrame, scaling: Scaling) -> Self:
-        return cls(columns=[_learn_column(series, scaling) for _, series in features.items()])
 
     @property
     def names(self) -> list[str]:
@@ -122,10 +139,7 @@ class NamedPreparation(Stored):
 
     def apply(self, features: pd.DataFrame) -> Matrix:
         """Sparse if any column is text."""
-        parts = [column.encode(features[column.name]) for column in self.columns]
-        if any(map(sparse.issparse, parts)):
-            return sparse.hstack(list(map(sparse.csr_matrix, parts)), "csr", dtype=float)
-        return np.hstack(parts, dtype=float)
+        return _side_by_side([column.encode(features[column.name]) for column in self.columns])
 
 
 class IndexedPreparation(Stored):
@@ -147,7 +161,8 @@ class IndexedPreparation(Stored):
     @classmethod
     def learn(cls, features: Matrix, scaling: Scaling) -> Self:
         indices = np.unique(features.indices) if features.nnz else np.array([1])
-        centres, scales = np.zeros(len(indices)), np.ones(len(indices))
+        centres = np.zeros(len(indices))
+        scales = np.ones(len(indices))
         if scaling.scales:
             columns = select_indices(features, indices).tocsc()
             sizes = abs(columns).max(axis=0).toarray().ravel()
@@ -165,10 +180,10 @@ class IndexedPreparation(Stored):
 
     def apply(self, features: Matrix) -> Matrix:
         matrix = select_indices(features, np.array(self.indices))
-        ones = sparse.csr_matrix(np.ones((matrix.shape[0], 1)))
-        matrix = (matrix - ones @ sparse.csr_matrix([self.centres])).sorted_indices()
+        ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+        matrix = (matrix - ones @ sparse.csr_array([self.centres])).sorted_indices()
         matrix.data /= np.array(self.scales)[matrix.indices]
-        # Decided by the training rows alone, so that a model always meets one kind of input.
+        # The training rows alone decide this, so that a model always meets one kind of input.
         is_dense = np.count_nonzero(self.centres) > len(self.centres) / 2
         return matrix.toarray() if is_dense else matrix
 
@@ -176,9 +191,47 @@ class IndexedPreparation(Stored):
 Preparation: TypeAlias = NamedPreparation | IndexedPreparation
 
 
-def learn_preparation(features: Features, scaling: Scaling) -> Preparation:
-    kind = NamedPreparation if isinstance(features, pd.DataFrame) else IndexedPreparation
-    return kind.learn(features, scaling)
+class Preparer:
+    """Learns preparations from any rows and columns of one table."""
+
+    def __init__(self, features: Features) -> None:
+        self._features = features
+        self._term_counts: dict[str, TermCounts] = {}
+
+    def learn(
+        self, scaling: Scaling, train: Ints, names: Sequence[str] | None = None
+    ) -> tuple[Preparation, Matrix]:
+        """What the rows `train` teach, and every row prepared by that.
+
+        `names` are the columns to use, by default all. A LIBSVM file has no names.
+        """
+        if not isinstance(self._features, pd.DataFrame):
+            preparation = IndexedPreparation.learn(self._features[train], scaling)
+            return preparation, preparation.apply(self._features)
+        columns = []
+        parts = []
+        for name, series in self._features.items():
+            if names is None or name in names:
+                column, part = self._learn_column(series, scaling, train)
+                columns.append(column)
+                parts.append(part)
+        return NamedPreparation(columns=columns), _side_by_side(parts)
+
+    def _learn_column(
+        self, series: pd.Series, scaling: Scaling, train: Ints
+    ) -> tuple[Column, Matrix]:
+        if isinstance(series.dtype, pd.StringDtype):
+            if series.name not in self._term_counts:
+                self._term_counts[series.name] = TermCounts(series)
+            return self._term_counts[series.name].learn(train)
+        column: Column
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            column = CategoryColumn.learn(series.iloc[train], scaling)
+        elif series.dtype.kind == "M":
+            column = DateColumn.learn(series.iloc[train], scaling)
+        else:
+            column = NumberColumn.learn(series.iloc[train], scaling)
+        return column, column.encode(series)
 
 
 def checked_for(kernel: str | None, X: Matrix, preparation: Preparation) -> Matrix:
@@ -198,4 +251,4 @@ def select_indices(features: Matrix, indices: Ints) -> Matrix:
     kept = (indices[places] == features.indices) & (features.data != 0)
     starts = np.concatenate([[0], np.cumsum(kept)])[features.indptr]
     shape = (features.shape[0], len(indices))
-    return sparse.csr_matrix((features.data[kept], places[kept], starts), shape=shape, dtype=float)
+    return sparse.csr_array((features.data[kept], places[kept], starts), shape=shape, dtype=float)

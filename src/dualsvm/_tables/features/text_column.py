@@ -6,26 +6,40 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
-from sklearn.feature_extraction.text import TfidfVectorizer
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-from dualsvm._runtime.types import Matrix
+from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._tables.columns.cells import TEXT, Cells
 from dualsvm._tables.stored import Positive, Stored
 
 MAX_TERMS = 100_000
-# These are a part of the file format. Thai, Lao, Burmese, Khmer, kana and Han put no spaces between
-# words, so each character counts as one. `\w` lacks the marks within words of other scripts.
+# A text that fills this many rows is a stock phrase. With fewer, the rows may be copies of one row.
+_STOCK_PHRASE_ROWS = 5
+
+# These patterns are a part of the file format. Thai, Lao, Burmese, Khmer, kana and Han put no
+# spaces between words, so each character counts as one. `\w` lacks the marks within the words of
+# some other scripts.
 UNSPACED_SCRIPTS = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
-_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
-_WORD = rf"[{UNSPACED_SCRIPTS}]|(?:[^\W{UNSPACED_SCRIPTS}]+|[{_MARKS}])+"
+WORD_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+_WORD = rf"[{UNSPACED_SCRIPTS}]|(?:[^\W{UNSPACED_SCRIPTS}]+|[{WORD_MARKS}])+"
 
 
 def read_text(cells: Cells, column: Hashable) -> Any:
     return pd.array(cells.spellings(column), dtype=TEXT)
 
 
-def _vectorizer(**settings: Any) -> TfidfVectorizer:
-    return TfidfVectorizer(token_pattern=_WORD, ngram_range=(1, 2), sublinear_tf=True, **settings)
+def _term_counter(vocabulary: list[str] | None = None) -> CountVectorizer:
+    return CountVectorizer(
+        token_pattern=_WORD, ngram_range=(1, 2), vocabulary=vocabulary, dtype=np.float64
+    )
+
+
+def _tf_idf(counts: Matrix, idf: Floats) -> Matrix:
+    """Each row gets length 1, or 0 if it has no term."""
+    transformer = TfidfTransformer(sublinear_tf=True)
+    transformer.idf_ = idf
+    return sparse.csr_array(transformer.transform(counts.sorted_indices()))
 
 
 class TextColumn(Stored):
@@ -40,14 +54,6 @@ class TextColumn(Stored):
             raise ValueError("each term must be listed once, and have one idf")
         return self
 
-    @classmethod
-    def learn(cls, series: pd.Series) -> Self:
-        texts, vectorizer = series.tolist(), _vectorizer(max_features=MAX_TERMS)
-        if not any(map(vectorizer.build_tokenizer(), texts)):  # as may happen in one fold
-            return cls(name=series.name, terms=[""], idf=[1.0])
-        terms = vectorizer.fit(texts).get_feature_names_out()
-        return cls(name=series.name, terms=terms.tolist(), idf=vectorizer.idf_.tolist())
-
     @property
     def feature_names(self) -> list[str]:
         return [f"{self.name}: {term}" for term in self.terms]
@@ -56,7 +62,48 @@ class TextColumn(Stored):
         return read_text(cells, column)
 
     def encode(self, series: pd.Series) -> Matrix:
-        """Each row has length 1, or 0 if it has no known word."""
-        vectorizer = _vectorizer(vocabulary=self.terms)
-        vectorizer.idf_ = np.array(self.idf)
-        return vectorizer.transform(series.tolist())
+        counts = _term_counter(self.terms).transform(series.tolist())
+        return _tf_idf(counts, np.array(self.idf))
+
+
+class TermCounts:
+    """The terms of a column's distinct texts, counted once and then shared by every fold."""
+
+    def __init__(self, series: pd.Series) -> None:
+        self._name = series.name
+        self._text_of_row, distinct = pd.factorize(series)
+        texts = distinct.tolist()
+        counter = _term_counter()
+        split_into_words = counter.build_tokenizer()
+        if any(split_into_words(text) for text in texts):
+            self._counts = sparse.csr_array(counter.fit_transform(texts))
+            self._terms = counter.get_feature_names_out()
+        else:
+            self._counts = sparse.csr_array((len(texts), 0))
+            self._terms = np.array([], dtype=object)
+
+    def learn(self, train: Ints) -> tuple[TextColumn, Matrix]:
+        """The vocabulary of the rows `train`, and every row of the column encoded by it."""
+        rows_per_text = np.bincount(self._text_of_row[train], minlength=self._counts.shape[0])
+        has_term = self._counts.sign()
+        kept = self._shared_terms(rows_per_text, has_term)
+        if not len(kept):
+            # The empty term matches nothing, and gives the column the one feature that it needs.
+            column = TextColumn(name=self._name, terms=[""], idf=[1.0])
+            return column, sparse.csr_array((len(self._text_of_row), 1))
+        rows_per_term = (rows_per_text @ has_term)[kept]
+        idf = 1 + np.log((1 + len(train)) / (1 + rows_per_term))
+        column = TextColumn(name=self._name, terms=self._terms[kept].tolist(), idf=idf.tolist())
+        return column, _tf_idf(self._counts[:, kept], idf)[self._text_of_row]
+
+    def _shared_terms(self, rows_per_text: Ints, has_term: Matrix) -> Ints:
+        """The commonest of the terms that several rows have, in ascending order.
+
+        A term of a single row may be somebody's name or secret, and would be saved with the model.
+        """
+        texts_per_term = (rows_per_text > 0).astype(float) @ has_term
+        stock_phrases_per_term = (rows_per_text >= _STOCK_PHRASE_ROWS).astype(float) @ has_term
+        shared = np.flatnonzero((texts_per_term >= 2) | (stock_phrases_per_term >= 1))
+        occurrences = (rows_per_text @ self._counts)[shared]
+        commonest = np.argsort(-occurrences, kind="stable")[:MAX_TERMS]
+        return np.sort(shared[commonest])

@@ -12,6 +12,10 @@ from dualsvm._runtime.types import Floats, Ints
 from dualsvm._tables.columns.target import Labels, Task
 
 LOWER_IS_BETTER = {"rmse", "mae"}
+# The first metric of each task is its default.
+_REGRESSION_METRICS = ["r2", "rmse", "mae"]
+_CLASS_METRICS = ["balanced_accuracy", "accuracy", "f1_macro"]
+_TWO_CLASS_METRICS = ["f1", "roc_auc"]
 _TITLES = {
     "balanced_accuracy": "balanced accuracy",
     "f1_macro": "F1, mean over classes",
@@ -23,15 +27,10 @@ _TITLES = {
 }
 
 
-class Predictions(NamedTuple):
-    values: Labels
-    decisions: Floats | None = None  # with two classes: positive for the second
-
-
 class HeldOut(NamedTuple):
     """What cross-validation made of each training row. `predicted` is NaN if no fold held it out.
 
-    A class is its place among the model's. `lead` is how far the row's own class was ahead of the
+    A class is its index among the model's. `lead` is how far the row's own class was ahead of the
     best other, or for two classes y f(x). For anomalies it is the score, and the others are 0.
     """
 
@@ -43,8 +42,16 @@ class HeldOut(NamedTuple):
     def rows(self) -> Ints:
         return np.flatnonzero(~np.isnan(self.predicted))
 
+    def with_rows_of(self, other: "HeldOut", rows: Ints) -> "HeldOut":
+        """A copy in which these rows have the predictions of `other`."""
+        predicted = self.predicted.copy()
+        lead = self.lead.copy()
+        predicted[rows] = other.predicted[rows]
+        lead[rows] = other.lead[rows]
+        return HeldOut(self.actual, predicted, lead)
+
     def checked(self, n_rows: int, n_classes: int | None) -> "HeldOut":
-        """As read from a file."""
+        """Refuse values from a file that cross-validation could not have given."""
         is_sound = all(
             isinstance(part, np.ndarray) and part.shape == (n_rows,) and part.dtype == float
             for part in self
@@ -52,49 +59,44 @@ class HeldOut(NamedTuple):
         if is_sound and n_classes is not None:
             codes = np.append(self.actual, self.predicted[self.rows])
             is_sound = bool(np.isin(codes, np.arange(n_classes)).all())
-        if not (is_sound and np.isfinite(self.actual).all() and not np.isinf(self[1:]).any()):
+        if is_sound:
+            has_infinity = np.isinf(self.predicted).any() or np.isinf(self.lead).any()
+            is_sound = bool(np.isfinite(self.actual).all()) and not has_infinity
+        if not is_sound:
             raise ValueError("the held-out values are damaged")
         return self
 
 
 def leads(decisions: Floats, own: Ints) -> Floats:
-    """From `decision_function`'s values, and each row's place among its classes; NaN for -1."""
+    """Each row's lead, from `decision_function`'s values and the index of the row's class.
+
+    The lead is NaN where the index is -1, which marks a class that the model does not know.
+    """
     if decisions.ndim == 1:
         return np.where(own < 0, np.nan, np.where(own == 1, decisions, -decisions))
     is_own = own[:, None] == np.arange(decisions.shape[1])
-    rival = np.where(is_own, -np.inf, decisions).max(axis=1)
-    return np.where(own < 0, np.nan, decisions[np.arange(len(own)), own] - rival)
-
-
-def _recalls(confusion: Ints) -> Floats:
-    present = confusion.sum(axis=1) > 0
-    return np.diag(confusion)[present] / confusion.sum(axis=1)[present]
-
-
-def _f1(confusion: Ints) -> Floats:
-    claimed = confusion.sum(axis=0) + confusion.sum(axis=1)
-    return np.where(claimed > 0, 2 * np.diag(confusion) / np.maximum(claimed, 1), np.nan)
-
-
-# These work on the confusion table, so that a class which is never predicted needs no warning.
-_OF_CLASSES: dict[str, Callable[[Ints], float]] = {
-    "balanced_accuracy": lambda confusion: _recalls(confusion).mean(),
-    "accuracy": lambda confusion: np.trace(confusion) / confusion.sum(),
-    "f1_macro": lambda confusion: float(np.nanmean(_f1(confusion))),
-}
-_OF_VALUES: dict[str, Callable[[Floats, Floats], float]] = {
-    "r2": lambda y, values: metrics.r2_score(y, values) if len(y) > 1 else np.nan,
-    "rmse": metrics.root_mean_squared_error,
-    "mae": metrics.mean_absolute_error,
-}
+    best_other = np.where(is_own, -np.inf, decisions).max(axis=1)
+    return np.where(own < 0, np.nan, decisions[np.arange(len(own)), own] - best_other)
 
 
 def metric_title(metric: str) -> str:
     return _TITLES.get(metric, metric)
 
 
+def format_score(score: float, metric: str) -> str:
+    if metric not in LOWER_IS_BETTER:
+        return f"{score:z.3f}"
+    return f"{score:,.0f}" if 1000 <= score < 1e12 else f"{score:#.4g}"
+
+
 def beats(score: float, other: float, metric: str) -> bool:
     return score < other if metric in LOWER_IS_BETTER else score > other
+
+
+def _metric_names(n_classes: int | None) -> list[str]:
+    if n_classes is None:
+        return _REGRESSION_METRICS
+    return _CLASS_METRICS + _TWO_CLASS_METRICS if n_classes == 2 else _CLASS_METRICS
 
 
 def choose_metric(asked: str | None, task: Task, y: Labels) -> str:
@@ -103,62 +105,97 @@ def choose_metric(asked: str | None, task: Task, y: Labels) -> str:
         if asked is not None:
             raise ValueError("--metric needs a target, and anomalies are found without one")
         return "false_alarms"
-    names = list(_OF_VALUES if task == "regression" else _OF_CLASSES)
-    if task == "classification" and len(pd.unique(y)) == 2:
-        names += ["f1", "roc_auc"]
+    names = _metric_names(None if task == "regression" else len(pd.unique(y)))
     name = (asked or names[0]).lower().replace("-", "_").replace(" ", "_")
     if name not in names:
         raise ValueError(f"--metric {asked} does not suit this {task}. Use {', '.join(names)}")
     return name
 
 
-def confusion_table(y: Labels, predicted: Labels, classes: Labels) -> Ints:
+def _balanced_accuracy(actual: Floats, predicted: Floats) -> float:
+    """`balanced_accuracy_score` gives the same, but warns of a predicted class that no row has."""
+    return metrics.recall_score(actual, predicted, labels=np.unique(actual), average="macro")
+
+
+def _f1_macro(actual: Floats, predicted: Floats) -> float:
+    return metrics.f1_score(actual, predicted, average="macro")
+
+
+def _f1_of_rarer_class(actual: Floats, predicted: Floats) -> float:
+    rarer = 1 if np.mean(actual) <= 0.5 else 0
+    return metrics.f1_score(actual, predicted, pos_label=rarer)
+
+
+_FUNCTIONS: dict[str, Callable[[Floats, Floats], float]] = {
+    "balanced_accuracy": _balanced_accuracy,
+    "accuracy": metrics.accuracy_score,
+    "f1_macro": _f1_macro,
+    "f1": _f1_of_rarer_class,
+    "r2": metrics.r2_score,
+    "rmse": metrics.root_mean_squared_error,
+    "mae": metrics.mean_absolute_error,
+}
+
+
+def measure(held_out: HeldOut, metric: str) -> float:
+    """One score over the rows that have a prediction. It is NaN if they do not define it."""
+    rows = held_out.rows
+    actual = held_out.actual[rows]
+    if not len(rows) or (metric == "r2" and len(rows) < 2):
+        return np.nan
+    if metric in _TWO_CLASS_METRICS and np.ptp(actual) == 0:
+        return np.nan
+    if metric != "roc_auc":
+        return float(_FUNCTIONS[metric](actual, held_out.predicted[rows]))
+    lead = held_out.lead[rows]
+    if np.isnan(lead).any():
+        return np.nan
+    return float(metrics.roc_auc_score(actual, np.where(actual == 1, lead, -lead)))
+
+
+def _measure_all(held_out: HeldOut, n_classes: int | None) -> dict[str, float]:
+    scores = {metric: measure(held_out, metric) for metric in _metric_names(n_classes)}
+    return {metric: score for metric, score in scores.items() if np.isfinite(score)}
+
+
+def confusion_table(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
     """Counts, with a row for each true class and a column for each predicted one."""
-    index, count = pd.Index(classes), len(classes)
-    pairs = index.get_indexer(y) * count + index.get_indexer(predicted)
-    return np.bincount(pairs, minlength=count**2).reshape(count, count)
-
-
-def measure(y: Labels, predictions: Predictions, classes: Labels | None) -> dict[str, float]:
-    """Every metric that is defined for these rows. Regression has no `classes`."""
-    if classes is None:
-        scores = {name: score(y, predictions.values) for name, score in _OF_VALUES.items()}
-    else:
-        confusion = confusion_table(y, predictions.values, classes)
-        scores = {name: score(confusion) for name, score in _OF_CLASSES.items()}
-        counts = confusion.sum(axis=1)
-        if len(classes) == 2 and counts.all():
-            scores["f1"] = _f1(confusion)[int(counts[1] <= counts[0])]  # of the rarer class
-            if predictions.decisions is not None:
-                scores["roc_auc"] = metrics.roc_auc_score(y == classes[1], predictions.decisions)
-    return {name: float(score) for name, score in scores.items() if np.isfinite(score)}
-
-
-def trivial_predictions(y: Labels, task: Task) -> Predictions:
-    """The best constant: the commonest class, or the mean."""
-    if task == "regression":
-        return Predictions(np.full(len(y), y.mean()))
-    classes, counts = np.unique(y, return_counts=True)
-    return Predictions(classes[np.full(len(y), counts.argmax())], np.zeros(len(y)))
+    return metrics.confusion_matrix(actual, predicted, labels=np.arange(n_classes))
 
 
 @dataclass(frozen=True)
 class Scores:
+    """The baseline always predicts `constant`: the commonest class, or the mean."""
+
     model: dict[str, float]
     baseline: dict[str, float]
-    constant: object  # what the baseline predicts
+    constant: object
     classes: Labels | None
     confusion: Ints | None
 
     @classmethod
-    def of(cls, y: Labels, predictions: Predictions, classes: Labels | None) -> "Scores":
-        trivial = trivial_predictions(y, "regression" if classes is None else "classification")
+    def of(cls, held_out: HeldOut, classes: Labels | None) -> "Scores":
+        """Regression has no `classes`."""
+        rows = held_out.rows
+        actual = held_out.actual[rows]
+        if classes is None:
+            n_classes = None
+            guess = float(actual.mean())
+            constant: object = guess
+            confusion = None
+        else:
+            n_classes = len(classes)
+            codes = actual.astype(int)
+            guess = int(np.bincount(codes).argmax())
+            constant = classes.tolist()[guess]
+            confusion = confusion_table(codes, held_out.predicted[rows].astype(int), n_classes)
+        guesses = HeldOut(actual, np.full(len(rows), float(guess)), np.zeros(len(rows)))
         return cls(
-            model=measure(y, predictions, classes),
-            baseline=measure(y, trivial, classes),
-            constant=trivial.values[:1].tolist()[0],
+            model=_measure_all(held_out, n_classes),
+            baseline=_measure_all(guesses, n_classes),
+            constant=constant,
             classes=classes,
-            confusion=None if classes is None else confusion_table(y, predictions.values, classes),
+            confusion=confusion,
         )
 
     @property
@@ -166,8 +203,12 @@ class Scores:
         """The share of each class's rows that were given that class."""
         if self.classes is None or self.confusion is None:
             return {}
-        present = self.classes[self.confusion.sum(axis=1) > 0]
-        return dict(zip(present.tolist(), _recalls(self.confusion).tolist(), strict=True))
+        counts = self.confusion.sum(axis=1)
+        return {
+            label: float(self.confusion[code, code] / counts[code])
+            for code, label in enumerate(self.classes.tolist())
+            if counts[code]
+        }
 
     def beats_baseline(self, metric: str) -> bool:
         return beats(self.model[metric], self.baseline[metric], metric)

@@ -2,20 +2,47 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 
-from dualsvm._kernels.given import take_rows
+from dualsvm._estimators.shapley import has_kernel
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.target import Labels
-from dualsvm._tables.description import Description, Source, Target, Validation
-from dualsvm._tables.features.preparation import Preparation, learn_preparation
+from dualsvm._tables.description import VERSION, Description, Source, Target, Validation
+from dualsvm._tables.features.preparation import Preparation, Preparer, checked_for
 from dualsvm._tables.features.scaling import Scaling, centre_and_scale
 from dualsvm._tables.learning.anomalies import Alarm
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel
 from dualsvm._tables.reasons import choose_background
+
+
+class Recipe(NamedTuple):
+    """One way to make a model of a table.
+
+    `columns` is None for all of them. A point of a grid has a `cost` and perhaps a `gamma`, which
+    replace those of the unfitted `estimator`.
+    """
+
+    columns: tuple[str, ...] | None
+    estimator: Any
+    scaling: Scaling
+    cost: float | None = None
+    gamma: float | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return not has_kernel(self.estimator)
+
+    @property
+    def point(self) -> dict[str, float]:
+        point = {"C": self.cost, "gamma": self.gamma}
+        return {name: value for name, value in point.items() if value is not None}
+
+    def new_estimator(self) -> Any:
+        return clone(self.estimator).set_params(**self.point)
 
 
 class Prepared(NamedTuple):
@@ -27,15 +54,25 @@ class Prepared(NamedTuple):
     target: Target
 
 
-def prepare(examples: Examples, scaling: Scaling, train: Ints | None = None) -> Prepared:
-    """Learn from the rows `train`, or from all, and apply that to all."""
-    features = examples.features if train is None else take_rows(examples.features, train)
-    y = examples.y if train is None else examples.y[train]
-    centre, spread = centre_and_scale(y) if examples.task == "regression" else (0.0, 1.0)
-    target = Target(name=examples.target, task=examples.task, centre=centre, scale=spread)
-    preparation = learn_preparation(features, scaling)
-    X = preparation.apply(examples.features)
-    return Prepared(X, target.encode(examples.y), preparation, target)
+class Trainer:
+    """Prepares one table's examples for any recipe and any fold."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+        self._preparer = Preparer(examples.features)
+
+    def prepare(self, recipe: Recipe, train: Ints | None = None) -> Prepared:
+        """Learn from the rows `train`, or from all, and apply that to all."""
+        examples = self.examples
+        if train is None:
+            train = np.arange(len(examples.y))
+        target = Target(name=examples.target, task=examples.task)
+        if examples.task == "regression":
+            centre, scale = centre_and_scale(examples.y[train])
+            target = Target(name=examples.target, task=examples.task, centre=centre, scale=scale)
+        preparation, X = self._preparer.learn(recipe.scaling, train, recipe.columns)
+        X = checked_for(getattr(recipe.estimator, "kernel", None), X, preparation)
+        return Prepared(X, target.encode(examples.y), preparation, target)
 
 
 class Evidence(NamedTuple):
@@ -45,28 +82,35 @@ class Evidence(NamedTuple):
     held_out: HeldOut | None = None
     grid: Grid | None = None
     alarm: Alarm | None = None
+    order_by: str | None = None
 
 
-def fit_table(
-    examples: Examples, estimator: Any, scaling: Scaling, file: str, metric: str, found: Evidence
+def table_model(
+    examples: Examples,
+    prepared: Prepared,
+    estimator: Any,
+    file: str,
+    metric: str,
+    evidence: Evidence,
 ) -> TableModel:
-    X, y, preparation, target = prepare(examples, scaling)
-    estimator, notation = clone(estimator).fit(X, y), examples.notation
+    """Put an estimator that was fitted to all the rows together with its description."""
+    notation = examples.notation
+    alarm = evidence.alarm
     description = Description(
-        version=2,
-        target=target if found.alarm is None else found.alarm.target_for(estimator),
-        preparation=preparation,
+        version=VERSION,
+        target=prepared.target if alarm is None else alarm.target_for(estimator),
+        preparation=prepared.preparation,
         missing=list(notation.missing),
         match_case=notation.match_case,
         source=Source.of(file, examples.rows),
-        validation=found.validation,
+        validation=evidence.validation,
         units=dict(notation.units),
         date_orders=dict(notation.date_orders),
         width=examples.width,
         left_out={name: role.reason for name, role in examples.roles.items() if role.reason},
         metric=metric,
-        order_by=examples.order_by,
-        false_alarms=None if found.alarm is None else found.alarm.rate,
+        order_by=evidence.order_by,
+        false_alarms=None if alarm is None else alarm.rate,
     )
-    background = choose_background(estimator, X, y)
-    return TableModel(description, estimator, found.grid, background, found.held_out)
+    background = choose_background(estimator, prepared.X, prepared.y)
+    return TableModel(description, estimator, evidence.grid, background, evidence.held_out)

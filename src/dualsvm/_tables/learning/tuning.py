@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from dualsvm._runtime.types import Floats
-from dualsvm._tables.learning.scores import LOWER_IS_BETTER, Scores
+from dualsvm._tables.learning.scores import LOWER_IS_BETTER
 from dualsvm._tables.stored import Positive, Stored
 
 
@@ -15,21 +15,24 @@ class Grid(Stored):
 
     metric: str
     costs: Annotated[list[Positive], Field(min_length=1)]
-    gammas: Annotated[list[Positive], Field(min_length=1)] | None  # None for the linear kernel
+    gammas: Annotated[list[Positive], Field(min_length=1)] | None  # None if there is no gamma.
     scores: list[list[float | None]]
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
-        if list(map(len, self.scores)) != [len(self.gammas or [None])] * len(self.costs):
+        width = 1 if self.gammas is None else len(self.gammas)
+        if [len(row) for row in self.scores] != [width] * len(self.costs):
             raise ValueError("the scores do not fill the grid")
         return self
 
     @classmethod
     def of(
-        cls, costs: list[float], gammas: list[float] | None, table: list[list[Scores]], metric: str
+        cls, costs: list[float], gammas: list[float] | None, scores: list[float], metric: str
     ) -> Self:
-        scores = [[each.model.get(metric) for each in row] for row in table]
-        return cls(metric=metric, costs=costs, gammas=gammas, scores=scores)
+        """`scores` are in the order of the rows, with NaN where a score is undefined."""
+        rows = np.reshape(scores, (len(costs), -1)).tolist()
+        stored = [[None if np.isnan(score) else score for score in row] for row in rows]
+        return cls(metric=metric, costs=costs, gammas=gammas, scores=stored)
 
     @property
     def values(self) -> Floats:
@@ -42,19 +45,22 @@ class Grid(Stored):
         values = self.values
         merit = np.nan_to_num(-values if self.metric in LOWER_IS_BETTER else values, nan=-np.inf)
         tied = np.argwhere(merit == merit.max())
-        edges = ((tied == 0) | (tied == np.subtract(values.shape, 1))).sum(axis=1)
-        row, place = tied[edges.argmin()].tolist()
-        return row, place
+        is_on_edge = (tied == 0) | (tied == np.subtract(values.shape, 1))
+        row, column = tied[np.count_nonzero(is_on_edge, axis=1).argmin()].tolist()
+        return row, column
 
     def edge_warnings(self) -> list[str]:
         found = []
         axes = [("C", self.costs), ("gamma", self.gammas or [])]
-        for (name, values), place in zip(axes, self.best, strict=True):
-            if len(values) > 1 and place in (0, len(values) - 1):
-                value, step = values[place], 10 if place else 0.1
-                beyond = ",".join(f"{value * step**power:.3g}" for power in range(3))
-                found.append(
-                    f"The best {name}, {value:.3g}, lies on the edge of the grid, so a "
-                    f"{'larger' if place else 'smaller'} one may be better. Try --{name} {beyond}"
-                )
+        for (name, values), index in zip(axes, self.best, strict=True):
+            if len(values) < 2 or index not in (0, len(values) - 1):
+                continue
+            value = values[index]
+            step = 0.1 if index == 0 else 10
+            direction = "smaller" if index == 0 else "larger"
+            beyond = ",".join(f"{value * step**power:.3g}" for power in range(3))
+            found.append(
+                f"The best {name}, {value:.3g}, lies on the edge of the grid, so a {direction} one "
+                f"may be better. Try --{name} {beyond}"
+            )
         return found

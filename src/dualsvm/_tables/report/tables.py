@@ -134,7 +134,7 @@ def class_table(study: Study) -> Table | None:
     names = [text(label) for label in study.subject.estimator.classes_]
     predicted = study.verdicts.predicted
     count, known = len(names), (study.codes >= 0) & (predicted >= 0)
-    confusion = confusion_table(study.codes[known], predicted[known], np.arange(count))
+    confusion = confusion_table(study.codes[known], predicted[known], count)
     totals, right = confusion.sum(axis=1), confusion.diagonal()
     starts = {
         code: [names[code], f"{totals[code]:,}", f"{right[code] / totals[code]:.1%}"]
