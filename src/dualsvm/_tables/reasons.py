@@ -11,14 +11,14 @@ from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.features.preparation import NamedPreparation, Preparation
 from dualsvm._tables.features.text_column import TextColumn
 
-BACKGROUND_ROWS = 32  # the time that a row's values take is in proportion
+BACKGROUND_ROWS = 32  # The time for a row's Shapley values grows in proportion.
 
 
 class ColumnValues(NamedTuple):
-    values: Floats  # by row and column
-    totals: Floats  # the decision values that they share out
-    pairs: Any  # beyond two classes: the predicted one and the runner-up
-    words: dict[int, Matrix]  # by text column: the values of the terms that each row has
+    values: Floats  # By row and column.
+    totals: Floats  # The decision values that they share out.
+    pairs: Any  # Beyond two classes, the predicted one and the runner-up.
+    words: dict[int, Matrix]  # For each text column, the values of the terms that each row has.
 
 
 def choose_background(estimator: Any, X: Matrix, y: Labels | None = None) -> Matrix | None:
@@ -35,7 +35,7 @@ def choose_background(estimator: Any, X: Matrix, y: Labels | None = None) -> Mat
 
 
 def checked_background(rows: Any, width: int) -> Matrix:
-    """As read from a file."""
+    """Refuse rows from a file that `choose_background` could not have given."""
     if not (
         (sparse.issparse(rows) or isinstance(rows, np.ndarray))
         and rows.dtype == float
@@ -58,11 +58,12 @@ def column_values(
     """Without a preparation, each feature is a column."""
     columns = preparation.columns if isinstance(preparation, NamedPreparation) else []
     widths = [len(column.feature_names) for column in columns] or [1] * X.shape[1]
-    owners, starts = np.repeat(np.arange(len(widths)), widths), np.cumsum([0, *widths])
+    owners = np.repeat(np.arange(len(widths)), widths)  # The column of each feature.
+    starts = np.cumsum([0, *widths])
     texts = [place for place, column in enumerate(columns) if isinstance(column, TextColumn)]
     is_first = np.isin(owners, texts) | (np.diff(owners, prepend=-1) > 0)
     shapley = Shapley(estimator, X, background)
-    if texts and is_additive(estimator):  # the words then add up to their column's value
+    if texts and is_additive(estimator):  # The words then add up to their column's value.
         values = shapley.of_players(owners)
         present = shapley.of_stored_entries()
     else:
@@ -77,11 +78,12 @@ def _by_words(
     """Each column's sum over its players, and the value of the player of each entry of X."""
     if not texts:
         return shapley.of_players(players), None
-    values, present = np.zeros((X.shape[0], columns[-1] + 1)), X.copy()
+    values = np.zeros((X.shape[0], columns[-1] + 1))
+    present = X.copy()
     for piece in shapley.pieces(players):
         np.add.at(values, (piece.rows[:, None], columns[piece.players]), piece.values)
         for row, found in zip(piece.rows, piece.values, strict=True):
-            span = slice(*X.indptr[row : row + 2])
+            span = slice(X.indptr[row], X.indptr[row + 1])
             present.data[span] = found[np.searchsorted(piece.players, players[X.indices[span]])]
     return values, present
 

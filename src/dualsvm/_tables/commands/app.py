@@ -170,6 +170,10 @@ def report(
             "--target", "-t", metavar="COL", help="The true values, if the model cannot name them."
         ),
     ] = None,
+    show: Annotated[
+        list[str] | None,
+        option("Also show these columns, which the model does not use.", metavar="COL"),
+    ] = None,
     zero_based: ZeroBased = False,
     reading: ReadOptions,
     machine: MachineOptions,
@@ -178,7 +182,7 @@ def report(
     with plain_errors():
         from dualsvm._tables.commands.report import run_report
 
-        run_report(model, data, output, target, zero_based, reading, machine)
+        run_report(model, data, output, target, show or [], zero_based, reading, machine)
 
 
 app.command()(export)

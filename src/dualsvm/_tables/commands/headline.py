@@ -1,6 +1,6 @@
 """The report's first answer: how good the model is, in words."""
 
-from dualsvm._runtime.wording import counted, quote
+from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.target import VERDICTS, Labels
 from dualsvm._tables.description import Description
 from dualsvm._tables.learning.scores import Scores, beats, metric_title
@@ -18,14 +18,15 @@ _MEANINGS = {
 def score_headline(description: Description | None, scores: Scores | None) -> Headline | None:
     """By cross-validation if there was any, since these rows may be the training rows."""
     if description is not None and (validation := description.validation) is not None:
-        model, baseline = validation.model, validation.baseline
-        order = description.order_by
+        model = validation.model
+        baseline = validation.baseline
         where = (
-            "on rows that it had not seen" if order is None else f"on rows later by {quote(order)}"
+            f"In cross-validation, on {_held_out_rows(description.order_by, validation.groups)},"
         )
-        where = f"In cross-validation, {where},"
     elif scores is not None:
-        model, baseline, where = scores.model, scores.baseline, "On these rows"
+        model = scores.model
+        baseline = scores.baseline
+        where = "On these rows"
     else:
         return None
     asked = description.metric if description else None
@@ -41,6 +42,13 @@ def score_headline(description: Description | None, scores: Scores | None) -> He
         f"with {guess} scores {number(round(baseline[metric], 12))}.",
         is_good,
     )
+
+
+def _held_out_rows(order_by: str | None, groups: list[str]) -> str:
+    rows = "rows" if order_by is None else f"rows later by {quote(order_by)}"
+    if groups:
+        return f"{rows} with values of {quoted(groups)} that it had not seen"
+    return "rows that it had not seen" if order_by is None else rows
 
 
 def alarm_headline(rate: float, verdicts: Labels) -> Headline:

@@ -42,6 +42,7 @@ def run_report(
     data: Path,
     output: Path,
     target: str | None,
+    show: list[str],
     zero_based: bool,
     reading: ReadOptions,
     machine: MachineOptions,
@@ -52,14 +53,16 @@ def run_report(
     saved = load_model(model, machine)
     with progress("Writing the report"):
         rows = read_rows(saved, data, reading, target)
-        column, y = _target_column(saved, rows, target), None
+        column = _target_column(saved, rows, target)
         if column is not None or saved.is_anomaly:
             rows = _as_in_training(rows, column)
-        if column is not None:
-            y = _true_values(saved.estimator, rows, column)
+        y = None if column is None else _true_values(saved.estimator, rows, column)
         X = prepare_rows(saved, rows, zero_based, column)
-        ranking = _rank(saved, X, shown_columns(saved, rows, X, zero_based, column))
-        page = _render(saved, rows, X, y, column, ranking, title=f"{model.name} on {data.name}")
+        used = shown_columns(saved, rows, X, zero_based, column)
+        cells = _cells_to_show(rows, used, show)
+        ranking = _rank(saved, X, used)
+        title = f"{model.name} on {data.name}"
+        page = _render(saved, rows, X, y, column, cells, ranking, title)
     with atomic_path(output) as draft:
         draft.write_text(page, encoding="utf-8")
     for note in rows.notes:
@@ -83,6 +86,23 @@ def _target_column(saved: Saved, rows: Rows, asked: str | None) -> Any:
     return None
 
 
+def _cells_to_show(rows: Rows, used: list[str], asked: list[str]) -> pd.DataFrame | None:
+    """A page gets passed around, so it holds only the model's own columns and those asked for."""
+    if rows.matrix is not None:
+        if asked:
+            raise ValueError("A LIBSVM file has no named columns, so do without --show")
+        return None
+    frame = rows.cells.frame
+    present = {name_key(name) for name in frame.columns}
+    names = []
+    for text in asked:
+        names += [text] if name_key(text) in present else text.split(",")
+    extra = find_columns(frame.columns, [name for name in names if name.strip()])
+    # Those asked for come first, since the page cuts a wide table short.
+    in_file_order = [name for name in frame.columns if str(name) in used]
+    return frame[list(dict.fromkeys([*extra, *in_file_order]))]
+
+
 def _as_in_training(rows: Rows, column: str | None) -> Rows:
     if rows.matrix is not None:
         return rows
@@ -94,7 +114,8 @@ def _true_values(estimator: Any, rows: Rows, column: str) -> Labels:
     """Numbers, or the model's own labels. A class that it never saw keeps its spelling."""
     if is_regressor(estimator):
         return rows.cells.numbers(column)
-    classes, spellings = estimator.classes_, rows.cells.spellings(column)
+    classes = estimator.classes_
+    spellings = rows.cells.spellings(column)
     places = place_labels(spellings, classes)
     if (places < 0).all():
         raise ValueError(
@@ -112,10 +133,12 @@ def _render(
     X: Matrix,
     y: Labels | None,
     column: str | None,
+    cells: pd.DataFrame | None,
     ranking: Ranking | None,
     title: str,
 ) -> str:
-    estimator, description, frame = saved.estimator, saved.description, rows.cells.frame
+    estimator = saved.estimator
+    description = saved.description
     target = AS_IT_IS if description is None else description.target
     scores = None if y is None else _score(estimator, X, y, target)
     headline = score_headline(description, scores)
@@ -128,9 +151,9 @@ def _render(
         title=title,
         feature_names=description.preparation.feature_names if description else saved.column_names,
         scores=_score_columns(saved, scores),
-        row_names=frame.index.tolist(),
+        row_names=rows.cells.frame.index.tolist(),
         training_row_names=description.source.row_numbers if description else None,
-        cells=frame if rows.matrix is None else None,
+        cells=cells,
         target_name=column or target.name or None,
         target_units=(target.centre, target.scale),
         grid=saved.grid,

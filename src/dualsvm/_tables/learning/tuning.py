@@ -58,9 +58,9 @@ class Grid(Stored):
             value = values[index]
             step = 0.1 if index == 0 else 10
             direction = "smaller" if index == 0 else "larger"
-            beyond = ",".join(f"{value * step**power:.3g}" for power in range(3))
+            beyond = ",".join(f"{value * step**power:g}" for power in range(3))
             found.append(
-                f"The best {name}, {value:.3g}, lies on the edge of the grid, so a {direction} one "
+                f"The best {name}, {value:g}, lies on the edge of the grid, so a {direction} one "
                 f"may be better. Try --{name} {beyond}"
             )
         return found

@@ -27,6 +27,6 @@ def draw_curves(roc: Axes, recall: Axes, is_positive: Bools, scores: Floats, nam
     roc.plot(is_flagged[~is_positive].mean(), found, "o", c=canvas.INK, clip_on=False)
     if is_flagged.any():
         recall.plot(found, np.mean(is_positive[is_flagged]), "o", c=canvas.INK, clip_on=False)
-    for ax in roc, recall:
+    for ax in (roc, recall):
         ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         canvas.open_frame(ax)

@@ -37,7 +37,7 @@ _STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "dualsvm"}]
 class Image:
     title: str
     caption: str
-    address: str  # a data: URL
+    address: str  # It is a data: URL, so the page needs no other file.
 
 
 def curve_images(study: Study) -> Iterator[Image]:
@@ -45,16 +45,15 @@ def curve_images(study: Study) -> Iterator[Image]:
     classes = study.model.classes
     if classes is None or len(classes) != 2 or study.y is None:
         return
-    margins = study.verdicts.margins
-    codes, margins = study.codes[~np.isnan(margins)], margins[~np.isnan(margins)]
+    is_scored = ~np.isnan(study.verdicts.margins)
+    codes = study.codes[is_scored]
+    margins = study.verdicts.margins[is_scored]
     counts = np.bincount(codes, minlength=2)
     if not counts.all():
         return
-    rarer = int(counts[1] <= counts[0])
-    name, scores = (
-        canvas.class_name(classes[rarer], 20),
-        np.where(codes == rarer, margins, -margins),
-    )
+    rarer = 1 if counts[1] <= counts[0] else 0
+    name = canvas.class_name(classes[rarer], 20)
+    scores = np.where(codes == rarer, margins, -margins)
     caption = (
         f"What can be had by flagging more rows, or fewer, as {name}. The dot is the model's own "
         "threshold, and the dashes are guessing."
@@ -62,8 +61,8 @@ def curve_images(study: Study) -> Iterator[Image]:
     if study.is_held_out:
         caption += " Each row is scored by a model that did not see it."
 
-    def draw(*axes: Axes) -> None:
-        draw_curves(axes[0], axes[1], codes == rarer, scores, name)
+    def draw(roc: Axes, recall: Axes) -> None:
+        draw_curves(roc, recall, codes == rarer, scores, name)
 
     yield _image("ROC and precision-recall curves", caption, 3.6, draw, panels=2)
 
@@ -91,8 +90,12 @@ def solver_images(study: Study, grid: Grid | None) -> Iterator[Image]:
         caption = "At the optimum every training row lies on the grey step."
         if "pair" in study.diagnosis:
             caption += " A row appears once for each other class."
-        parts = study.subject, study.diagnosis, study.named_rows, study.y
-        yield _image("Optimality conditions", caption, 3.4, lambda ax: draw_kkt(ax, *parts))
+        diagnosis = study.diagnosis
+
+        def draw(ax: Axes) -> None:
+            draw_kkt(ax, study.subject, diagnosis, study.named_rows, study.y)
+
+        yield _image("Optimality conditions", caption, 3.4, draw)
     history = history_of(study.model) if study.subject.has_kernel else None
     if history is not None and history[:, 1].any():
         caption = "A fit is optimal once both lines are at the tolerance or below it."
@@ -101,7 +104,7 @@ def solver_images(study: Study, grid: Grid | None) -> Iterator[Image]:
         yield _image("Convergence", caption, 3.3, lambda ax: plot.convergence(estimator, ax=ax))
     caption = (
         "The cross-validated score at each setting that was tried. The best of many scores "
-        "flatters the model a little: for a fair score, use rows that the search never saw."
+        "is partly luck, so expect new rows to score a little lower than it."
     )
     if hasattr(estimator, "cv_results_"):
         yield _image("Tuning", caption, 4.2, lambda ax: plot.grid(estimator, ax=ax))
@@ -121,7 +124,8 @@ def vote_image(study: Study, row: int) -> Image:
     elif study.diagnosis is not None:
         terms.loc[is_vote, "row"] = [canvas.plain(study.name_of(place)) for place in positions]
     if study.task != "classes":
-        unscale_terms(terms, *subject.target_units)
+        centre, scale = subject.target_units
+        unscale_terms(terms, centre, scale)
     title = f"The votes on row {canvas.plain(study.name_of(row))}"
     caption = (
         "Each training row votes with its importance α times its similarity k to this row. Solid "
@@ -179,7 +183,8 @@ def _draw_fit(ax: Axes, study: Study) -> None:
 def _draw_grid(ax: Axes, grid: Grid) -> None:
     gammas = [{}] if grid.gammas is None else [{"gamma": gamma} for gamma in grid.gammas]
     points = [{"C": cost, **gamma} for cost in grid.costs for gamma in gammas]
-    best, name = int(np.ravel_multi_index(grid.best, grid.values.shape)), metric_title(grid.metric)
+    best = int(np.ravel_multi_index(grid.best, grid.values.shape))
+    name = metric_title(grid.metric)
     is_error = grid.metric in LOWER_IS_BETTER
     draw_grid(ax, points, grid.values.ravel(), best, canvas.plain(name), is_error=is_error)
 
@@ -201,10 +206,10 @@ def _draw_spread(ax: Axes, study: Study) -> None:
     values = study.outcome.predicted if study.task == "regression" else study.outcome.margins
     values = values[np.isfinite(values)]
     width = (max(1.0, abs(values[0])) if canvas.is_flat(values) else np.ptp(values)) / 40
-    if study.task == "classes" and width < 1:  # so that no bar straddles 0 or 1
+    if study.task == "classes" and width < 1:  # No bar may straddle 0 or 1.
         width = 1 / np.ceil(1 / max(width, 0.02))
     # Rows on the margin, give or take the tolerance, belong together.
-    places = np.floor(values / width + 0.05 * (values > width))
+    places = np.floor(values / width + np.where(values > width, 0.05, 0.0))
     starts, counts = np.unique(places, return_counts=True)
     is_wrong = (starts < 0) & (study.task != "regression")
     for chosen, style in (~is_wrong, canvas.SOLID_BAR), (is_wrong, canvas.HATCHED_BAR):

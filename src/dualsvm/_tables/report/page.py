@@ -56,7 +56,7 @@ def render_report(
     scores : for each column's heading, the value of each metric.
     row_names : what to call each row of X.
     training_row_names : what to call the training rows at these positions.
-    cells : the table that X was prepared from, to show beside the doubtful rows.
+    cells : the columns to show beside the doubtful rows, as the file has them.
     target_units : the estimator learnt (y - centre) / scale.
     grid : the search that chose C and gamma, unless the estimator is itself a search.
     notes : sentences to put under the title.
@@ -65,8 +65,21 @@ def render_report(
     held_out, training_mean : what a table model keeps of its training rows.
     """
     subject = Subject(estimator, target_units=target_units).as_wide_as(X)
-    names = feature_names, tables.text(target_name or "y"), row_names, training_row_names
-    study = Study(subject, subject.rows(X), y, *names, held_out, training_mean)
+    study = Study(
+        subject=subject,
+        X=subject.rows(X),
+        y=y,
+        feature_names=feature_names,
+        target_name=tables.text(target_name or "y"),
+        row_names=row_names,
+        training_row_names=training_row_names,
+        held_out=held_out,
+        training_mean=training_mean,
+    )
+    _, target_scale = target_units
+    vote_images = []
+    if subject.has_kernel and len(study.suspects):
+        vote_images.append(figures.vote_image(study, study.suspects[0]))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -78,14 +91,14 @@ def render_report(
         title=tables.text(title),
         version=__version__,
         task=study.task,
-        is_target_scaled=study.task == "regression" and target_units[1] != 1,
+        is_target_scaled=study.task == "regression" and target_scale != 1,
         has_target=y is not None,
         is_training=study.is_training,
         is_held_out=study.is_held_out,
         has_kernel=subject.has_kernel,
         headline=headline,
         ranking=ranking,
-        ranked=ranking and tables.ranked_columns(ranking, target_units[1]),
+        ranked=ranking and tables.ranked_columns(ranking, target_scale),
         knows_columns=left_out is not None,
         left_out=tables.left_out_table(left_out or {}),
         n_rows=counted(count_rows(study.X), "row"),
@@ -98,9 +111,7 @@ def render_report(
         suspects=tables.suspect_table(study, cells),
         curve_images=list(figures.curve_images(study)),
         fit_images=list(figures.fit_images(study)),
-        vote_images=[
-            figures.vote_image(study, row) for row in study.suspects[: subject.has_kernel]
-        ],
+        vote_images=vote_images,
         solver_images=list(figures.solver_images(study, grid)),
     )
 

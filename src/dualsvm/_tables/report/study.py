@@ -27,7 +27,7 @@ MOST_SUSPECTS = 20
 class Outcome(NamedTuple):
     """An entry for each row, in the target's own units."""
 
-    predicted: Any  # the class's code, or the function's value
+    predicted: Any  # The class's code, or the function's value.
     # y f(x) in the row's worst contest, ε − |y − f(x)|, or f(x). NaN where the target is missing
     # or unknown to the model. Without any y, a classifier's margin is that of its own prediction.
     margins: Floats
@@ -37,13 +37,13 @@ class Outcome(NamedTuple):
 class Study:
     subject: Subject
     X: Matrix
-    y: Any  # as the estimator learnt it
+    y: Any  # It is in the form that the estimator learnt.
     feature_names: Sequence[object] | None
     target_name: str
     row_names: Sequence[object] | None
     training_row_names: Callable[[Ints], Any] | None
-    held_out: HeldOut | None = None  # of the training rows, which these may not be
-    training_mean: Floats | None = None  # of a linear model's rows, which it does not keep
+    held_out: HeldOut | None = None  # It is for the training rows, which X may not be.
+    training_mean: Floats | None = None  # A linear model keeps no rows, only their mean.
 
     @property
     def model(self) -> Model:
@@ -99,7 +99,7 @@ class Study:
 
     @cached_property
     def verdicts(self) -> Outcome:
-        """The fairest that there are. A row that no fold held out has no margin, or -1 as class."""
+        """The held-out outcome if there is one. A row in no fold has a NaN margin and class -1."""
         if self.held_out is None or not self.is_held_out:
             return self.outcome
         actual, predicted, lead = self.held_out
@@ -111,7 +111,8 @@ class Study:
     def outcome(self) -> Outcome:
         if not self.subject.has_kernel:
             return self._linear_outcome()
-        estimator, pieces = self.subject.estimator, []
+        estimator = self.subject.estimator
+        pieces = []
         for span, values in values_in_pieces(self.model, self.X, estimator._team()):
             if self.task == "classes":
                 pieces.append(self._class_outcome(span, values))
@@ -121,7 +122,10 @@ class Study:
                 )
             else:
                 pieces.append(self._fit_outcome(span, values[:, 0]))
-        return Outcome(*map(np.concatenate, zip(*pieces, strict=True)))
+        return Outcome(
+            predicted=np.concatenate([piece.predicted for piece in pieces]),
+            margins=np.concatenate([piece.margins for piece in pieces]),
+        )
 
     @property
     def tube(self) -> float:
@@ -135,7 +139,8 @@ class Study:
         if self.is_held_out:
             rows = np.flatnonzero(margins < 0)
         elif self.diagnosis is None:
-            rows = np.flatnonzero(margins < float(self.task == "classes"))
+            required_margin = 1.0 if self.task == "classes" else 0.0
+            rows = np.flatnonzero(margins < required_margin)
         else:
             table = self.diagnosis
             took_part = (table["alpha"] != 0) | (table["slack_multiplier"] > 0)

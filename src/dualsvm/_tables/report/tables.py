@@ -25,10 +25,10 @@ Facts = list[tuple[str, str]]
 @dataclass(frozen=True)
 class Table:
     head: list[str]
-    lines: list[list[str]]  # the first cell names the line
+    lines: list[list[str]]  # The first cell names the line.
     caption: str = ""
-    words: set[int] = field(default_factory=set)  # the columns that hold no numbers
-    marked: set[tuple[int, int]] = field(default_factory=set)  # cells to stress: line, column
+    words: set[int] = field(default_factory=set)  # The columns that hold no numbers.
+    marked: set[tuple[int, int]] = field(default_factory=set)  # Bold cells, by line and column.
 
 
 def text(value: object) -> str:
@@ -36,14 +36,17 @@ def text(value: object) -> str:
 
 
 def model_facts(study: Study) -> Facts:
-    estimator, model = study.subject.estimator, study.model
+    estimator = study.subject.estimator
+    model = study.model
     if not study.subject.has_kernel:
         return _linear_facts(study)
-    kernel, settings = model.kernel, estimator.get_params()
+    kernel = model.kernel
+    settings = estimator.get_params()
     parts = [f"{name} {number(getattr(kernel, name), 4)}" for name in kernel.family.parameters]
     facts = [("Estimator", type(estimator).__name__), ("Kernel", ", ".join([kernel.name, *parts]))]
-    n_vectors, n_rows = model.dual_coef.shape[1], model.shape_fit[0]
-    if model.cost is None:  # a LIBSVM file tells no more
+    n_vectors = model.dual_coef.shape[1]
+    n_rows = model.shape_fit[0]
+    if model.cost is None:  # A LIBSVM model file holds none of the other facts.
         return [*facts, ("Support vectors", f"{n_vectors:,}")]
     if "C" in settings or "nu" not in settings:
         facts.append(("C", number(settings.get("C", model.cost[0]), 4)))
@@ -65,14 +68,17 @@ def model_facts(study: Study) -> Facts:
 
 
 def _linear_facts(study: Study) -> Facts:
-    estimator, (n_rows, width) = study.subject.estimator, study.model.shape_fit
-    return [
+    estimator = study.subject.estimator
+    n_rows, width = study.model.shape_fit
+    facts = [
         ("Estimator", type(estimator).__name__),
         ("Loss", estimator.loss.replace("_", " ")),
         ("C", number(estimator.C, 4)),
-        *[("Tube, ε", f"±{number(study.tube, 4)}") for _ in range(study.task == "regression")],
-        ("Fitted on", f"{counted(n_rows, 'row')}, {counted(width, 'feature')}"),
     ]
+    if study.task == "regression":
+        facts.append(("Tube, ε", f"±{number(study.tube, 4)}"))
+    facts.append(("Fitted on", f"{counted(n_rows, 'row')}, {counted(width, 'feature')}"))
+    return facts
 
 
 def ranked_columns(ranking: Ranking, unit: float) -> list[tuple[str, float, str, str]]:
@@ -101,15 +107,17 @@ def certificate_facts(study: Study) -> Facts:
     certificate = study.model.certificate
     if certificate is None:
         return []
-    return [
+    facts = [
         ("Status", certificate.status),
         ("Primal objective", number(certificate.primal, 8)),
         ("Dual objective", number(certificate.dual, 8)),
         ("Duality gap", number(certificate.gap, 2)),
         ("Relative gap", number(certificate.relative_gap, 2)),
-        *[("KKT violation", number(certificate.kkt_violation, 2))] * study.subject.has_kernel,
-        ("Tolerance", number(study.subject.estimator.tol)),
     ]
+    if study.subject.has_kernel:
+        facts.append(("KKT violation", number(certificate.kkt_violation, 2)))
+    facts.append(("Tolerance", number(study.subject.estimator.tol)))
+    return facts
 
 
 def score_table(scores: Mapping[str, Mapping[str, float]]) -> Table | None:
@@ -133,9 +141,11 @@ def class_table(study: Study) -> Table | None:
         return None
     names = [text(label) for label in study.subject.estimator.classes_]
     predicted = study.verdicts.predicted
-    count, known = len(names), (study.codes >= 0) & (predicted >= 0)
+    count = len(names)
+    known = (study.codes >= 0) & (predicted >= 0)
     confusion = confusion_table(study.codes[known], predicted[known], count)
-    totals, right = confusion.sum(axis=1), confusion.diagonal()
+    totals = confusion.sum(axis=1)
+    right = confusion.diagonal()
     starts = {
         code: [names[code], f"{totals[code]:,}", f"{right[code] / totals[code]:.1%}"]
         for code in np.flatnonzero(totals).tolist()
@@ -181,14 +191,11 @@ def suspect_table(study: Study, cells: pd.DataFrame | None) -> Table | None:
 
 
 def _verdicts(study: Study, rows: Any) -> list[tuple[str, list[str]]]:
-    predicted, margins = (column[rows] for column in study.verdicts)
+    predicted = study.verdicts.predicted[rows]
+    margins = study.verdicts.margins[rows]
     if study.task == "outliers":
-        return [
-            (
-                "Score" if study.is_held_out else "Decision value",
-                [number(value) for value in margins],
-            )
-        ]
+        title = "Score" if study.is_held_out else "Decision value"
+        return [(title, [number(value) for value in margins])]
     if study.task == "regression":
         actual = study.targets[rows]
         columns = (
