@@ -6,8 +6,13 @@ import pytest
 from pytest import approx
 from sklearn import svm
 from sklearn.datasets import dump_svmlight_file
-from sklearn.model_selection import ParameterGrid, PredefinedSplit, StratifiedKFold, cross_val_predict
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import (
+    ParameterGrid,
+    PredefinedSplit,
+    StratifiedKFold,
+    cross_val_predict,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -183,7 +188,9 @@ def test_tune_reports_the_score_of_nested_cross_validation(run):
     X = pd.DataFrame(rng.normal(size=(90, 4))).add_prefix("x")
     y = np.arange(90) % 2
     X.assign(y=y).to_csv("t.csv", index=False)
-    found = run.json("tune t.csv -t y --metric roc_auc -C 1,100 --gamma 0.02,2 --folds 3 --tol 1e-9")
+    found = run.json(
+        "tune t.csv -t y --metric roc_auc -C 1,100 --gamma 0.02,2 --folds 3 --tol 1e-9"
+    )
 
     fold_of = np.empty(90, dtype=int)
     for fold, (_, test) in enumerate(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y)):

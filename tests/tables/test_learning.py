@@ -44,7 +44,12 @@ def test_only_the_text_and_dates_that_help_are_used(run):
     )
     table.to_csv("t.csv", index=False)
     found = run.json("fit t.csv -t happy --folds 3 -o m.dsvm")
-    assert roles(found) == {"size": "number", "review": "text", "remark": "left out", "born": "left out"}
+    assert roles(found) == {
+        "size": "number",
+        "review": "text",
+        "remark": "left out",
+        "born": "left out",
+    }
     assert [each["added"] for each in found["alternatives"] if each["chosen"]] == [["review"]]
     assert found["scores"]["balanced_accuracy"] > 0.95
     assert dualsvm.load("m.dsvm").score(table[["size", "review"]], happy) > 0.95
@@ -56,7 +61,9 @@ def test_text_gets_no_credit_for_the_linear_model_that_comes_with_it(run):
     table["y"] = table.sum(axis=1)
     table.assign(remark=sentences(rng, ["thanks"] * 100)).to_csv("t.csv", index=False)
     found = run.json("fit t.csv -t y --folds 3")
-    scores = {(len(each["added"]), each["estimator"]): each["score"] for each in found["alternatives"]}
+    scores = {
+        (len(each["added"]), each["estimator"]): each["score"] for each in found["alternatives"]
+    }
     assert scores[1, "LinearSVR"] > scores[0, "SVR"] + 0.05
     assert (roles(found)["remark"], found["estimator"]) == ("left out", "SVR")
 

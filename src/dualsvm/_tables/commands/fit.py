@@ -18,6 +18,7 @@ from dualsvm._tables.commands.terminal import progress
 from dualsvm._tables.description import Validation
 from dualsvm._tables.files.read import is_table
 from dualsvm._tables.learning import anomalies
+from dualsvm._tables.learning.calibration import needs_own_folds, recalibrate
 from dualsvm._tables.learning.class_weights import weights_for_metric
 from dualsvm._tables.learning.leaks import giveaway_columns
 from dualsvm._tables.learning.scores import Scores, choose_metric
@@ -184,6 +185,8 @@ class Study:
         examples = _with_unchosen_left_out(self._examples, recipe)
         prepared = self.trainer.prepare(recipe)
         estimator = self._fit(recipe, prepared)
+        if job.model.probability and findings is not None and needs_own_folds(findings.split):
+            recalibrate(estimator, self._validator, recipe, findings.split)
         model = table_model(examples, prepared, estimator, job.data.name, self._metric, evidence)
         if job.output is not None:
             dualsvm.save(model, job.output)

@@ -73,9 +73,11 @@ class DateColumn(Stored):
     @classmethod
     def learn(cls, series: pd.Series, scaling: Scaling) -> Self:
         days = _days(series.dropna()) if series.notna().any() else np.zeros(1)
-        # Less than half a cycle would only repeat the trend.
+        # A small part of a cycle would only repeat the trend. A linear model needs a whole cycle,
+        # or it would credit some of the trend to the cycle and then bend away from later rows.
+        least_turns = 1.0 if scaling.trend == "open" else 0.5
         long_cycles: tuple[Cycle, ...] = ("year", "week")
-        cycles = [cycle for cycle in long_cycles if np.ptp(days) > DAYS_IN[cycle] / 2]
+        cycles = [cycle for cycle in long_cycles if np.ptp(days) > least_turns * DAYS_IN[cycle]]
         if np.ptp(days % 1) > 1e-6 or (not cycles and scaling.trend == "none"):
             cycles.append("day")
         trend = None if scaling.trend == "none" else Trend.learn(days, scaling)
