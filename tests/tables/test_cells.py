@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.columns.notation import Notation
 from dualsvm._tables.names import find_columns
 
 nan = np.nan
@@ -33,6 +34,10 @@ def cells_of(column, other=None, **notation):
         (["0,125", "1,250"], [0.125, 1.25]),
         (["1.234", "5.678"], [1.234, 5.678]),
         (["$1,200.50", "-$3", "(40)", "5 €"], [1200.5, -3, -40, 5]),
+        (["R$1,000.50", "R$ 850", "-R$3", "US$ 7", "HK$.5"], [1000.5, 850, -3, 7, 0.5]),
+        (["CHF 1'200.50", "12 CHF", "CHF-3", "(CHF 4)", "CHF 5.-"], [1200.5, 12, -3, -4, 5]),
+        (["Rs. 1,23,456.50", "₹12,34,56,789", "Rs.500/-"], [123456.5, 123456789, 500]),
+        (["1.234,5 zł", "kr 12,-", "R 1 200", "Rp15.000", "₩ 7"], [1234.5, 12, 1200, 15000, 7]),
         (["12.5%", "50 %"], [0.125, 0.5]),
         (["１２", "−3"], [12, -3]),
         (["1", "", "NA", "n/a", "#DIV/0!", "-", "None", "?"], [1, *[nan] * 7]),
@@ -44,7 +49,10 @@ def test_numbers_as_people_write_them(column, expected):
     assert_array_equal(cells_of(column).numbers("x"), expected)
 
 
-@pytest.mark.parametrize("fault", ["about 3", "inf", "1e999", "1_000", "1.2.3", "2020-01-02"])
+@pytest.mark.parametrize(
+    "fault",
+    ["about 3", "inf", "1e999", "1_000", "1.2.3", "2020-01-02", "12,34,56", "ABC 12", "R2"],
+)
 def test_a_cell_that_is_no_number_is_named_with_its_row(fault):
     with pytest.raises(ValueError, match=rf"Row 3, column 'x': '{fault}' is not a finite number"):
         cells_of(["1.5", fault, "2.5"]).numbers("x")

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.dates import read_dates
+from dualsvm._tables.columns.notation import Notation
 from dualsvm._tables.features.date_column import DateColumn
 from dualsvm._tables.features.scaling import Scaling
 

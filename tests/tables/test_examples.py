@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.examples import Choices, examples_from_cells
+from dualsvm._tables.columns.notation import Notation
 from dualsvm._tables.columns.roles import infer_role
 from dualsvm._tables.columns.target import task_of_numbers
 
@@ -46,7 +47,20 @@ def examples_of(y, notation=None, task=None, **columns):
         ("CustomerID", rng.choice(10**6, N), "left out", "identifier"),
         ("phone", rng.integers(2 * 10**9, 9 * 10**9, N), "left out", "identifier"),
         ("code", [f"A-{row}" for row in range(N)], "left out", "identifier"),
-        ("wing", [f"{row}.5 mm" for row in range(N)], "left out", "take 'mm' out"),
+        ("wing", [f"{row}.5 {'cm'[row % 2]}m" for row in range(N)], "left out", "'cm', 'mm'"),
+        ("year", range(1900, 1900 + N), "number", ""),
+        ("season", range(1900, 1900 + N), "number", ""),
+        ("age", range(N), "number", ""),
+        ("revenue", rng.integers(2 * 10**9, 9 * 10**9, N), "number", ""),
+        ("rent", [f"{1000 + row:,}.00" for row in range(N)], "number", ""),
+        ("AccountNo", rng.integers(10**7, 10**8, N), "left out", "identifier"),
+        ("n", ["?x", *range(1, N)], "left out", "identifier"),
+        ("seats", ["five", "4 or 5", *cycle(2, 4, 5, 7)[2:]], "number", ""),
+        ("weight", ["095", *rng.integers(100, 999, N - 1)], "number", ""),
+        ("fee", [*"abcdefghijklmnopqrst", *rng.integers(100, 999, N - 20)], "number", ""),
+        ("children", ["3+", "3+", *cycle(0, 1, 2)[2:]], "category", ""),
+        ("ticket", [f"PC {row}" if row % 4 == 0 else row**2 for row in range(N)], "left out", ""),
+        ("room", cycle("R1", "R2", "R3"), "category", ""),
         ("note", [f"call back on day {row}" for row in range(N)], "left out", "free text"),
         ("day", pd.date_range("2024-01-01", periods=N), "left out", "dates"),
         ("day", cycle("31/01/2024", "1/2/2024"), "left out", "dates"),

@@ -159,3 +159,41 @@ def test_two_files_joined_end_to_end_are_one_table(run, birds):
     clean, joined = (run(f"predict m.dsvm {name}.csv") for name in ("birds", "joined"))
     assert joined.stdout == clean.stdout
     assert joined.stderr == f"Note: {note}\n{clean.stderr}"
+
+
+def test_values_far_outside_the_training_range_are_named(run, birds):
+    run("fit birds.csv -t sex --folds 0 -o m.dsvm")
+    assert "far outside" not in run("predict m.dsvm birds.csv").stderr
+    birds.assign(mass=birds["mass"] / 1000).to_csv("kg.csv", index=False)
+    notes = [line for line in run("predict m.dsvm kg.csv").stderr.splitlines() if "far" in line]
+    assert len(notes) == 1
+    assert "'mass': 90 values far outside the training range" in notes[0]
+
+
+def test_unreadable_cells_stop_the_command_unless_told_otherwise(run, birds):
+    dirty = birds.astype({"mass": object})
+    dirty.loc[3, "mass"] = "heavy"
+    dirty.to_csv("t.csv", index=False)
+    assert "--unreadable" in run.error("fit t.csv -t sex")
+    assert run.json("fit t.csv -t sex --folds 0 --unreadable skip-row")["rows"] == 89
+    assert run.json("fit t.csv -t sex --folds 0 --unreadable empty -o m.dsvm")["rows"] == 90
+
+    assert "--unreadable" in run.error("predict m.dsvm t.csv")
+    emptied = printed(run("predict m.dsvm t.csv --unreadable empty --scores"))
+    assert emptied["mass"][3] == "heavy"
+    without_cell = birds.assign(mass=birds["mass"].drop(3))
+    expected = dualsvm.load("m.dsvm").decision_function(without_cell)
+    assert emptied["score"].to_numpy() == approx(expected)
+    skipped = run("predict m.dsvm t.csv --unreadable skip-row")
+    assert printed(skipped)["id"].tolist() == birds["id"].drop(3).tolist()
+    assert "'mass' (row 5): 'heavy'" in skipped.stderr
+    assert "wholly empty" not in skipped.stderr
+
+
+def test_json_lines_in_and_out(run, birds):
+    birds.to_json("t.jsonl", orient="records", lines=True)
+    run("fit t.jsonl -t kind --folds 0 -o json.dsvm")
+    run("fit birds.csv -t kind --folds 0 -o csv.dsvm")
+    run("predict json.dsvm t.jsonl --scores -o out.jsonl")
+    scores = pd.read_json("out.jsonl", lines=True).filter(like="score").to_numpy()
+    assert scores == approx(dualsvm.load("csv.dsvm").decision_function(birds))

@@ -4,13 +4,14 @@ import csv
 import datetime
 import gzip
 import io
+import re
 import zipfile
 
 import openpyxl
 import pandas as pd
 import pyarrow
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -95,8 +96,8 @@ def test_a_cell_of_several_lines_is_one_row(tmp_path):
         ("", "t.csv", "no rows of data"),
         ("a,y\n", "t.csv", "no rows of data"),
         ("a,a,y\n1,2,3\n", "t.csv", "several columns named 'a'"),
-        ("a,y\n1,2\n1,5,2\n", "t.csv", "row 3: 3 cells under 2 column names"),
-        ("a,y\n1,5,2\n1,7,2\n", "t.csv", "row 2: 3 cells under 2 column names"),
+        ("a,y\n1,2\n1,5,2\n", "t.csv", "line 3: 3 cells under 2 column names"),
+        ("a,y\n1,5,2\n1,7,2\n", "t.csv", "line 2: 3 cells under 2 column names"),
         ("a,b,y\n1,2,3\nb,a,y\n2,1,3\n", "t.csv", "row 3 repeats the header .* another order"),
         ('a,y\n1,2\n"open,2\n3,4\n', "t.csv", "line 3: .*quotation mark"),
         ('a,y\n1,2\n"open,2\n" 3",4\n', "t.csv", "line 3: .*quotation mark"),
@@ -189,7 +190,7 @@ def test_a_fence_within_a_cell_stays_and_words_below_a_table_go_aloud(tmp_path):
 
 
 def test_without_a_header_every_row_is_data(tmp_path):
-    frame = read(tmp_path, "1,2,y\n\n1,2,y\n3\n", has_header=False)
+    frame = read(tmp_path, "1,2,y\n\n1,2,y\n3,,\n", has_header=False)
     assert list(frame.columns) == ["1", "2", "3"]
     assert frame["3"].to_dict() == {1: "y", 3: "y", 4: ""}
 
@@ -305,6 +306,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, cell):
 def test_what_is_written_is_read_back(tmp_path_factory, texts, separator):
     path = tmp_path_factory.getbasetemp() / ("t.tsv" if separator == "\t" else "t.csv")
     texts = [text.lstrip(" ") for text in texts]
+    # A tab before a line break, inside a cell, cannot be told from the end of an unquoted row.
+    assume(separator != "\t" or not any(re.search("\t.*[\r\n]", text) for text in texts))
     write_table(pd.DataFrame({"text": texts, "y": "1"}), path, Dialect(separator))
     assert read_table(path, Layout(), ["text", "y"]).frame["text"].tolist() == texts
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from dualsvm._runtime.types import Ints
-from dualsvm._tables.columns.cells import DateOrder, Notation
+from dualsvm._tables.columns.notation import DateOrder, DecimalMark, Notation, Range
 from dualsvm._tables.columns.target import Labels, Task
 from dualsvm._tables.features.preparation import Preparation
 from dualsvm._tables.stored import Count, Positive, Stored
@@ -71,6 +71,8 @@ class Description(Stored):
     validation: Validation | None
     units: dict[str, str] = Field(default_factory=dict)
     date_orders: dict[str, DateOrder] = Field(default_factory=dict)
+    decimals: dict[str, DecimalMark] = Field(default_factory=dict)
+    ranges: dict[str, Range] = Field(default_factory=dict)
     width: Annotated[int, Field(ge=1, le=2**24)] | None = None  # Only for a table without a header.
     left_out: dict[str, str] = Field(default_factory=dict)
     metric: str | None = None
@@ -84,4 +86,6 @@ class Description(Stored):
             match_case=self.match_case,
             units=self.units,
             date_orders=self.date_orders,
+            decimals=self.decimals,
+            ranges=self.ranges,
         )

@@ -29,15 +29,18 @@ def find_columns(columns: Iterable[Hashable], names: Sequence[str]) -> list[Hash
     for column in present:
         alike.setdefault(name_key(column), []).append(column)
     found: list[Hashable] = []
-    absent, asked = [], set(names)
+    absent = []
+    asked = set(names)
     for name in names:
         candidates = alike.get(name_key(name), [])
         exact: list[Hashable] = [column for column in candidates if column == name]
         matches = exact or [column for column in candidates if column not in asked]
         if len(matches) > 1:
             raise ValueError(f"{name!r} could be any of the columns {quoted(matches)}. Rename one")
-        found += matches
-        absent += [] if matches else [name]
+        if matches:
+            found.append(matches[0])
+        else:
+            absent.append(name)
     if absent:
         raise ValueError(_describe_absence(absent, [str(column) for column in present], found))
     return found

@@ -1,70 +1,41 @@
 """What a table's cells mean: numbers however they are spelt, words, and no value at all."""
 
 import re
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from decimal import Decimal
+from collections.abc import Hashable
 from functools import cached_property
-from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow
 from numpy.typing import NDArray
-from pyarrow import compute
 
-from dualsvm._runtime.types import Bools, Floats, Ints
+from dualsvm._runtime.types import Bools, Floats
 from dualsvm._runtime.wording import quote
+from dualsvm._tables.columns.amounts import PERCENT
+from dualsvm._tables.columns.notation import DecimalMark, Notation, Range
+from dualsvm._tables.columns.numbers import (
+    TEXT,
+    Numbers,
+    distinct_cells,
+    parse_numbers,
+    read_numbers,
+)
 from dualsvm._tables.names import name_key, tidy
 
-MISSING = (
-    *("NA", "N/A", "NaN", "null", "<NA>", "?", r"\N"),
-    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
-)
-# These can be real categories, so they mean "no value" only among numbers.
-_MISSING_NUMBER = {"", "-", "--", "–", "—", ".", "..", "none", "n.a.", *map(str.casefold, MISSING)}
-
-TEXT = "string[pyarrow]"
-_PLAIN_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _CODE = re.compile(r"\+?(-?)0*(\d+)(?:[.,](\d+))?", re.ASCII)
-_CURRENCY = "[$€£¥₹]"
-
-DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+_ENOUGH_VALUES = 5  # So many distinct values show the scale that they are on.
 
 
-@dataclass(frozen=True)
-class Notation:
-    """How the cells are written, as far as the user or the file has said."""
+class UnreadableCells(ValueError):
+    """Cells that cannot be read as their column's kind. `--unreadable` decides what follows."""
 
-    decimal: str | None = None
-    missing: tuple[str, ...] = MISSING
-    match_case: bool = False
-    semicolons: bool = False  # such files often come from places that write 1.234 for 1234
-    date_order: DateOrder | None = None
-    # What training found in single columns, by their `name_key`.
-    units: Mapping[str, str] = field(default_factory=dict)
-    date_orders: Mapping[str, DateOrder] = field(default_factory=dict)
+    def __init__(self, message: str, column: Hashable, rows: pd.Index) -> None:
+        super().__init__(message, column, rows)
+        self.column = column
+        self.rows = rows
 
-
-class Numbers(NamedTuple):
-    values: Floats  # NaN where a cell is empty or unreadable
-    unreadable: Bools
-    decimal: str | None  # the mark that the column proves, if it proves one
-    ambiguous: Bools  # cells that the other mark would give another value
-
-    @classmethod
-    def faultless(cls, values: Floats, decimal: str | None) -> "Numbers":
-        nowhere = np.zeros(len(values), dtype=bool)
-        return cls(values, nowhere, decimal, nowhere)
-
-
-class _Distinct(NamedTuple):
-    """A column's distinct cells. Each is read once, however often it repeats."""
-
-    codes: Ints
-    text: pd.Series  # "" for an empty cell, and for one that is stored as a number
-    stored: NDArray[np.object_]  # the number, or None
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class Cells:
@@ -74,12 +45,21 @@ class Cells:
         self.frame = frame
         self.notation = notation
         self._missing_words = {_word(marker).casefold() for marker in notation.missing}
-        self._missing_values = _parse(pd.Series(notation.missing, dtype=TEXT), notation.decimal)
-        self._readings: dict[Hashable, Numbers] = {}
+        markers = pd.Series(notation.missing, dtype=TEXT)
+        self._missing_values, _ = parse_numbers(markers, notation.decimal or ".")
+        # The readings made so far, by column, decimal mark and unit.
+        self._readings: dict[tuple[Hashable, str | None, str | None], Numbers] = {}
+
+    def with_notation(self, notation: Notation) -> "Cells":
+        """The same cells, with more known about single columns. No column is parsed again."""
+        cells = Cells(self.frame, notation)
+        if notation.missing == self.notation.missing:
+            cells._readings = self._readings
+        return cells
 
     def spellings(self, column: Hashable) -> NDArray[np.object_]:
         """Each cell as tidy text, "" where it has no value."""
-        codes, text, stored = _distinct(self.frame[column])
+        codes, text, stored = distinct_cells(self.frame[column])
         shown = [
             tidy(cell) if number is None else _number_word(number)
             for cell, number in zip(text.tolist(), stored, strict=True)
@@ -97,178 +77,153 @@ class Cells:
 
     def try_numbers(self, column: Hashable) -> Numbers:
         """Read a column as numbers as far as that goes, on its own evidence."""
-        if column not in self._readings:
-            self._readings[column] = self._read(column, self.notation.decimal)
-        return self._readings[column]
+        return self._read(column, self.notation.decimal)
+
+    def settled_numbers(self, column: Hashable) -> Numbers:
+        """Like `try_numbers`, but cells such as 1,234 are settled, or else are an error."""
+        reading = self.try_numbers(column)
+        if not reading.ambiguous.any():
+            return reading
+        return self._read(column, self._settle_decimal(column, reading.ambiguous))
 
     def numbers(self, column: Hashable, cure: str = "") -> Floats:
         """Read a column as finite numbers, NaN where empty. Any other cell is an error."""
-        reading = self.try_numbers(column)
+        reading = self.settled_numbers(column)
         faults = reading.unreadable | np.isinf(reading.values)
         if faults.any():
+            unit = self.notation.units.get(name_key(column))
+            in_unit = f" in {quote(unit)}" if unit else ""
             others = f" (nor are {faults.sum() - 1:,} more)" if faults.sum() > 1 else ""
-            raise ValueError(
-                f"{self.locate(column, faults)} is not a finite number{others}. Correct it, or "
-                f"pass it to --missing if it means that there is no value{cure}"
+            raise self.fault(
+                column,
+                faults,
+                f"is not a finite number{in_unit}{others}. Correct it, or pass it to --missing if "
+                f"it means that there is no value{cure}",
             )
-        if reading.ambiguous.any():
-            return self._read(column, self._settle_decimal(column, reading.ambiguous)).values
-        return reading.values
+        return self._settle_percentages(column, reading)
 
     @cached_property
-    def proven_decimals(self) -> set[str]:
+    def proven_decimals(self) -> set[DecimalMark]:
         """The decimal marks that the table's columns of numbers prove."""
         readings = map(self.try_numbers, self.frame.columns)
         return {each.decimal for each in readings if each.decimal and not each.unreadable.any()}
 
-    def _settle_decimal(self, column: Hashable, ambiguous: Bools) -> str:
-        has_point = "." in self._first(column, ambiguous)
-        marks = self.proven_decimals
-        if marks == {"."} or (has_point and not marks and not self.notation.semicolons):
-            return "."
-        if marks == {","} and (self.notation.semicolons or not has_point):
-            return ","
-        raise ValueError(
-            f"{self.locate(column, ambiguous)} could hold a decimal mark or a thousands "
-            "separator. Say which mark is the decimal one with --decimal . or --decimal ,"
-        )
-
-    def _read(self, column: Hashable, decimal: str | None) -> Numbers:
-        series = self.frame[column]
-        if pd.api.types.is_any_real_numeric_dtype(series):
-            reading = Numbers.faultless(series.to_numpy(float, na_value=np.nan), None)
-        else:
-            unit = self.notation.units.get(name_key(column))
-            plain = _read_plain(series, decimal)
-            reading = plain or self._read_text(_without_unit(_distinct(series), unit), decimal)
-        is_marker = np.isin(reading.values, self._missing_values)
-        return reading._replace(values=np.where(is_marker, np.nan, reading.values))
-
-    def _read_text(self, distinct: _Distinct, decimal: str | None) -> Numbers:
-        codes, text, stored = distinct
-        values = _parse(text, decimal)
-        ambiguous = np.zeros(len(text), dtype=bool)
-        if decimal is None:
-            values, decimal, ambiguous = _weigh_marks(text, values)
-        unreadable = np.isnan(values)
-        markers = _MISSING_NUMBER | {tidy(marker).casefold() for marker in self.notation.missing}
-        unreadable[unreadable] = [tidy(cell).casefold() not in markers for cell in text[unreadable]]
-        is_stored = pd.notna(stored)
-        values[is_stored] = stored[is_stored].astype(float)
-        return Numbers(values[codes], unreadable[codes], decimal, ambiguous[codes])
-
-    def _first(self, column: Hashable, where: Bools) -> str:
-        return str(self.frame[column].iloc[int(where.argmax())])
+    def fault(self, column: Hashable, where: Bools, complaint: str) -> UnreadableCells:
+        """The error for these cells, which names the first of them."""
+        message = f"{self.locate(column, where)} {complaint}"
+        return UnreadableCells(message, column, self.frame.index[where])
 
     def locate(self, column: Hashable, where: Bools) -> str:
         """The first of these cells, for a message."""
         row = self.frame.index[where.argmax()]
         return f"Row {row}, column {quote(column)}: {quote(self._first(column, where))}"
 
+    def _first(self, column: Hashable, where: Bools) -> str:
+        return str(self.frame[column].iloc[int(where.argmax())])
 
-def _read_plain(series: pd.Series, decimal: str | None) -> Numbers | None:
-    """The usual column, of bare numbers, in a few passes. `_read_text` gives the same result."""
-    if not isinstance(series.dtype, pd.StringDtype) or decimal == ",":
+    def _read(self, column: Hashable, decimal: DecimalMark | None) -> Numbers:
+        unit = self.notation.units.get(name_key(column))
+        key = (column, decimal, unit)
+        if key not in self._readings:
+            reading = read_numbers(self.frame[column], decimal, unit, self.notation.missing)
+            is_marker = np.isin(reading.values, self._missing_values)
+            self._readings[key] = reading._replace(
+                values=np.where(is_marker, np.nan, reading.values),
+                ambiguous=reading.ambiguous & ~is_marker,
+            )
+        return self._readings[key]
+
+    def _settle_decimal(self, column: Hashable, ambiguous: Bools) -> DecimalMark:
+        """The decimal mark of a column whose own cells, such as 1,234, allow either."""
+        if name_key(column) in self.notation.decimals:
+            mark = self._decimal_as_in_training(column, ambiguous)
+        else:
+            mark = self._decimal_of_table(has_point="." in self._first(column, ambiguous))
+        if mark is None:
+            raise ValueError(
+                f"{self.locate(column, ambiguous)} could hold a decimal mark or a thousands "
+                "separator. Say which mark is the decimal one with --decimal . or --decimal ,"
+            )
+        return mark
+
+    def _decimal_of_table(self, has_point: bool) -> DecimalMark | None:
+        marks = self.proven_decimals or set(self.notation.decimals.values())
+        if marks == {"."} or (has_point and not marks and not self.notation.semicolons):
+            return "."
+        if marks == {","} and (self.notation.semicolons or not has_point):
+            return ","
         return None
-    text = pyarrow.array(series)
-    text = text.filter(is_filled := compute.not_equal(text, "").fill_null(False))
 
-    def count(pattern: str) -> int:
-        return compute.sum(compute.match_substring_regex(text, pattern), min_count=0).as_py()
+    def _decimal_as_in_training(self, column: Hashable, ambiguous: Bools) -> DecimalMark | None:
+        trained = self.notation.decimals[name_key(column)]
+        seen = self.notation.ranges.get(name_key(column))
+        suggested = self.proven_decimals or {"," if self.notation.semicolons else trained}
+        if seen is None or trained in suggested:
+            return trained
+        # This file seems to be from another locale. The two readings differ by a factor of 1,000,
+        # so the training values tell them apart.
+        factors: dict[DecimalMark, float] = {}
+        for mark in (trained, *suggested):
+            values = self._read(column, mark).values[ambiguous]
+            if not np.isnan(values).any() and seen.suits(values):
+                factors[mark] = seen.factor_from_typical(values)
+        return min(factors, key=lambda mark: factors[mark], default=None)
 
-    if count(f"^{_PLAIN_NUMBER}$") < len(text):
-        return None
-    if decimal is None and (points := count(r"\.")):
-        if points == count(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"):
-            return None  # every point could be a thousands separator
-        decimal = "."
-    values = np.full(len(series), np.nan)
-    values[np.asarray(is_filled)] = np.asarray(text.cast("double"))
-    return Numbers.faultless(values, decimal)
+    def _settle_percentages(self, column: Hashable, reading: Numbers) -> Floats:
+        """Among percentages, 6.0 is 6% and 0.06 may be so too. The training values tell which."""
+        seen = self.notation.ranges.get(name_key(column))
+        if seen is None:
+            return reading.values
+        expects_sign = self.notation.units.get(name_key(column)) == PERCENT
+        differs = ((reading.symbols == PERCENT) != expects_sign) & (np.abs(reading.values) > 0)
+        if not differs.any():
+            return reading.values
+        as_written = reading.values[differs]
+        rescaled = as_written / 100 if expects_sign else as_written * 100
+        # A spreadsheet stores the cell that it shows as 6% as the number 0.06.
+        is_stored = not isinstance(self.frame[column].iloc[int(differs.argmax())], str)
+        is_stored_share = is_stored and np.abs(as_written).max() <= 1 and seen.suits(as_written)
+        chosen = _likelier(seen, as_written, rescaled)
+        if chosen is None and is_stored_share:
+            chosen = as_written
+        if chosen is None:
+            contrast = "lacks the % sign that" if expects_sign else "has a % sign, unlike what"
+            raise self.fault(
+                column,
+                differs,
+                f"{contrast} the column has in training, so its scale is unclear. Write the "
+                "column's cells in one way",
+            )
+        values = reading.values.copy()
+        values[differs] = chosen
+        return values
 
 
-def _distinct(series: pd.Series) -> _Distinct:
-    if isinstance(series.dtype, pd.StringDtype):
-        codes, cells = pd.factorize(series.fillna(""))
-        return _Distinct(codes, pd.Series(cells, dtype=TEXT), np.full(len(cells), None))
-    if series.dtype == np.float32:
-        series = series.astype(str).astype(float)  # 0.1 as it was meant, without the rounding
-    codes, cells = pd.factorize(np.array(list(map(_text_or_number, series)), dtype=object))
-    text = pd.Series([cell if isinstance(cell, str) else "" for cell in cells], dtype=TEXT)
-    stored = np.array([None if isinstance(cell, str) else cell for cell in cells], dtype=object)
-    return _Distinct(codes, text, stored)
-
-
-def singular(unit: str) -> str:
-    """For 1 year among 2 years. A short unit has none: ms is no plural of m."""
-    return unit.removesuffix("s") if len(unit) > 3 and unit.isalpha() else unit
-
-
-def _without_unit(distinct: _Distinct, unit: str | None) -> _Distinct:
-    if unit is None:
-        return distinct
-    ending = re.compile(rf"(?<=[\d.]) ?(?:{re.escape(unit)}|{re.escape(singular(unit))})$")
-    bare = [ending.sub("", tidy(cell)) for cell in distinct.text.tolist()]
-    return distinct._replace(text=pd.Series(bare, dtype=TEXT))
-
-
-def _text_or_number(cell: Any) -> Any:
-    if pd.isna(cell) is True:
-        return ""
-    return cell if isinstance(cell, Real | Decimal) and not isinstance(cell, bool) else str(cell)
+def _likelier(seen: Range, first: Floats, second: Floats) -> Floats | None:
+    """Of two readings of the same cells, the one that is clearly like the training values."""
+    suitable = [values for values in (first, second) if seen.suits(values)]
+    if len(suitable) == 1:
+        return suitable[0]
+    if suitable and len(np.unique(first)) >= _ENOUGH_VALUES:
+        nearer = min(suitable, key=seen.factor_from_typical)
+        # The readings differ by a factor of 100, so the other is then at least 20 times off.
+        if seen.factor_from_typical(nearer) <= 5:
+            return nearer
+    return None
 
 
 def _number_word(number: Any) -> str:
-    return str(int(number)) if abs(number) < 1e30 and number == int(number) else str(number)
+    is_whole = abs(number) < 1e30 and number == int(number)
+    return str(int(number)) if is_whole else str(number)
 
 
 def _word(spelling: str) -> str:
     """Spell a category one way: 2, 02 and 2.0 alike, and no apostrophe from a spreadsheet."""
     if code := _CODE.fullmatch(spelling):
         sign, whole, fraction = code.groups("")
-        if len(fraction) != 3:  # 10,000 is not 10
+        if len(fraction) != 3:  # Three digits may be a group of thousands: 10,000 is not 10.
             fraction = fraction.rstrip("0")
         return sign + whole + (f".{fraction}" if fraction else "")
     spelling = re.sub(r"^'(?=[=+@-])", "", spelling).replace("’", "'").replace("–", "-")
-    return spelling[:-1] if spelling.endswith(".") and spelling[-2:-1].isalpha() else spelling
-
-
-def _weigh_marks(text: pd.Series, by_point: Floats) -> tuple[Floats, str | None, Bools]:
-    """Choose the decimal mark under which more of the cells are numbers, if either does."""
-    nowhere = np.zeros(len(text), dtype=bool)
-    by_comma = _parse(text, ",")
-    lead = np.isnan(by_comma).sum() - np.isnan(by_point).sum()
-    if lead:
-        return (by_point, ".", nowhere) if lead > 0 else (by_comma, ",", nowhere)
-    return by_point, None, ~np.isnan(by_point) & (by_point != by_comma)
-
-
-def _matches(text: pd.Series, pattern: str) -> Bools:
-    return text.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
-
-
-def _parse(text: pd.Series, decimal: str | None) -> Floats:
-    """The value of each cell that is a number with this decimal mark, and NaN for the rest."""
-    values = np.full(len(text), np.nan)
-    plain = _matches(text, "[+-]?[0-9]+" if decimal == "," else _PLAIN_NUMBER)
-    values[plain] = text[plain].astype("double[pyarrow]").to_numpy(float)
-    dressed = ~plain & _matches(text, r"(?i)\s*[+-]?inf(inity)?\s*|[^a-df-z]+")
-    values[dressed] = [_parse_dressed(cell, decimal or ".") for cell in text[dressed].tolist()]
-    return values
-
-
-def _parse_dressed(cell: str, decimal: str) -> float:
-    """Read a number with thousands separators, a currency, a percent sign or brackets."""
-    cell = re.sub(f" ?{_CURRENCY} ?", "", tidy(cell)).replace("−", "-")
-    cell = re.sub(r"^\((.*)\)$", r"-\1", cell)
-    is_percent = cell.endswith("%")
-    cell = cell.removesuffix("%").rstrip()
-    thousands = "[ '’.]" if decimal == "," else "[ '’,]"
-    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{decimal}]\d*)?", cell):
-        cell = re.sub(thousands, "", cell)
-    if "_" in cell or (decimal == "," and "." in cell):
-        return np.nan
-    try:
-        return float(cell.replace(decimal, ".")) / (100 if is_percent else 1)
-    except ValueError:
-        return np.nan
+    ends_a_sentence = spelling.endswith(".") and spelling[-2:-1].isalpha()
+    return spelling[:-1] if ends_a_sentence else spelling

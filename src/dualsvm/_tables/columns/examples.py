@@ -7,26 +7,24 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._runtime.wording import counted, quote, quoted
-from dualsvm._tables.columns.cells import TEXT, Cells, DateOrder, Notation
+from dualsvm._runtime.wording import quote, quoted
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.columns.conventions import learn_conventions
 from dualsvm._tables.columns.dates import read_dates
+from dualsvm._tables.columns.notation import DateOrder, Notation
 from dualsvm._tables.columns.roles import FEW, Role, holds_numbers, infer_role
+from dualsvm._tables.columns.rows import usable_rows
 from dualsvm._tables.columns.target import (
     Labels,
     Task,
     infer_task,
     labels_of_numbers,
     read_labels,
-    rows_with_target,
     task_of_numbers,
 )
-from dualsvm._tables.columns.units import with_units
 from dualsvm._tables.features.preparation import Features
 from dualsvm._tables.features.text_column import read_text
 from dualsvm._tables.names import find_columns, name_key
-
-_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
-_MOST_FOOTNOTES = 10
 
 
 @dataclass(frozen=True)
@@ -49,17 +47,17 @@ class Examples:
     """Training rows, read but not yet prepared."""
 
     features: Features
-    y: Labels  # 0 for every row, in a search for anomalies
+    y: Labels  # In a search for anomalies, it is 0 for every row.
     task: Task
     target: str
-    rows: Ints  # each row's number in its file
+    rows: Ints  # Each row's number in its file.
     groups: Ints | None = None
-    roles: dict[str, Role] = field(default_factory=dict)  # every column but the target, in order
+    roles: dict[str, Role] = field(default_factory=dict)  # Every column but the target, in order.
     notes: list[str] = field(default_factory=list)
     notation: Notation = field(default_factory=Notation)
     order_by: str | None = None
-    ranks: Ints | None = None  # in that column; equal values share one
-    width: int | None = None  # of a table without a header
+    ranks: Ints | None = None  # Each row's rank in that column. Equal values share one.
+    width: int | None = None  # Only for a table without a header.
     cells: Cells | None = None  # These rows in every column, including those that are left out.
     told: frozenset[Hashable] = frozenset()  # The columns whose role an option gave.
     group_by: str | None = None
@@ -94,11 +92,12 @@ def examples_from_cells(cells: Cells, choices: Choices) -> Examples:
     measured = [column for column in columns if column not in told or told[column].kind == "number"]
     if target is not None and _may_be_a_quantity(cells, target, choices.task):
         measured.append(target)
-    cells = with_units(cells, measured)
+    cells = learn_conventions(cells, measured)
     task, y, merges = _read_target(cells, target, choices.task)
     roles = {column: told.get(column) or infer_role(cells, column) for column in columns}
     notes += merges + _use_what_is_left(roles)
     features, notation = _read_features(cells, roles)
+    notation = _without_unused(notation, roles)
     order_by = None if choices.order_by is None else _find(cells, choices.order_by)
     return Examples(
         features=features,
@@ -148,7 +147,8 @@ def _read_target(
     task = task or infer_task(cells, target)
     if task == "regression":
         return task, cells.numbers(target), []
-    return task, *read_labels(cells, target)
+    labels, notes = read_labels(cells, target)
+    return task, labels, notes
 
 
 def _use_what_is_left(roles: dict[str, Role]) -> list[str]:
@@ -163,51 +163,6 @@ def _use_what_is_left(roles: dict[str, Role]) -> list[str]:
         f"No other column is left, so {quote(name)} is used as if by --{kind}."
         for name, kind in spare.items()
     ]
-
-
-def usable_rows(cells: Cells, target: Hashable | None) -> tuple[Cells, list[str]]:
-    """Leave out the rows that are no examples: footnotes, totals, and those without a target."""
-    frame, notes = cells.frame, []
-    if count := _count_footnotes(frame):
-        start = frame.index[-count]
-        notes.append(
-            f"Left out {counted(count, 'row')} of notes below the table, from row {start}."
-        )
-        frame = frame.iloc[:-count]
-    if _ends_in_totals(frame):
-        notes.append(f"Left out row {frame.index[-1]}, which sums up the others.")
-        frame = frame.iloc[:-1]
-    if target is None:
-        return Cells(frame, cells.notation), notes
-    kept = rows_with_target(Cells(frame, cells.notation), target)
-    if not kept.any():
-        raise ValueError(f"The target {quote(target)} has no value in any row")
-    if not kept.all():
-        lost = frame[target][~kept]
-        rows = ", ".join(map(str, lost.index[:5])) + (", ..." if len(lost) > 5 else "")
-        markers = sorted({str(cell).strip() for cell in lost.dropna()} - {""})
-        cure = f" {quoted(markers)} counts as no value; --missing changes that." if markers else ""
-        notes.append(f"Left out {counted(len(lost), 'row')} without a target ({rows}).{cure}")
-    return Cells(frame[kept], cells.notation), notes
-
-
-def _count_footnotes(frame: pd.DataFrame) -> int:
-    """Closing lines such as "Source: ...": set apart by an empty row, short, and new in wording."""
-    tail = frame.iloc[-_MOST_FOOTNOTES - 1 :]
-    for place in np.flatnonzero(np.diff(tail.index) > 1) + 1:
-        text = tail.iloc[place:].astype(TEXT).fillna("").map(name_key)
-        is_short = (text.iloc[:, (frame.shape[1] + 1) // 2 :] == "").all(axis=None)
-        first, above = text.iloc[:, 0], frame.iloc[: -len(text), 0]
-        is_prose = first.str.contains("[ :]").all()
-        if is_short and is_prose and not above.drop_duplicates().map(name_key).isin(first).any():
-            return len(text)
-    return 0
-
-
-def _ends_in_totals(frame: pd.DataFrame) -> bool:
-    first = frame.iloc[:, 0]
-    word = name_key(first.iloc[-1]).rstrip(":")
-    return word in _TOTALS and not (first.iloc[:-1].map(name_key) == word).any()
 
 
 def _told_roles(cells: Cells, choices: Choices, target: Hashable | None) -> dict[Hashable, Role]:
@@ -239,7 +194,7 @@ def _split_names(cells: Cells, names: Sequence[str]) -> list[str]:
 
 
 def _read_features(cells: Cells, roles: dict[str, Role]) -> tuple[pd.DataFrame, Notation]:
-    """Also the notation that other files of these columns are taken to share."""
+    """The used columns' values, and the notation that other files are taken to share."""
     used = [column for column, role in roles.items() if role.kind != "left out"]
     if not used:
         reasons = "".join(f"\n  {quote(name)}: {role.reason}" for name, role in roles.items())
@@ -260,18 +215,29 @@ def _read_features(cells: Cells, roles: dict[str, Role]) -> tuple[pd.DataFrame, 
             case "text":
                 features[column] = read_text(cells, column)
             case _:
-                features[column], _, order = read_dates(cells, column)
-                orders |= {name_key(column): order} if order else {}
+                dates = read_dates(cells, column)
+                features[column] = dates.clock
+                if dates.order is not None:
+                    orders[name_key(column)] = dates.order
     return pd.DataFrame(features), replace(cells.notation, date_orders=orders)
+
+
+def _without_unused(notation: Notation, roles: dict[str, Role]) -> Notation:
+    """A model must hold nothing of a column that is left out, which may be private."""
+    unused = {name_key(name) for name, role in roles.items() if role.kind != "number"}
+    ranges = {key: seen for key, seen in notation.ranges.items() if key not in unused}
+    return replace(notation, ranges=ranges)
 
 
 def _read_ranks(cells: Cells, column: Hashable) -> Ints:
     is_number = holds_numbers(cells, column, cells.try_numbers(column))
     values = cells.numbers(column) if is_number else read_dates(cells, column).instants
-    if (is_empty := pd.isna(values)).any():
+    is_empty = pd.isna(values)
+    if is_empty.any():
+        rows = cells.frame.index[is_empty]
         raise ValueError(
-            f"Row {cells.frame.index[is_empty.argmax()]} has no value in {quote(column)}, so "
-            "--order-by cannot place it. Fill the cell, or remove the row"
+            f"Row {rows[0]} has no value in {quote(column)}, so --order-by cannot place it. Fill "
+            "the cell, or remove the row"
         )
     return np.unique(values, return_inverse=True)[1]
 

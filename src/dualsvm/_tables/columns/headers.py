@@ -9,34 +9,37 @@ from dualsvm._tables.columns.dates import DATE
 from dualsvm._tables.columns.roles import holds_numbers
 from dualsvm._tables.names import positions
 
-_ROWS = 1000  # that the header is compared with
+_ROWS_COMPARED = 1000
 
 
 def check_header(cells: Cells, row: int) -> list[str]:
     """Stop if the header is in every way like the rows below it, and give a note if in most."""
-    body, names = Cells(cells.frame[:_ROWS], cells.notation), list(cells.frame.columns)
+    body = Cells(cells.frame[:_ROWS_COMPARED], cells.notation)
+    names = list(cells.frame.columns)
     shown = ["" if name.startswith("Unnamed: ") else name for name in names]
     header = Cells(pd.DataFrame({"name": shown}), cells.notation)
-    reading, words = header.try_numbers("name"), header.words("name")
+    reading = header.try_numbers("name")
     numbers = reading.values[~np.isnan(reading.values)]
-    # As pandas numbers its columns, or as years do.
+    # Consecutive numbers are names: pandas numbers its columns, and tables are laid out by year.
     is_numbered = len(numbers) > 1 and (np.diff(numbers) == 1).all() and numbers[0] % 1 == 0
-    alike = unlike = 0
+    alike = 0
+    unlike = 0
     for name, word, value, is_text in zip(
-        names, words, reading.values, reading.unreadable, strict=True
+        names, header.words("name"), reading.values, reading.unreadable, strict=True
     ):
         if not word:
             continue
         if holds_numbers(body, name, body.try_numbers(name)):
             if is_text:
-                return []
-            alike += not (is_numbered or np.isnan(value))
-        elif word in (below := body.words(name)) or (
-            DATE.fullmatch(word) and DATE.fullmatch(below[0])
-        ):
+                return []  # A word above numbers is surely a name.
+            if not is_numbered and not np.isnan(value):
+                alike += 1
+            continue
+        below = body.words(name)
+        if word in below or (DATE.fullmatch(word) and DATE.fullmatch(below[0])):
             alike += 1
-        else:
-            unlike += 5 * len(set(below)) <= len(below)  # a name above a few categories
+        elif 5 * len(set(below)) <= len(below):
+            unlike += 1  # A new word above a few categories is likely to be their name.
     advice = (
         f"Row {row} looks like data, and not like column names: {quoted(shown, 4)}. If it is, add "
         f"--no-header and name columns by position, from 1. If not, add --header-row {row}"
@@ -52,7 +55,7 @@ def by_position(frame: pd.DataFrame, width: int, target: str) -> pd.DataFrame:
     if frame.shape[1] == width - 1 and target in names:
         names.remove(target)
     if frame.shape[1] != len(names):
-        without = f", or {width - 1} without the target" * (target in names)
+        without = f", or {width - 1} without the target" if target in names else ""
         raise ValueError(
             f"The model knows its columns by position, so it needs {counted(width, 'column')}"
             f"{without}, and the table has {frame.shape[1]}. If the table has a header that "

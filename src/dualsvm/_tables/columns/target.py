@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._runtime.wording import quote, quoted
-from dualsvm._tables.columns.cells import Cells, Notation
-from dualsvm._tables.columns.roles import FEW, holds_numbers
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.columns.notation import Notation
+from dualsvm._tables.columns.roles import FEW, MANY_CODES, count_quantities, holds_numbers
 
 Task: TypeAlias = Literal["classification", "regression", "anomaly"]
 Labels: TypeAlias = NDArray[Any]
@@ -35,7 +36,9 @@ def infer_task(cells: Cells, column: Hashable) -> Task:
         values = cells.numbers(column, cure)
         return "classification" if np.isnan(values).any() else task_of_numbers(values)
     words = cells.words(column)
-    if (count := len(pd.unique(words))) > max(FEW, len(words) / 2):
+    count = len(pd.unique(words))
+    # Amounts in mixed units, such as 80 Lakh and 1.2 Cr, must not pass for so many classes.
+    if count > max(FEW, len(words) / 2) or count_quantities(words) > MANY_CODES:
         raise ValueError(
             f"The target {quote(column)} holds text with {count:,} different values in "
             f"{len(words):,} rows, such as {quoted(cells.spellings(column)[:3])}. Choose a column "
@@ -67,7 +70,7 @@ def place_labels(labels: Iterable[object], classes: Labels) -> Ints:
     """Each label's position among the classes, however it is spelt; -1 if it is none of them."""
     frame = pd.DataFrame({"label": pd.Series([*classes.tolist(), *labels], dtype=object)})
     places = np.full(len(frame) - len(classes), -1)
-    for match_case in (False, True):  # a match in case too overrides one without
+    for match_case in (False, True):  # A match that includes letter case comes last, and wins.
         words = Cells(frame, Notation(missing=(), match_case=match_case)).words("label")
         place_of = {word: place for place, word in enumerate(words[: len(classes)])}
         found = np.array([place_of.get(word, -1) for word in words[len(classes) :]])
@@ -77,13 +80,15 @@ def place_labels(labels: Iterable[object], classes: Labels) -> Ints:
 
 def read_labels(cells: Cells, column: Hashable) -> tuple[Labels, list[str]]:
     """Give each class one label, and say which spellings were taken for one class."""
-    spellings, words = pd.Series(cells.spellings(column)), cells.words(column)
+    spellings = pd.Series(cells.spellings(column))
+    words = cells.words(column)
     is_padded = spellings.str.match(r"0\d").any()
     if not is_padded and (np.abs(cells.try_numbers(column).values) < 2**53).all():
         return labels_of_numbers(cells.numbers(column)), []
     if set(words) <= {"true", "false"}:
         return words == "true", []
-    label_of, notes = {}, []
+    label_of = {}
+    notes = []
     for word, group in spellings.groupby(words):
         usual, *others = group.value_counts().index
         label_of[word] = usual

@@ -1,42 +1,59 @@
-"""Recognising a column of numbers that share one unit, such as 39.1 mm."""
+"""Recognising the unit that a column's numbers share, as in 39.1 mm, R$1,000 or 15%."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from dualsvm._tables.columns.amounts import PERCENT, split_currency
 from dualsvm._tables.columns.cells import Cells
-from dualsvm._tables.columns.roles import FEW
+from dualsvm._tables.columns.roles import FEW, QUANTITY
 from dualsvm._tables.names import name_key, tidy
 
-_QUANTITY = re.compile(
-    r"[+−-]?[\d.,][\d.,' ]*?(?<=\d)( ?)([^\d\s.,:'+-][^\s,]{0,11}(?: [^\W\d]{1,4})?)"
-)
 _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm"}
+_SAMPLE_SIZE = 1000
+_LEAST_SHARE = 0.75  # Of the filled cells, so many must be numbers in the column's unit.
 
 
-def with_units(cells: Cells, columns: list[Hashable]) -> Cells:
-    """The same cells, with the unit known of each of these columns that has one."""
-    found = {name_key(column): unit for column in columns if (unit := _unit_of(cells, column))}
-    if not found:
-        return cells
-    return Cells(cells.frame, replace(cells.notation, units={**cells.notation.units, **found}))
-
-
-def _unit_of(cells: Cells, column: Hashable) -> str | None:
-    """Every cell must then be a number. A few may go without the unit, as 0 often does."""
-    reading, series = cells.try_numbers(column), cells.frame[column]
-    if reading.unreadable.sum() * 2 <= pd.notna(reading.values).sum():
+def unit_of(cells: Cells, column: Hashable) -> str | None:
+    """A few cells may go without the unit, as 0 often does, and a few may be unreadable."""
+    reading = cells.try_numbers(column)
+    n_numbers = np.count_nonzero(~np.isnan(reading.values))
+    if 2 * reading.unreadable.sum() > n_numbers:
+        return _written_unit(cells, column)
+    symbols = Counter(reading.symbols[reading.symbols != ""])
+    if not symbols:
         return None
-    sample = [tidy(cell) for cell in series[reading.unreadable].astype(str).unique()[:200]]
-    matches = [match for cell in sample if (match := _QUANTITY.fullmatch(cell))]
-    if len(sample) < 2 or len(matches) < len(sample):
+    symbol, count = symbols.most_common(1)[0]
+    # A currency is the column's however few cells show it. A percent sign changes the value, so
+    # most cells must have it.
+    if symbol == PERCENT and 2 * count < np.count_nonzero(np.abs(reading.values) > 0):
         return None
-    unit = max((match[2] for match in matches), key=len)
-    is_bare_letter = unit.isalpha() and len(unit) == 1 and not any(match[1] for match in matches)
-    is_code = is_bare_letter and len(sample) <= FEW and all(m[0][:-1].isdigit() for m in matches)
-    if unit.split()[0].lower() in _NO_UNITS or is_code:  # 3G and 4G are names
+    return symbol
+
+
+def _written_unit(cells: Cells, column: Hashable) -> str | None:
+    """The word that most of the column's numbers end in."""
+    unread = cells.frame[column][cells.try_numbers(column).unreadable]
+    step = len(unread) // _SAMPLE_SIZE + 1
+    sample = [split_currency(tidy(str(cell)))[0] for cell in unread.iloc[::step].tolist()]
+    matches = [match for cell in sample if (match := QUANTITY.fullmatch(cell))]
+    spellings = {match[0] for match in matches}
+    if len(spellings) < 2 or 2 * len(matches) < len(sample):
         return None
-    trial = Cells(cells.frame, replace(cells.notation, units={name_key(column): unit}))
-    return None if trial.try_numbers(column).unreadable.any() else unit
+    unit = Counter(match["unit"] for match in matches).most_common(1)[0][0]
+    if unit.split()[0].lower() in _NO_UNITS:
+        return None
+    are_names = all(re.fullmatch(r"\d+[^\W\d]", cell) for cell in spellings)  # Such as 3G and 4G.
+    if are_names and len(spellings) <= FEW:
+        return None
+    notation = replace(cells.notation, units={name_key(column): unit})
+    trial = cells.with_notation(notation).try_numbers(column)
+    values = trial.values[~np.isnan(trial.values)]
+    n_faulty = trial.unreadable.sum()
+    # With few values, odd cells that repeat are levels of a scale, such as "10+ years".
+    least_share = _LEAST_SHARE if len(pd.unique(values)) > FEW else 0.9
+    return unit if len(values) >= least_share * (len(values) + n_faulty) else None

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dualsvm._cli.faults import output_fault
 from dualsvm._tables.commands.options import option
+from dualsvm._tables.commands.output import check_output
 from dualsvm._tables.commands.terminal import plain_errors, printable, progress
 
 _FORMATS = ("onnx", "libsvm")
@@ -27,8 +27,7 @@ def export(
     """Write a model as ONNX, or in LIBSVM's format."""
     with plain_errors():
         form = _format_of(output, form)
-        if fault := output_fault(output, [model]):
-            raise ValueError(f"Cannot write {output}. {fault}. Give -o another name")
+        check_output(output, model)
         import dualsvm
 
         loaded = dualsvm.load(model)

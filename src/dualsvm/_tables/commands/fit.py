@@ -10,7 +10,8 @@ import dualsvm
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.commands import options
-from dualsvm._tables.commands.inputs import check_output, read_examples
+from dualsvm._tables.commands.inputs import read_examples
+from dualsvm._tables.commands.output import check_output, write_output
 from dualsvm._tables.commands.results import Results, as_json
 from dualsvm._tables.commands.settings import ModelSettings, positive_number
 from dualsvm._tables.commands.summary import print_summary
@@ -189,7 +190,7 @@ class Study:
             recalibrate(estimator, self._validator, recipe, findings.split)
         model = table_model(examples, prepared, estimator, job.data.name, self._metric, evidence)
         if job.output is not None:
-            dualsvm.save(model, job.output)
+            write_output(job.output, lambda path: dualsvm.save(model, path))
         results = Results(
             data=job.data,
             output=job.output,

@@ -1,12 +1,14 @@
 """From a command's paths and options to cells and training examples."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
-from dualsvm._cli.faults import output_fault
 from dualsvm._io.libsvm_data import read_libsvm_data
 from dualsvm._io.limits import check_class_count
-from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.cells import Cells, UnreadableCells
+from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import (
     Choices,
     Examples,
@@ -14,17 +16,15 @@ from dualsvm._tables.columns.examples import (
     examples_from_matrix,
 )
 from dualsvm._tables.columns.headers import check_header
+from dualsvm._tables.columns.notation import DecimalMark, Notation
+from dualsvm._tables.columns.unreadable import read_despite_faults
 from dualsvm._tables.commands.options import ColumnOptions, ReadOptions, ScoringOptions
-from dualsvm._tables.files.layout import Layout, Table
+from dualsvm._tables.commands.output import check_output as check_output
+from dualsvm._tables.files.layout import Layout, Table, Unreadable
 from dualsvm._tables.files.read import format_suffix, is_table, read_table
 
 _LIBSVM = {".libsvm", ".svm", ".svmlight"}
 _NAMED_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-
-
-def check_output(output: Path | None, *inputs: Path) -> None:
-    if output is not None and (fault := output_fault(output, inputs)):
-        raise ValueError(f"Cannot write {output}. {fault}. Give -o another name")
 
 
 def is_libsvm(path: Path, by_default: bool) -> bool:
@@ -36,18 +36,12 @@ def read_cells(
     path: Path, reading: ReadOptions, expected: list[str], usual: Notation
 ) -> tuple[Table, Cells]:
     """Read a table. `usual` supplies what the options leave unsaid."""
-    separator = _NAMED_SEPARATORS.get(reading.separator or "", reading.separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError("--separator takes one character, such as ';', or the word tab")
-    if reading.decimal not in (None, ".", ","):
-        raise ValueError("--decimal takes a point or a comma: --decimal . or --decimal ,")
-    if reading.no_header and reading.header_row is not None:
-        raise ValueError("--no-header and --header-row contradict each other. Give only one")
-    given = reading.encoding, reading.sheet, reading.header_row, not reading.no_header
-    table = read_table(path, Layout(separator, *given), expected)
+    layout = _layout_of(reading)
+    decimal = _decimal_of(reading)
+    table = read_table(path, layout, expected)
     notation = replace(
         usual,
-        decimal=reading.decimal,
+        decimal=decimal,
         missing=tuple(reading.missing) if reading.missing else usual.missing,
         semicolons=table.separator == ";",
         date_order=reading.date_order,
@@ -55,21 +49,41 @@ def read_cells(
     return table, Cells(table.frame, notation)
 
 
+def _layout_of(reading: ReadOptions) -> Layout:
+    separator = _NAMED_SEPARATORS.get(reading.separator or "", reading.separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError('--separator takes one character, such as ";", or the word tab')
+    if reading.no_header and reading.header_row is not None:
+        raise ValueError("--no-header and --header-row contradict each other. Give only one")
+    return Layout(
+        separator=separator,
+        encoding=reading.encoding,
+        sheet=reading.sheet,
+        header_row=reading.header_row,
+        has_header=not reading.no_header,
+        unreadable=reading.unreadable,
+    )
+
+
+def _decimal_of(reading: ReadOptions) -> DecimalMark | None:
+    if reading.decimal not in (None, ".", ","):
+        raise ValueError("--decimal takes a point or a comma: --decimal . or --decimal ,")
+    return cast(DecimalMark | None, reading.decimal)
+
+
 def read_examples(
     path: Path, columns: ColumnOptions, scoring: ScoringOptions, reading: ReadOptions
 ) -> Examples:
-    lists = columns.drop, columns.numeric, columns.categorical, columns.text, columns.date
-    drop, numeric, categorical, text, date = (each or () for each in lists)
     choices = Choices(
-        columns.target,
-        columns.task,
-        scoring.group,
-        drop,
-        numeric,
-        categorical,
-        text,
-        date,
-        scoring.order_by,
+        target=columns.target,
+        task=columns.task,
+        group=scoring.group,
+        drop=columns.drop or (),
+        numeric=columns.numeric or (),
+        categorical=columns.categorical or (),
+        text=columns.text or (),
+        date=columns.date or (),
+        order_by=scoring.order_by,
     )
     names_columns = choices != Choices(task=choices.task) or reading.no_header
     if is_libsvm(path, by_default=not (names_columns or reading.separator)):
@@ -80,16 +94,41 @@ def read_examples(
             )
         examples = _read_libsvm_examples(path, choices)
     else:
-        names = [] if columns.target is None else [columns.target]
-        table, cells = read_cells(path, reading, names, Notation(match_case=columns.match_case))
-        notes = table.notes
-        if table.header_row is not None and reading.header_row is None:
-            notes = notes + check_header(cells, table.header_row)
-        examples = examples_from_cells(cells, choices)
-        width = table.frame.shape[1] if reading.no_header else None
-        examples = replace(examples, notes=notes + examples.notes, width=width)
+        examples = _read_table_examples(path, choices, reading, columns.match_case)
     if examples.task == "classification":
         check_class_count(len(set(examples.y.tolist())))
+    return examples
+
+
+def _read_table_examples(
+    path: Path, choices: Choices, reading: ReadOptions, match_case: bool
+) -> Examples:
+    expected = [] if choices.target is None else [choices.target]
+    table, cells = read_cells(path, reading, expected, Notation(match_case=match_case))
+    notes = list(table.notes)
+    if table.header_row is not None and reading.header_row is None:
+        notes += check_header(cells, table.header_row)
+    read = partial(_examples_of, choices, reading.unreadable)
+    examples, _, changes = read_despite_faults(read, cells, reading.unreadable)
+    width = table.frame.shape[1] if reading.no_header else None
+    return replace(examples, notes=notes + changes + examples.notes, width=width)
+
+
+def _examples_of(choices: Choices, policy: Unreadable, cells: Cells) -> Examples:
+    examples = examples_from_cells(cells, choices)
+    if policy == "stop" or examples.cells is None:
+        return examples
+    # A column of dates is optional, so an unreadable cell would only leave it out. With
+    # --unreadable, such a cell is dealt with here, and the column stays usable.
+    for name, role in examples.roles.items():
+        if role.could_be == "date":
+            try:
+                read_dates(examples.cells, name)
+            except UnreadableCells as fault:
+                if 2 * len(fault.rows) < len(examples.rows):
+                    raise
+            except ValueError:
+                continue  # The summary will say that the order of day and month is unclear.
     return examples
 
 

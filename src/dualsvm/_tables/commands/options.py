@@ -134,6 +134,10 @@ class ReadOptions:
         list[str] | None,
         option("What means 'no value', in place of NA, null, ? and the like.", metavar="TEXT"),
     ] = None
+    unreadable: Annotated[
+        Literal["stop", "empty", "skip-row"],
+        option("What to do about a cell or a row that cannot be read."),
+    ] = "stop"
 
 
 @dataclass(frozen=True)

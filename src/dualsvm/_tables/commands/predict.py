@@ -11,10 +11,11 @@ from sklearn.base import is_regressor
 from dualsvm._kernels.given import take_rows
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._runtime.wording import counted, quoted
-from dualsvm._tables.columns.cells import TEXT, Cells
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.columns.numbers import TEXT
 from dualsvm._tables.columns.target import VERDICTS
-from dualsvm._tables.commands.inputs import check_output
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
+from dualsvm._tables.commands.output import check_output, write_output
 from dualsvm._tables.commands.saved import (
     Rows,
     Saved,
@@ -29,9 +30,10 @@ from dualsvm._tables.files.write import Dialect, check_writable, keeps_types, wr
 from dualsvm._tables.names import name_key
 from dualsvm._tables.outputs import Extras, check_extras, predict_columns, reason_columns
 
-_BATCH = 20_000  # rows between two steps of the progress bar
+_BATCH = 20_000  # So many rows make one step of the progress bar.
 _EXPLAINED_BATCH = 500
-_CODE = r"\s*(0\d|\+|\d{16})"  # digits that are no number: a postcode, a phone, a long identifier
+# Digits that are no number: a postcode, a telephone number or a long identifier.
+_CODE = r"\s*(0\d|\+|\d{16})"
 
 
 def run_predict(
@@ -52,23 +54,21 @@ def run_predict(
     with progress("Reading"):
         rows = read_rows(saved, data, reading)
         X = prepare_rows(saved, rows, zero_based)
-    step = _EXPLAINED_BATCH if extras.explain_columns else _BATCH
-    batches, parts = np.split(np.arange(X.shape[0]), range(step, X.shape[0], step)), []
-    reasons = _reasons(saved, rows, X, zero_based, extras.explain_columns)
-    with progress("Predicting", len(batches)) as advance:
-        for positions in batches:
-            batch = take_rows(X, positions)
-            part = predict_columns(saved.estimator, saved.description, batch, extras)
-            parts.append(part if reasons is None else part.join(reasons(positions)))
-            advance()
-    frame = _typed(rows.cells) if keeps_types(output) else rows.cells.frame
-    added = _named_apart(pd.concat(parts), frame).set_axis(frame.index)
-    write_table(pd.concat([frame, added], axis=1), output, _dialect(rows, escape))
-    if empty := _count_empty_rows(rows):
-        tell(f"Note: skipped {counted(empty, 'wholly empty row')} inside the table")
-    for note in rows.notes:
-        tell(f"Note: {note}")
-    if output is not None and output.parent != Path("/dev"):  # as in /dev/stdout
+    added = _predict(saved, rows, X, extras, zero_based)
+
+    # The output shows each cell as the file has it, even one that --unreadable took as empty.
+    frame = rows.table.frame.loc[rows.cells.frame.index].set_axis(rows.cells.frame.columns, axis=1)
+    if keeps_types(output) and rows.table.separator is not None:
+        frame = _typed(Cells(frame, rows.cells.notation))
+    added = _named_apart(added, frame).set_axis(frame.index)
+    result = pd.concat([frame, added], axis=1)
+    dialect = _dialect(rows, escape)
+    if output is None:
+        write_table(result, None, dialect)
+    else:
+        write_output(output, lambda path: write_table(result, path, dialect))
+    _tell_notes(rows)
+    if output is not None and output.parent != Path("/dev"):  # /dev/stdout holds only the table.
         count = counted(len(frame), "row")
         print(printable(f"Wrote {count} to {output}, adding {quoted(added.columns, 6)}."))
         if extras.explain:
@@ -78,13 +78,37 @@ def run_predict(
             print(printable(_key_to_contributions(saved)))
 
 
+def _predict(saved: Saved, rows: Rows, X: Matrix, extras: Extras, zero_based: bool) -> pd.DataFrame:
+    """The columns to add to the table."""
+    n_rows = X.shape[0]
+    step = _EXPLAINED_BATCH if extras.explain_columns else _BATCH
+    batches = np.split(np.arange(n_rows), range(step, n_rows, step))
+    reasons = _reasons(saved, rows, X, zero_based, extras.explain_columns)
+    parts = []
+    with progress("Predicting", len(batches)) as advance:
+        for positions in batches:
+            batch = take_rows(X, positions)
+            part = predict_columns(saved.estimator, saved.description, batch, extras)
+            parts.append(part if reasons is None else part.join(reasons(positions)))
+            advance()
+    return pd.concat(parts)
+
+
+def _tell_notes(rows: Rows) -> None:
+    if n_empty := _count_empty_rows(rows):
+        tell(f"Note: skipped {counted(n_empty, 'wholly empty row')} inside the table")
+    for note in rows.notes:
+        tell(f"Note: {note}")
+
+
 def _reasons(
     saved: Saved, rows: Rows, X: Matrix, zero_based: bool, top: int
 ) -> Callable[[Ints], pd.DataFrame] | None:
     if not top:
         return None
     X = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-    names, background = shown_columns(saved, rows, X, zero_based), saved.background_for(X)
+    names = shown_columns(saved, rows, X, zero_based)
+    background = saved.background_for(X)
     if rows.matrix is None:
         cells = rows.cells.frame[names].to_numpy(object)
     elif saved.description is not None:
@@ -92,30 +116,40 @@ def _reasons(
     else:
         cells = X
 
-    def of(positions: Ints) -> pd.DataFrame:
-        given = X[positions], background, names, cells[positions], top
-        return reason_columns(saved.estimator, saved.description, *given)
+    def reasons_for(positions: Ints) -> pd.DataFrame:
+        return reason_columns(
+            saved.estimator,
+            saved.description,
+            X[positions],
+            background,
+            names,
+            cells[positions],
+            top,
+        )
 
-    return of
+    return reasons_for
 
 
 def _count_empty_rows(rows: Rows) -> int:
-    numbers = rows.cells.frame.index.union(rows.table.repeated_headers)
-    return int(numbers[-1] - numbers[0] + 1 - len(numbers)) if rows.matrix is None else 0
+    if rows.matrix is not None:
+        return 0
+    kept = rows.table.frame.index
+    left_out = [number for number in rows.table.left_out if kept[0] < number < kept[-1]]
+    return int(kept[-1] - kept[0] + 1 - len(kept) - len(left_out))
 
 
 def _key_to_contributions(saved: Saved) -> str:
     if is_regressor(saved.estimator):
         return "A contribution above 0 raises the prediction, and one below 0 lowers it."
     classes = getattr(saved.estimator, "classes_", VERDICTS if saved.description else [-1, 1])
-    above, below = "the prediction", "the runner-up"
-    if len(classes) == 2:
-        above, below = quoted(classes[1:]), quoted(classes[:1])
+    above = quoted(classes[1:]) if len(classes) == 2 else "the prediction"
+    below = quoted(classes[:1]) if len(classes) == 2 else "the runner-up"
     return f"A contribution above 0 favours {above}, and one below 0 favours {below}."
 
 
 def _dialect(rows: Rows, escape: bool) -> Dialect:
-    cells, table = rows.cells, rows.table
+    cells = rows.cells
+    table = rows.table
     separator = table.separator if table.separator in (";", "\t") else ","
     has_commas = separator != "," and (
         cells.notation.decimal == "," or cells.proven_decimals == {","}
@@ -126,11 +160,14 @@ def _dialect(rows: Rows, escape: bool) -> Dialect:
 def _typed(cells: Cells) -> pd.DataFrame:
     """Turn a text file's columns of numbers into numbers, for a format that tells them apart."""
     frame = cells.frame.copy()
-    if cells.notation.units:  # a unit is the user's to keep
-        cells = Cells(cells.frame, replace(cells.notation, units={}))
+    # A cell keeps its unit, and its value is not rescaled as the model's input may be.
+    cells = cells.with_notation(replace(cells.notation, units={}, ranges={}))
     for name, series in cells.frame.items():
         if series.dtype != TEXT or series.str.match(_CODE).any():
             continue
+        symbols = set(cells.try_numbers(name).symbols) - {""}
+        if len(symbols) > 1:
+            continue  # Without their currencies, the amounts could not be told apart.
         try:
             numbers = pd.Series(cells.numbers(name), index=frame.index)
         except ValueError:
@@ -144,7 +181,9 @@ def _typed(cells: Cells) -> pd.DataFrame:
 
 def _named_apart(added: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
     """Number the new columns if the table has such names already, as an earlier output does."""
-    taken, suffix, number = set(map(name_key, frame.columns)), "", 1
+    taken = set(map(name_key, frame.columns))
+    suffix = ""
+    number = 1
     while any(name_key(name + suffix) in taken for name in added):
         number += 1
         suffix = f"_{number}"

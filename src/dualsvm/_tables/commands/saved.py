@@ -1,6 +1,7 @@
 """A saved model together with a file of rows for it, as `predict` and `report` need them."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +13,24 @@ from dualsvm._estimators.shapley import has_kernel
 from dualsvm._io.libsvm_data import read_libsvm_data
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import counted, quote, quoted
-from dualsvm._tables.columns.cells import Cells, Notation
+from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.headers import by_position
+from dualsvm._tables.columns.notation import Notation, Range
+from dualsvm._tables.columns.unreadable import read_despite_faults
 from dualsvm._tables.commands.inputs import is_libsvm, read_cells
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
 from dualsvm._tables.commands.settings import machine_settings
 from dualsvm._tables.description import Description
 from dualsvm._tables.features.preparation import (
     CategoryColumn,
+    Column,
     IndexedPreparation,
     NamedPreparation,
     NumberColumn,
     checked_for,
     select_indices,
 )
-from dualsvm._tables.files.layout import Table
+from dualsvm._tables.files.layout import Table, listed
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel, background_of, description_of, grid_of, held_out_of
@@ -37,7 +41,7 @@ from dualsvm._tables.reasons import choose_background, column_names
 @dataclass(frozen=True)
 class Saved:
     estimator: Any
-    description: Description | None  # None for an estimator saved from Python
+    description: Description | None  # An estimator saved from Python has none.
     grid: Grid | None = None
     background: Matrix | None = None
     held_out: HeldOut | None = None
@@ -67,8 +71,8 @@ class Saved:
 class Rows:
     """A file's rows. A LIBSVM file has the columns `line` and `label`, and a matrix besides."""
 
-    table: Table
-    cells: Cells
+    table: Table  # The cells as the file has them.
+    cells: Cells  # The cells to read, after any change by --unreadable.
     matrix: Matrix | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -77,22 +81,31 @@ def load_model(path: Path, machine: MachineOptions) -> Saved:
     model = dualsvm.load(path)
     saved = Saved(model, None)
     if isinstance(model, TableModel):
-        kept = grid_of(model), background_of(model), held_out_of(model)
-        saved = Saved(model.estimator, description_of(model), *kept)
+        saved = Saved(
+            estimator=model.estimator,
+            description=description_of(model),
+            grid=grid_of(model),
+            background=background_of(model),
+            held_out=held_out_of(model),
+        )
     saved.estimator.set_params(
         **machine_settings(machine, has_kernel(saved.estimator)), verbose=False
     )
     if "decision_function_shape" in saved.estimator.get_params():
-        saved.estimator.set_params(decision_function_shape="ovr")  # a score for each class
+        saved.estimator.set_params(
+            decision_function_shape="ovr"
+        )  # This gives a score for each class.
     return saved
 
 
 def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None = None) -> Rows:
-    description, names = saved.description, saved.column_names
+    description = saved.description
+    names = saved.column_names
     reads_libsvm = is_libsvm(path, by_default=not (names or target or reading.no_header))
-    if description is not None and reads_libsvm != (names is None):
-        kinds = ("a table", "a LIBSVM file") if reads_libsvm else ("a LIBSVM file", "a table")
-        raise ValueError(f"The model was made from {kinds[0]}, and {path} is {kinds[1]}")
+    if description is not None and reads_libsvm and names is not None:
+        raise ValueError(f"The model was made from a table, and {path} is a LIBSVM file")
+    if description is not None and not reads_libsvm and names is None:
+        raise ValueError(f"The model was made from a LIBSVM file, and {path} is a table")
     if reads_libsvm:
         data = read_libsvm_data(path)
         frame = pd.DataFrame({"line": data.lines, "label": data.labels}, index=data.lines)
@@ -108,7 +121,21 @@ def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None
     if description and description.width and is_by_position:
         frame = by_position(table.frame, description.width, description.target.name)
         cells = Cells(frame, cells.notation)
-    return Rows(table, cells, notes=list(table.notes))
+    notes = list(table.notes)
+    if reading.unreadable != "stop":
+        read = partial(_read_used_columns, saved, target)
+        _, cells, changes = read_despite_faults(read, cells, reading.unreadable)
+        notes += changes
+    return Rows(table, cells, notes=notes)
+
+
+def _read_used_columns(saved: Saved, target: str | None, cells: Cells) -> None:
+    """Meet each unreadable cell that the model needs, so that --unreadable can deal with it."""
+    description = saved.description
+    if description is None:
+        _bare_columns(saved, cells, target)
+    elif isinstance(description.preparation, NamedPreparation):
+        description.preparation.read(cells)
 
 
 def shown_columns(
@@ -118,8 +145,10 @@ def shown_columns(
     if rows.matrix is not None and saved.description is not None:
         return column_names(saved.description.preparation)
     if rows.matrix is not None:
-        return [f"feature {place + (not zero_based)}" for place in range(X.shape[1])]
-    present, names = rows.cells.frame.columns, saved.column_names
+        first = 0 if zero_based else 1
+        return [f"feature {first + place}" for place in range(X.shape[1])]
+    present = rows.cells.frame.columns
+    names = saved.column_names
     if names is not None:
         return list(map(str, find_columns(present, names)))
     return [name for name in present if target is None or name_key(name) != name_key(target)]
@@ -131,29 +160,64 @@ def prepare_rows(saved: Saved, rows: Rows, zero_based: bool, target: str | None 
         if rows.matrix is None:
             return _bare_columns(saved, rows.cells, target)
         return _bare_indices(saved.estimator, rows.matrix, zero_based)
-    preparation, kernel = saved.description.preparation, getattr(saved.estimator, "kernel", None)
+    preparation = saved.description.preparation
+    kernel = getattr(saved.estimator, "kernel", None)
     if isinstance(preparation, IndexedPreparation):
         assert rows.matrix is not None
         unseen = np.setdiff1d(rows.matrix.indices[rows.matrix.data != 0], preparation.indices)
         if len(unseen):
             rows.notes.append(f"Ignored features that training never saw: {quoted(unseen, 5)}")
         return checked_for(kernel, preparation.apply(rows.matrix), preparation)
-    features = preparation.read(rows.cells)
+    features, _, _ = read_despite_faults(preparation.read, rows.cells, "stop")
+    features.index = rows.cells.frame.index
     for column in preparation.columns:
-        series, name = features[column.name], quote(column.name)
-        if isinstance(column, CategoryColumn):
-            unseen = series[~series.isin([*column.levels, ""])]
-            if len(unseen):
-                count, values = counted(len(unseen), "row"), quoted(unseen.unique(), 5)
-                rows.notes.append(f"{name}: {count} with a category new to the model: {values}")
-        elif empty := int(series.isna().sum()):
-            fill = f"{column.fill:.6g}" if isinstance(column, NumberColumn) else "no date"
-            rows.notes.append(f"{name}: {counted(empty, 'empty cell')} taken as {fill}")
+        series = features[column.name]
+        remarks = [_describe_made_up(column, series)]
+        if isinstance(column, NumberColumn):
+            remarks.append(_describe_far_values(saved.description, column, series))
+        rows.notes.extend(f"{quote(column.name)}: {remark}" for remark in remarks if remark)
     return checked_for(kernel, preparation.apply(features), preparation)
 
 
+def _describe_made_up(column: Column, series: pd.Series) -> str | None:
+    if isinstance(column, CategoryColumn):
+        unseen = series[~series.isin([*column.levels, ""])]
+        if unseen.empty:
+            return None
+        count = counted(len(unseen), "row")
+        return f"{count} with a category new to the model: {quoted(unseen.unique(), 5)}"
+    n_empty = int(series.isna().sum())
+    if not n_empty:
+        return None
+    fill = f"{column.fill:.6g}" if isinstance(column, NumberColumn) else "no date"
+    return f"{counted(n_empty, 'empty cell')} taken as {fill}"
+
+
+def _describe_far_values(
+    description: Description, column: NumberColumn, series: pd.Series
+) -> str | None:
+    seen = description.ranges.get(name_key(column.name))
+    if seen is not None:
+        extent = f"{seen.low:.6g} to {seen.high:.6g}"
+    elif column.scale != 1:
+        # A model from before ranges were stored knows only its mean and standard deviation.
+        seen = Range.of(column.centre + column.scale * np.array([-5.0, 5.0]))
+        extent = f"about {column.centre:.6g} ± {column.scale:.6g}"
+    else:
+        return None
+    far = series[seen.is_far(series.to_numpy())]
+    if far.empty:
+        return None
+    return (
+        f"{counted(len(far), 'value')} far outside the training range ({extent}), such as "
+        f"{far.iloc[0]:.6g} ({listed('row', far.index)}). Check the unit: such predictions are "
+        "unreliable"
+    )
+
+
 def _bare_indices(estimator: Any, matrix: Matrix, zero_based: bool) -> Matrix:
-    first, width = int(not zero_based), estimator.n_features_in_
+    first = 0 if zero_based else 1
+    width = estimator.n_features_in_
     if matrix.nnz and matrix.indices.min() < first:
         raise ValueError("The file has a feature of index 0. Add --zero-based")
     if matrix.nnz and matrix.indices.max() >= first + width:
@@ -168,7 +232,8 @@ def _bare_indices(estimator: Any, matrix: Matrix, zero_based: bool) -> Matrix:
 
 def _bare_columns(saved: Saved, cells: Cells, target: str | None) -> Matrix:
     """An estimator saved from Python has no preparation: it needs a number in every cell."""
-    frame, names = cells.frame, saved.column_names
+    frame = cells.frame
+    names = saved.column_names
     if names is None:
         columns = [name for name in frame if target is None or name_key(name) != name_key(target)]
         _check_unnamed(columns, saved.estimator.n_features_in_)

@@ -1,6 +1,5 @@
 """A fit's results, laid out for a person."""
 
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -15,6 +14,7 @@ from dualsvm._estimators.shapley import has_kernel
 from dualsvm._runtime.types import Ints
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.target import Labels
+from dualsvm._tables.commands.output import for_shell
 from dualsvm._tables.commands.results import Results, column_treatments, parameters, warnings_about
 from dualsvm._tables.commands.split_wording import split_sentences, split_title
 from dualsvm._tables.commands.terminal import printable
@@ -50,7 +50,7 @@ def _parts(results: Results, width: int) -> Iterator[RenderableType]:
     if results.output is None:
         yield "The model was not saved. To save it, add -o model.dsvm"
     else:
-        name = printable(shlex.quote(str(results.output)))
+        name = printable(for_shell(results.output))
         yield f"Saved {name}. Next: dualsvm predict {name} NEW_DATA -o out.csv"
 
 

@@ -1,5 +1,6 @@
 """Talking to the user: messages, errors and progress."""
 
+import errno
 import io
 import re
 import sys
@@ -33,15 +34,29 @@ def plain_errors() -> Iterator[None]:
         warnings.simplefilter("always", UserWarning)
         try:
             yield
-        except BrokenPipeError:
-            raise  # Typer ends quietly, as after `| head`
+            sys.stdout.flush()  # A closed pipe must show here, and not when Python exits.
         except EXPECTED_ERRORS as error:
+            if _is_closed_pipe(error):
+                # Typer ends quietly on this error, as a command should after `| head`.
+                raise BrokenPipeError(errno.EPIPE, "Broken pipe") from None
             tell(f"Error: {_cause(error)}")
             raise typer.Exit(1) from None
     # Folds repeat a warning with other figures. The last is the saved model's own.
     kinds = {re.sub(r"[\d.,e+-]", "", str(each.message)): each.message for each in caught}
     for message in kinds.values():
         tell(f"Warning: {message}")
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if isinstance(error, BrokenPipeError):
+        return True
+    # Windows reports a closed pipe as an invalid argument. An invalid path would have its name.
+    return (
+        sys.platform == "win32"
+        and isinstance(error, OSError)
+        and error.errno == errno.EINVAL
+        and error.filename is None
+    )
 
 
 def _cause(error: Exception) -> str:
@@ -58,10 +73,16 @@ def progress(activity: str, steps: int | None = None) -> Iterator[Callable[[], N
     if not sys.stderr.isatty():
         yield lambda: None
         return
-    from rich.console import Console
+    from rich.console import Console  # rich is slow to import.
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-    columns = (activity, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with Progress(
+        activity,
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
         task = bar.add_task(activity, total=steps)
         yield lambda: bar.advance(task)

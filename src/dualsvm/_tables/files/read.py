@@ -1,4 +1,4 @@
-"""Reading a table's cells from CSV, TSV, Parquet and spreadsheet files."""
+"""Reading a table's cells from CSV, TSV, JSON, Parquet and spreadsheet files."""
 
 import io
 import re
@@ -10,14 +10,18 @@ from typing import Any
 
 import pandas as pd
 import pyarrow
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from dualsvm._io.text import UNPACKING_ERRORS, is_compressed, opener
 from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.files.delimited import read_delimited
+from dualsvm._tables.files.json_records import begins_as_json, read_json
 from dualsvm._tables.files.layout import HEAD, Layout, Table, build_table, find_header
 from dualsvm._tables.names import name_key, positions
 
 DELIMITED = {".csv", ".tsv", ".tab"}
+JSON_LINES = {".jsonl", ".ndjson"}
+JSON = {".json", *JSON_LINES}
 PARQUET = {".parquet", ".pq"}
 SPREADSHEET = {".xlsx", ".xlsm", ".xls", ".ods"}
 
@@ -42,16 +46,18 @@ def format_suffix(path: Path) -> str:
 
 
 def is_table(path: Path) -> bool:
-    return format_suffix(path) in DELIMITED | PARQUET | SPREADSHEET or path.is_dir()
+    return format_suffix(path) in DELIMITED | JSON | PARQUET | SPREADSHEET or path.is_dir()
 
 
 def read_table(path: Path, layout: Layout, expected: Sequence[str] = ()) -> Table:
     """Read a table. The `expected` column names help to find its sheet and its header."""
-    table = _read(path, layout, set(map(name_key, expected)) if layout.has_header else set())
+    keys = set(map(name_key, expected)) if layout.has_header else set()
+    table = _read(path, layout, keys)
     if table.frame.empty:
-        below = " below a row of column names" * layout.has_header
+        below = " below a row of column names" if layout.has_header else ""
         raise ValueError(f"{path} has no rows of data{below}")
-    if repeated := [name for name, count in Counter(table.frame.columns).items() if count > 1]:
+    repeated = [name for name, count in Counter(table.frame.columns).items() if count > 1]
+    if repeated:
         raise ValueError(
             f"{path} has several columns named {quoted(repeated)}. Rename them, or use "
             "--header-row if the names are in another row, or --no-header if there are none"
@@ -62,7 +68,8 @@ def read_table(path: Path, layout: Layout, expected: Sequence[str] = ()) -> Tabl
 def _read(path: Path, layout: Layout, keys: set[str]) -> Table:
     if path.is_dir():
         return _read_parquet(path, path, "a folder of Parquet files", layout)
-    data, suffix = _read_bytes(path), format_suffix(path)
+    data = _read_bytes(path)
+    suffix = format_suffix(path)
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
         suffix = ".parquet"
     elif _is_workbook(data):
@@ -73,7 +80,26 @@ def _read(path: Path, layout: Layout, keys: set[str]) -> Table:
         return _read_parquet(path, io.BytesIO(data), "a Parquet file", layout)
     if suffix in SPREADSHEET:
         return _read_spreadsheet(path, data, layout, keys)
-    return read_delimited(path, data, layout, keys)
+    text = _decode(path, data, layout.encoding)
+    if suffix in JSON or (layout.separator is None and begins_as_json(text)):
+        return read_json(path, text, layout)
+    return read_delimited(path, text, layout, keys)
+
+
+def _decode(path: Path, data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(encoding, "replace")
+        line = len(re.findall(r"\r\n?|\n", before)) + 1
+        raise ValueError(
+            f"{path}, line {line}: the byte {error.object[error.start]:#04x} is not {encoding} "
+            "text. Correct that line, or if the whole file has another encoding, save it as UTF-8 "
+            "or name the encoding, as in --encoding cp1252 (Excel's CSV in the West) or "
+            "--encoding utf-16 (its Unicode text)"
+        ) from None
+    except LookupError:
+        raise ValueError(f"--encoding {encoding} is not a known text encoding") from None
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -94,7 +120,7 @@ def _is_workbook(data: bytes) -> bool:
     try:
         return not _WORKBOOK_MEMBERS.isdisjoint(zipfile.ZipFile(io.BytesIO(data)).namelist())
     except (zipfile.BadZipFile, NotImplementedError):
-        return True  # that reader will say that it is damaged
+        return True  # The spreadsheet reader will say that the file is damaged.
 
 
 def _refuse_other_formats(path: Path, data: bytes) -> None:
@@ -104,39 +130,36 @@ def _refuse_other_formats(path: Path, data: bytes) -> None:
 
 
 def _read_parquet(path: Path, source: Any, kind: str, layout: Layout) -> Table:
-    from pyarrow.dataset import partitioning
+    from pyarrow.dataset import partitioning  # It is slow to import.
 
     try:
         frame = pd.read_parquet(
             source,
             dtype_backend="numpy_nullable",
-            coerce_int96_timestamp_unit="us",  # Spark's; in nanoseconds they wrap round after 2262
-            partitioning=partitioning(flavor="hive"),  # year=2024/ gives numbers, not categories
+            # In nanoseconds, Spark's timestamps would overflow after the year 2262.
+            coerce_int96_timestamp_unit="us",
+            # A folder such as year=2024/ then gives numbers, and not categories.
+            partitioning=partitioning(flavor="hive"),
         )
     except (pyarrow.ArrowException, OSError) as error:
         raise _unreadable(path, kind, error) from None
     # pandas keeps a named index apart, but to everybody else it is a column.
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
-    names = (
-        [str(name).strip() for name in frame] if layout.has_header else positions(frame.shape[1])
-    )
+    if layout.has_header:
+        names = [str(name).strip() for name in frame]
+    else:
+        names = positions(frame.shape[1])
     return Table(frame.set_axis(range(1, len(frame) + 1)).set_axis(names, axis=1))
 
 
 def _read_spreadsheet(path: Path, data: bytes, layout: Layout, keys: set[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {
             sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
             for sheet in book.sheets_metadata
-            if (
-                sheet.visible == SheetVisibleEnum.Visible
-                if layout.sheet is None
-                else name_key(sheet.name) == name_key(layout.sheet)
-            )
+            if _may_be_read(sheet, layout.sheet)
         }
     except CalamineError as error:
         raise _unreadable(path, "a spreadsheet", error) from None
@@ -145,6 +168,12 @@ def _read_spreadsheet(path: Path, data: bytes, layout: Layout, keys: set[str]) -
         names = quoted(book.sheet_names)
         raise ValueError(f"{path} has no sheet {asked}. Give --sheet one of {names}")
     return build_table(path, _choose_sheet(path, sheets, keys), layout, keys, object)
+
+
+def _may_be_read(sheet: Any, asked: str | None) -> bool:
+    if asked is None:
+        return bool(sheet.visible == SheetVisibleEnum.Visible)
+    return name_key(sheet.name) == name_key(asked)
 
 
 def _choose_sheet(path: Path, sheets: dict[str, list[Any]], keys: set[str]) -> list[Any]:

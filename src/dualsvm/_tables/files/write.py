@@ -1,8 +1,9 @@
-"""Writing a table as CSV, TSV, Parquet or xlsx, so that its text stays text."""
+"""Writing a table as CSV, TSV, JSON Lines, Parquet or xlsx, so that its text stays text."""
 
 import csv
 import datetime
 import io
+import json
 import math
 import re
 import sys
@@ -18,10 +19,13 @@ import pandas as pd
 
 from dualsvm._io.text import is_compressed, opener
 from dualsvm._runtime.files import atomic_path
-from dualsvm._tables.files.read import PARQUET, SPREADSHEET, format_suffix
+from dualsvm._tables.files.read import JSON_LINES, PARQUET, SPREADSHEET, format_suffix
 
-_XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
-_NOT_TABLES = {".dsvm", ".json", ".html"}  # a mistake, which could overwrite a model
+_XLSX_ROWS = 2**20
+_XLSX_COLUMNS = 2**14
+_XLSX_CHARACTERS = 2**15 - 1
+_ROWS_IN_BATCH = 10_000
+_NOT_TABLES = {".dsvm", ".json", ".html"}  # Such a name could overwrite a model by mistake.
 _FORMULA = re.compile(r"\s*[=+@-]")
 _HARMLESS = re.compile(r"\s*([+-]+|[+-][$€£]?[\d.,\s]+([eE][+-]?\d+)?[%€]?|-inf|=)\s*")
 
@@ -38,14 +42,16 @@ class Dialect:
 
 def check_writable(path: Path) -> None:
     suffix = format_suffix(path)
-    if suffix in (SPREADSHEET - {".xlsx"}) | _NOT_TABLES or (
-        suffix in SPREADSHEET | PARQUET and is_compressed(path)
-    ):
-        raise ValueError(f"Cannot write {path}. End its name in .csv, .tsv, .parquet or .xlsx")
+    is_read_only = suffix in SPREADSHEET and suffix != ".xlsx"
+    is_packed_twice = suffix in SPREADSHEET | PARQUET and is_compressed(path)
+    if is_read_only or is_packed_twice or suffix in _NOT_TABLES:
+        raise ValueError(
+            f"Cannot write {path}. End its name in .csv, .tsv, .jsonl, .parquet or .xlsx"
+        )
 
 
 def keeps_types(path: Path | None) -> bool:
-    return path is not None and format_suffix(path) in SPREADSHEET | PARQUET
+    return path is not None and format_suffix(path) in SPREADSHEET | PARQUET | JSON_LINES
 
 
 def write_table(frame: pd.DataFrame, path: Path | None, dialect: Dialect) -> None:
@@ -60,6 +66,8 @@ def write_table(frame: pd.DataFrame, path: Path | None, dialect: Dialect) -> Non
             frame.apply(_one_type).to_parquet(out, index=False)
         elif suffix in SPREADSHEET:
             _write_xlsx(frame, out)
+        elif suffix in JSON_LINES:
+            _write_json_lines(frame, out)
         else:
             encoding = "utf-8-sig" if dialect.byte_order_mark else "utf-8"
             usual = "," if dialect.separator == "\t" else dialect.separator
@@ -74,8 +82,8 @@ def _rows(frame: pd.DataFrame) -> Iterator[Any]:
     # A float32 of 0.1 would otherwise be written as 0.10000000149011612.
     narrow = [name for name, dtype in frame.dtypes.items() if str(dtype).lower() == "float32"]
     frame = frame.astype(dict.fromkeys(narrow, "string")).astype(dict.fromkeys(narrow, "Float64"))
-    for start in range(0, len(frame), 10_000):
-        batch = frame.iloc[start : start + 10_000].astype(object)
+    for start in range(0, len(frame), _ROWS_IN_BATCH):
+        batch = frame.iloc[start : start + _ROWS_IN_BATCH].astype(object)
         yield from batch.where(batch.notna(), None).to_numpy().tolist()
 
 
@@ -85,7 +93,22 @@ def _write_delimited(frame: pd.DataFrame, stream: IO[str], dialect: Dialect, mar
     careful = csv.writer(stream, delimiter=mark, lineterminator="\n", quoting=csv.QUOTE_ALL)
     for row in _rows(frame):
         cells = [_as_text(cell, dialect) for cell in row]
-        (careful if "\r" in "".join(cells) else writer).writerow(cells)
+        if "\r" in "".join(cells):
+            careful.writerow(cells)
+        else:
+            writer.writerow(cells)
+
+
+def _write_json_lines(frame: pd.DataFrame, stream: IO[bytes]) -> None:
+    """pandas' own writer would round the numbers."""
+    rows = _rows(frame)
+    names = list(next(rows))
+    for row in rows:
+        cells = [
+            str(cell) if isinstance(cell, float) and math.isinf(cell) else cell for cell in row
+        ]
+        line = json.dumps(dict(zip(names, cells, strict=True)), ensure_ascii=False, default=str)
+        stream.write(f"{line}\n".encode())
 
 
 def _as_text(cell: Any, dialect: Dialect) -> str:
@@ -111,7 +134,7 @@ def _one_type(series: pd.Series) -> pd.Series:
 
 
 def _write_xlsx(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    import xlsxwriter
+    import xlsxwriter  # It is slow to import.
 
     if len(frame) >= _XLSX_ROWS or frame.shape[1] > _XLSX_COLUMNS:
         raise ValueError("The table is too large for a spreadsheet. Write .csv or .parquet")
@@ -126,31 +149,31 @@ def _write_xlsx(frame: pd.DataFrame, stream: IO[bytes]) -> None:
         }
         for number, row in enumerate(_rows(frame)):
             for place, cell in enumerate(row):
-                _write_cell(sheet, (number, place), cell, formats)
+                _write_cell(sheet, number, place, cell, formats)
         sheet.autofit()
 
 
-def _write_cell(sheet: Any, where: tuple[int, int], cell: Any, formats: dict[type, Any]) -> None:
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
     style = next((style for kind, style in formats.items() if isinstance(cell, kind)), None)
     if style is not None and _fits_date_cell(cell):
-        sheet.write_datetime(*where, cell, style)
+        sheet.write_datetime(row, column, cell, style)
     elif isinstance(cell, bool | np.bool_):
-        sheet.write_boolean(*where, bool(cell))
+        sheet.write_boolean(row, column, bool(cell))
     elif _fits_number_cell(cell):
-        sheet.write_number(*where, cell)
+        sheet.write_number(row, column, cell)
     elif cell is not None and (text := str(cell)):
-        _write_text(sheet, where, text)
+        _write_text(sheet, row, column, text)
 
 
-def _write_text(sheet: Any, where: tuple[int, int], text: str) -> None:
-    if len(text.encode("utf-16-le", "replace")) > 2 * _XLSX_CHARACTERS:  # an emoji counts as two
+def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
+    if len(text.encode("utf-16-le", "replace")) > 2 * _XLSX_CHARACTERS:  # An emoji counts as two.
         raise ValueError(
-            f"Row {where[0] + 1} has a cell too long for a spreadsheet. Write .csv or .parquet"
+            f"Row {row + 1} has a cell too long for a spreadsheet. Write .csv or .parquet"
         )
-    if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
-        sheet.write_rich_string(*where, text[0], text[1], text[2:])
+    if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter takes this for markup.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
     else:
-        sheet.write_string(*where, text)  # never `write`, which takes some text for formulas
+        sheet.write_string(row, column, text)  # `write` would take some text for formulas.
 
 
 def _fits_date_cell(cell: Any) -> bool:
@@ -161,4 +184,4 @@ def _fits_date_cell(cell: Any) -> bool:
 def _fits_number_cell(cell: Any) -> bool:
     if isinstance(cell, float):
         return math.isfinite(cell)
-    return isinstance(cell, int | Decimal) and abs(float(cell)) < 1e15  # or digits are lost
+    return isinstance(cell, int | Decimal) and abs(float(cell)) < 1e15  # Larger ones lose digits.

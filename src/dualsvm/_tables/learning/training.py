@@ -106,6 +106,8 @@ def table_model(
         validation=evidence.validation,
         units=dict(notation.units),
         date_orders=dict(notation.date_orders),
+        decimals=dict(notation.decimals),
+        ranges=dict(notation.ranges),
         width=examples.width,
         left_out={name: role.reason for name, role in examples.roles.items() if role.reason},
         metric=metric,
