@@ -91,6 +91,10 @@ def assert_certified(model, X, y=None, weights=None, rounding=1e-9):
     """The certificate is the naive one, and says "optimal" only if that is within tol."""
     naive, told = naive_certificate(model, X, y, weights), model.certificate_
     close = {"rtol": rounding, "atol": rounding * abs(naive.dual)}
+    if told.convex is False:  # it claims no bound
+        naive = Objectives(np.inf, naive.dual, naive.violation)
+        assert told.status != "optimal"
+        assert told.status != "stationary" or naive.violation <= model.tol + rounding
     np.testing.assert_allclose([told.primal, told.dual], naive[:2], **close)
     np.testing.assert_allclose(told.gap, naive.primal - naive.dual, **close)
     np.testing.assert_allclose(told.kkt_violation, naive.violation, rtol=rounding, atol=rounding)
@@ -110,7 +114,7 @@ def _classification(model, g, beta, weights, is_positive):
     if isinstance(model, NuSVC):  # the scaled margin is 1, and each class has its own level
         worst = max(_spread(-margins, below & s, above & s) for s in (is_positive, ~is_positive))
         return Objectives(primal - alpha.sum(), -norm / 2, worst)
-    if margins.min() > 0:
+    if np.inf == C and margins.min() > 0:
         primal = min(primal, norm / (2 * margins.min() ** 2))
     rises, falls = np.where(is_positive, below, above), np.where(is_positive, above, below)
     return Objectives(primal, alpha.sum() - norm / 2, _spread(signs - g, rises, falls))

@@ -86,6 +86,7 @@ def test_what_scikit_learn_cannot_hold_is_refused():
         SVC(kernel=np.inner).fit(X, y).to_sklearn()
 
 
+@pytest.mark.filterwarnings("ignore:The rows surround the origin")
 def test_a_one_class_function_that_is_0_everywhere_keeps_its_rows_inside(tmp_path):
     X = np.array([[0.0, 0], [0, 0], [0, 0], [1, 2], [0, 3]])
     model = OneClassSVM(kernel="linear", nu=0.2).fit(X)

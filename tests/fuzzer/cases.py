@@ -109,6 +109,8 @@ def _fault_in(case):
     model, told = case.model, case.model.certificate_
     if told.status == "max_time":
         return "ran on"
+    if told.convex is False and case.K is not None:  # every such matrix here is a Gram matrix
+        return "falsely indefinite"
     if hasattr(model, "offset_"):
         weights = np.ones(len(case.X)) if case.weights is None else case.weights
         outside = weights[model.predict(case.given) < 0].sum() / weights.sum()
@@ -122,6 +124,9 @@ def _fault_in(case):
             size = max(abs(high), abs(low))
             if part.status == "optimal" and not high - low <= model.tol * size:
                 return f"falsely optimal: the {how} relative gap is {(high - low) / size:.3g}"
+        excess = (primal - part.primal) / (max(abs(primal), abs(dual)) or 1)
+        if part.status == "optimal" and excess > 1e-9:
+            return f"another model's primal: the returned one's is higher by {excess:.3g}"
     return ""
 
 

@@ -66,11 +66,13 @@ class _Terms:
     def __init__(self, model, X, K, rows, beta, number):
         X, used, b = X[rows], beta != 0, LONG(model.intercept_[number])
         kind, self.beta, self.b = type(model).__name__, beta, b
+        self.has_vanished = False  # whether Σ β x is 0 to twelve digits in every column
         if K is None and model.kernel == "linear":  # it predicts by coef_
             w = dense(model.coef_)[number]
             moved = X if kind == "OneClassSVM" else X - X.mean(axis=0)
             self.f, self.norm = X @ w + b, w @ w
             self.quadratic = ((beta @ moved) ** 2).sum()
+            self.has_vanished = (np.abs(beta @ X) <= 1.001e-12 * (np.abs(beta) @ np.abs(X))).all()
             self.distances, self.diagonal = ((X - w) ** 2).sum(axis=1), (moved**2).sum(axis=1)
             return
         if K is None:
@@ -95,8 +97,6 @@ def _classification(model, terms, signs, weights):
     primal = terms.norm / 2 + _price(bounds, 1 - margins)
     if is_nu:
         return primal - alpha.sum(), -terms.quadratic / 2
-    if margins.min() > 0 and terms.norm >= 0:
-        primal = min(primal, terms.norm / (2 * margins.min() ** 2))
     return primal, alpha.sum() - terms.quadratic / 2
 
 
@@ -116,6 +116,8 @@ def _regression(model, terms, y, weights):
 def _one_class(model, terms, weights):
     total = model.nu * weights.sum()
     _require_feasible(terms.beta, weights, terms.beta.sum() - total)
+    if terms.has_vanished and not (terms.norm or terms.b):
+        return LONG(0), LONG(0)
     return terms.norm / 2 + total * terms.b + _price(weights, -terms.f), -terms.quadratic / 2
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+import sklearn.svm
 from fuzzer.cases import verdict_on
 from fuzzer.extended import objectives
 from libsvm_helpers import needs_programs, ours, succeed, theirs, write_data
 from numpy.testing import assert_allclose
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
-from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVR, OneClassSVM
+from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVR, OneClassSVM, certify
 
 may_stall = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -46,10 +46,38 @@ def test_an_optimum_of_zero_is_returned_exactly():
     assert (told.status, told.primal, told.dual) == ("optimal", 0, 0)
 
 
-def test_an_optimum_of_zero_that_cannot_be_reached_is_named():
-    with pytest.warns(ConvergenceWarning, match="origin"):
-        model = OneClassSVM(kernel="linear").fit(normal(100, 3))
-    assert model.certificate_.status == "stalled"
+@pytest.mark.parametrize("count", [100, 600])
+def test_rows_around_the_origin_give_the_zero_function_and_not_noise(count):
+    X = normal(count, 3)
+    with pytest.warns(UserWarning, match="surround the origin"):
+        model = OneClassSVM(kernel="linear").fit(X)
+    for told in model.certificate_, certify(model, X):
+        assert (told.status, told.primal, told.dual) == ("optimal", 0, 0)
+    assert not model.decision_function(100 * normal(50, 3, seed=0)).any()
+
+
+@pytest.mark.parametrize("C", [30, 1e4, 1e9])
+@pytest.mark.parametrize(("count", "n_classes"), [(200, 2), (700, 2), (900, 3)])
+def test_the_primal_of_separable_classes_is_that_of_the_returned_model(C, count, n_classes):
+    y = np.arange(count) % n_classes
+    X = normal(count, 20) + 0.5 * y[:, None]
+    model = SVC(C=C).fit(X, y)
+    exact = objectives(model, X, y, None, None)
+    for told in model.certificate_, certify(model, X, y):
+        assert told.status == "optimal"
+        assert_allclose([(part.primal, part.dual) for part in told.parts], exact, rtol=model.tol)
+    for part, (primal, dual) in zip(model.certificate_.parts, exact, strict=True):
+        assert part.dual <= dual * (1 + 1e-12) and primal <= part.primal * (1 + 1e-12)
+
+
+def test_certify_charges_another_library_for_the_slack_that_its_model_has():
+    y = np.arange(300) % 2
+    X = normal(300, 20) + 0.5 * y[:, None]
+    theirs = sklearn.svm.SVC(C=1e6).fit(X, y)
+    margins = (2 * y - 1) * theirs.decision_function(X)
+    told = certify(theirs, X, y)
+    assert told.status == "suboptimal"
+    assert told.primal > 1e6 * np.maximum(1 - margins, 0).sum()
 
 
 @pytest.mark.parametrize("count", [300, 1200])
@@ -78,6 +106,7 @@ def test_at_most_a_share_nu_is_outside(kind, count, tol):
 
 
 @may_stall
+@pytest.mark.filterwarnings("ignore:The rows surround the origin")
 @pytest.mark.parametrize("seed", range(4))
 def test_at_most_a_share_nu_is_outside_where_w_vanishes(seed):
     X = normal(300, 3, seed=seed) * (normal(300, 3, seed=9) > 0.8)

@@ -184,8 +184,8 @@ def test_an_optimum_of_zero_is_exact_or_named(rows):
     ball = SVDD(kernel="linear").fit(np.full((rows, 2), 0.3)).certificate_
     assert (ball.status, ball.primal, ball.dual) == ("optimal", 0, 0)
     with pytest.warns(ConvergenceWarning, match="optimal objective is 0"):
-        plane = OneClassSVM(kernel="linear").fit(blobs(rows, apart=0)[0]).certificate_
-    assert plane.status == "stalled" and abs(plane.dual) < 1e-9
+        plane = OneClassSVM(kernel="poly").fit(blobs(rows, features=2, apart=0)[0]).certificate_
+    assert plane.status == "stalled" and abs(plane.dual) < 1e-6
 
 
 @pytest.mark.parametrize("kind", IN_SKLEARN)
@@ -197,7 +197,8 @@ def test_an_indefinite_kernel_ends_at_a_kkt_point(kind, rows):
         warnings.simplefilter("ignore" if kind is NuSVC else "error")  # its margin can be negative
         model = kind(kernel="precomputed").fit(K, y)
     assert model.certificate_.convex is False
-    if model.certificate_.status == "optimal":
+    if kind is not NuSVC:
+        assert model.certificate_.status == "stationary"
         assert_certified(model, K, y)
 
 

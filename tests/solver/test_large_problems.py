@@ -74,7 +74,7 @@ def test_each_kernel_on_dense_and_sparse_rows(settings, density):
     X *= np.random.default_rng(0).random(X.shape) < density
     X[:, -1] = np.linspace(1, 2, len(X))  # no two rows are equal
     model = SVC(**settings).fit(sp.csr_array(X), y)
-    assert model.certificate_.status == "optimal"
+    assert model.certificate_.status == ("stationary" if model.kernel == "sigmoid" else "optimal")
     assert_certified(model, X, y, rounding=1e-8)
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._kernels.columns import is_wide, scatter_columns, select_columns
+from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _ENTRIES_AT_ONCE = 1 << 17
 _ROUNDING = 1e-14
@@ -49,28 +50,42 @@ def merge_moments(parts: list[Moments]) -> Moments:
     return Moments(count, mean, squares)
 
 
-def distant_origin(X: Matrix) -> Floats | None:
+def distant_origin(X: Matrix) -> Matrix | None:
     """A point among the rows, in the columns that lie far from 0; None if none does.
 
-    Inner products of such columns would lose the digits that tell the rows apart.
+    Inner products of such columns would lose the digits that tell the rows apart. The point is a
+    vector, or a CSR row if X is too wide for one.
     """
     sample = X[:: 1 + X.shape[0] // 512]
     columns = np.arange(X.shape[1]) if not sp.issparse(X) else _mostly_stored(sample)
-    sample = sample[:, columns].toarray() if sp.issparse(X) else sample
+    sample = select_columns(sample, columns).toarray() if sp.issparse(X) else sample
     is_far = np.abs(sample.mean(axis=0)) > _FAR * sample.std(axis=0)
     if not is_far.any():
         return None
+    medians = np.median(sample[:, is_far], axis=0)
+    if is_wide(X):
+        return scatter_columns(medians[None], columns[is_far], X.shape[1])
     origin = np.zeros(X.shape[1])
-    origin[columns[is_far]] = np.median(sample[:, is_far], axis=0)
+    origin[columns[is_far]] = medians
     return origin
 
 
-def moved_to(X: Matrix, origin: Floats | None) -> Matrix:
+def entries_of_origin(origin: Matrix) -> tuple[Ints, Floats]:
+    """The columns in which it is not 0, and its values there."""
+    if sp.issparse(origin):
+        return origin.indices, origin.data
+    columns = np.flatnonzero(origin)
+    return columns, origin[columns]
+
+
+def moved_to(X: Matrix, origin: Matrix | None) -> Matrix:
     if origin is None:
         return X
     if not sp.issparse(X):
-        return X - origin
-    return type(X)(X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(origin[None]))
+        return X - (origin.toarray() if sp.issparse(origin) else origin)
+    columns, values = entries_of_origin(origin)
+    repeated = scatter_columns(np.tile(values, (X.shape[0], 1)), columns, X.shape[1])
+    return type(X)(X - repeated)
 
 
 def _mostly_stored(X: Matrix) -> Matrix:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dualsvm._backends.moments import Moments
+from dualsvm._backends.moments import Moments, entries_of_origin
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import KernelMatrix, Products, require_finite_kernel
 from dualsvm._qp.gap import RoundOff
@@ -55,7 +55,9 @@ class Backend(ABC):
     team: Team
     gains_from_batches = False  # even the smallest problems are then worth float32 rounds
     gains_from_sampling = False  # kernel values are what a large problem's rounds pay for
-    origin: Floats | None = None  # what `use` subtracted from every row
+    has_local_rows = True  # the host can afford to `take` all of them
+    kernel: Kernel
+    origin: Matrix | None = None  # what `use` subtracted from every row; see `distant_origin`
     # These three are of the kernel in use, on the rows as moved.
     matrix: KernelMatrix
     round_off: RoundOff
@@ -81,13 +83,18 @@ class Backend(ABC):
         """The same rows and kernel with more precise checks, if it has any."""
         return None
 
+    def for_rows(self, X: Matrix) -> "Backend":
+        """A CPU backend for other rows, within this one's limits. It needs `has_local_rows`."""
+        raise NotImplementedError
+
     def use(self, kernel: Kernel, shift_invariant: bool) -> None:
         """Fix the kernel. If the problems do not depend on the origin, rows may be moved."""
+        self.kernel = kernel
         with np.errstate(over="ignore", invalid="ignore"):
             self.matrix = self._matrix_for(kernel, kernel.is_linear and shift_invariant)
             norm_bounds = self.matrix.norm_bounds()
             require_finite_kernel(float(norm_bounds.max()))
             value_error, asymmetry, suits_float32 = self.matrix.accuracy()
-        distance = 0.0 if self.origin is None else math.hypot(*self.origin[self.origin != 0])
+        distance = 0.0 if self.origin is None else math.hypot(*entries_of_origin(self.origin)[1])
         self.round_off = RoundOff(norm_bounds, float(value_error), asymmetry, distance)
         self.suits_float32 = bool(suits_float32)

@@ -9,7 +9,6 @@ from sklearn.base import clone
 from dualsvm._cli.libsvm_settings import Settings
 from dualsvm._cli.libsvm_shell import warn
 from dualsvm._io import libsvm_probability, limits
-from dualsvm._io.columns import dense_if_it_suits, gather_columns, scatter_columns, used_columns
 from dualsvm._io.libsvm_data import LibsvmData
 from dualsvm._io.libsvm_model import ESTIMATOR_OF
 from dualsvm._io.libsvm_text import (
@@ -21,6 +20,12 @@ from dualsvm._io.libsvm_text import (
 )
 from dualsvm._io.precomputed import kernel_values, serial_numbers
 from dualsvm._io.text import LineError
+from dualsvm._kernels.columns import (
+    dense_if_it_suits,
+    gather_columns,
+    scatter_columns,
+    used_columns,
+)
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._selection.folds import cross_val_predictions
@@ -60,6 +65,8 @@ class Job:
             model = replace(model, density_marks=marks)
         if self.labels is not None:  # a class of weight 0 has dropped out
             model = replace(model, classes=self.labels[model.classes])
+        if model.coef is not None:
+            model = replace(model, coef=scatter_columns(model.coef, self.columns))
         if model.kernel.is_formula:
             return replace(model, vectors=scatter_columns(model.vectors, self.columns))
         return replace(model, support=self.columns[model.support] - 1)

@@ -26,7 +26,10 @@ def training_lines(svm_type: str, model: Model, class_sizes: Ints) -> Iterator[s
     for pair, problem in enumerate(_problems(model, class_sizes)):
         part = model.certificate.parts[pair]
         # This stands where LIBSVM prints its row of dots.
-        yield f"certificate: {part.status}, relative duality gap {part.relative_gap:.1e}"
+        if part.convex is False:
+            yield f"certificate: {part.status}, no duality gap since the kernel is indefinite"
+        else:
+            yield f"certificate: {part.status}, relative duality gap {part.relative_gap:.1e}"
         yield f"optimization finished, #iter = {model.n_iter[pair]}"
         sizes = [np.abs(side[side != 0]) for side in problem.coefficients]
         total = sum(side.sum() for side in sizes)

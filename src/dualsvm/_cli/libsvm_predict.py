@@ -92,9 +92,9 @@ def _estimator_and_rows(
     with importing():
         import numpy as np
 
-        from dualsvm._io.columns import gather_columns, used_columns
         from dualsvm._io.libsvm_model import as_estimator
         from dualsvm._io.precomputed import kernel_values
+        from dualsvm._kernels.columns import gather_columns, used_columns
 
     if model.kernel.is_formula:
         columns = used_columns(model.vectors, data.features)

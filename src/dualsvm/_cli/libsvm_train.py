@@ -64,6 +64,7 @@ def _train(arguments: Arguments) -> None:
     with importing():
         from dualsvm._cli import libsvm_fit, libsvm_lines
         from dualsvm._io.libsvm_text import write_model_text
+        from dualsvm._problems.weight_vectors import for_kernel_predictors
 
     job = libsvm_fit.prepare(data, settings, source)
     if folds:
@@ -72,6 +73,6 @@ def _train(arguments: Arguments) -> None:
         return
     model = job.fit()
     with failing_as(f"can't save model to file {target}"):
-        write_model_text(job.svm_type, model, target)
+        write_model_text(job.svm_type, for_kernel_predictors(model), target)
     if not arguments.has("-q"):
         print(*libsvm_lines.training_lines(job.svm_type, model, job.class_sizes), sep="\n")

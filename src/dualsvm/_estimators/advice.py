@@ -8,8 +8,9 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
+from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import class_pairs
-from dualsvm._solvers.certificate import Certificate, parts_of
+from dualsvm._solvers.certificate import CONVERGED, Certificate, parts_of
 from dualsvm._solvers.loop import UnboundedError
 
 _RESUME = "Raise it. In Python, warm_start=True lets a refit go on."
@@ -26,6 +27,10 @@ _ZERO_OPTIMUM = (
     "model is constant or nearly so: the rows or the targets are all alike, or a one-class "
     "model's rows surround the origin. Check the data, or use the RBF kernel."
 )
+_NO_BOUNDARY = (
+    "The rows surround the origin, so no plane separates them from it: the optimal OneClassSVM is "
+    "constant, and calls every row normal. Use the RBF kernel, or SVDD."
+)
 _COSTLY_ROUND_OFF = (
     "The multipliers meet tol, but the gap counts the rounding of each decision value C times, "
     "and that is large beside the objective. Lower C, centre or scale the data, or raise tol."
@@ -33,17 +38,26 @@ _COSTLY_ROUND_OFF = (
 
 
 def warn_if_short(name: str, certificate: Certificate, tol: float, stacklevel: int) -> None:
-    if certificate.status == "optimal":
+    if certificate.status in CONVERGED:
         return
+    gap = f"the relative duality gap is {certificate.relative_gap:.3g}"
+    if certificate.convex is False:
+        gap = "the kernel is indefinite"
     warnings.warn(
         # Programs filter the warning by scikit-learn's first words.
         ("Solver terminated early: " if certificate.status == "max_iter" else "")
         + f"{name} stopped short of tol={tol:g} with status {certificate.status!r}: the KKT "
-        f"violation is {certificate.kkt_violation:.3g} and the relative duality gap is "
-        f"{certificate.relative_gap:.3g}. {_cause(certificate, tol)}",
+        f"violation is {certificate.kkt_violation:.3g} and {gap}. {_cause(certificate, tol)}",
         ConvergenceWarning,
         stacklevel=stacklevel + 1,
     )
+
+
+def warn_if_constant(model: Model, stacklevel: int) -> None:
+    """For a one-class model that is exactly optimal, but of no use."""
+    is_plane = model.coef is not None and model.squared_radius is None
+    if is_plane and not abs(model.coef).sum():
+        warnings.warn(_NO_BOUNDARY, stacklevel=stacklevel + 1)
 
 
 def _cause(certificate: Certificate, tol: float) -> str:

@@ -1,10 +1,13 @@
 """`certify`: a certificate for any fitted SVM, from its public attributes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from dualsvm._backends.protocol import Backend, Workload
@@ -16,17 +19,27 @@ from dualsvm._estimators.margins import class_codes, data_mismatch
 from dualsvm._estimators.one_class import SVDD, OneClassSVM
 from dualsvm._estimators.regressors import SVR, BaseSVR, NuSVR
 from dualsvm._kernels.kernel import Kernel
-from dualsvm._problems.decoding import weight_vectors
 from dualsvm._problems.formulations import BALL, Examples, epsilon_regression
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import PairProblems
 from dualsvm._problems.warm_start import Coefficients, variables_from
+from dualsvm._problems.weight_vectors import moved_intercepts, weight_vectors
 from dualsvm._qp.problems import NU_MARGIN, TUBE, Problems, ProblemSet
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats
-from dualsvm._solvers.audit import InfeasibleError, audit, prescribing, residuals_at
+from dualsvm._solvers.audit import (
+    InfeasibleError,
+    audit,
+    nearest_feasible,
+    prescribing,
+    residuals_at,
+    results_of,
+)
 from dualsvm._solvers.certificate import Certificate
+from dualsvm._solvers.curvature import settled_convexity
+from dualsvm._solvers.primal_weights import WeightSpace
 from dualsvm._solvers.solutions import certificate_of
+from dualsvm._solvers.stopping import OPTIMAL
 
 _KINDS = {kind.__name__: kind for kind in (SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD)}
 _LINEAR = "LinearSVC", "LinearSVR"
@@ -53,7 +66,8 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     -------
     Certificate
         As `certificate_`. Its status is "optimal" if the relative gap and, for a kernel model, the
-        KKT violation are within the model's `tol`, and otherwise "suboptimal".
+        KKT violation are within the model's `tol`, and otherwise "suboptimal". With an indefinite
+        kernel it is "stationary" if the violation is. Up to 4,096 rows, `convex` is never None.
     """
     model = getattr(model, "best_estimator_", model)
     if {each.__name__ for each in type(model).__mro__} & set(_LINEAR):
@@ -71,22 +85,41 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     known = replace(known, kernel=twin._resolve_kernel(backend, known.shape_fit[1], None))
     backend.use(known.kernel, twin._shift_invariant)
     problems = _problems(twin, known, backend, given, y)
-    coefficients, intercepts = Coefficients(known), _intercepts(known, backend.origin)
+    coefficients, intercepts = Coefficients(known), _intercepts(known, backend)
     count, results = len(intercepts), []
     step = 1 + _ROWS_AT_ONCE // np.diff(problems.starts).max()
     try:
         for numbers in np.split(np.arange(count), range(step, count, step)):
             taken = problems.take(numbers)
             taken = taken.starting_at(variables_from(taken, coefficients.by_row(numbers, taken)))
-            results.append(
-                audit(backend, _as_claimed(backend, taken, intercepts[numbers], known), twin.tol)
-            )
+            measure = partial(residuals_at, backend, tol=twin.tol)
+            claimed = _as_claimed(taken, intercepts[numbers], known, measure)
+            found = audit(backend, claimed, twin.tol)
+            if known.coef is not None:
+                for place in np.flatnonzero(found["status"] != OPTIMAL):
+                    problem = taken.take(np.array([place]))
+                    found[place] = _judged_by_w(backend, problem, known, numbers[place], twin.tol)
+            results.append(found)
     except InfeasibleError:
         raise ValueError(
             "The model's coefficients break the constraints of its problem on these data. Pass "
             "the sample_weight that it was fitted with, and leave its parameters as they were."
         ) from None
-    return certificate_of(np.concatenate(results))
+    return certificate_of(np.concatenate(results), settled_convexity(backend))
+
+
+def _judged_by_w(backend: Backend, problem: Problems, known: Model, number: int, tol: float) -> Any:
+    """Our linear models predict by `coef_`, which can be more accurate than their multipliers."""
+    assert known.coef is not None
+    w = sp.csr_array(known.coef[number : number + 1])
+    intercept = _intercepts(replace(known, coef=w, intercept=known.intercept[[number]]), backend)
+    w = -w if len(known.n_support) == 2 else w
+    space = WeightSpace(backend, problem, tol)
+    claimed = _as_claimed(problem, intercept, known, partial(space.residuals, w=w))
+    if problem.form.kind == NU_MARGIN:
+        w = w * (np.abs(claimed.start).sum() / np.abs(problem.start).sum())
+    claimed = claimed.starting_at(nearest_feasible(claimed, backend.round_off.norm_bounds))
+    return results_of(space.residuals(claimed, w), tol)[0]
 
 
 def _twin(model: Any) -> Any:
@@ -130,6 +163,7 @@ def _as_model(model: Any, given: Input) -> Model:
         dual_coef=dual_coef,
         intercept=np.asarray(model.intercept_, np.float64).ravel(),
         classes=classes,
+        coef=None if ours is None or isinstance(model, SVDD) else ours.coef,
         cost=np.ones(1),
         class_weight=class_weight,
         sample_weight=given.weights if ours is None else ours.sample_weight,
@@ -160,16 +194,18 @@ def _problems(twin: Any, known: Model, backend: Backend, given: Input, y: Any) -
     return twin._formulate(examples)
 
 
-def _intercepts(known: Model, origin: Floats | None) -> Floats:
+def _intercepts(known: Model, backend: Backend) -> Floats:
     """With the signs of the QPs, and as seen from the backend's origin."""
     intercepts = known.intercept
-    if origin is not None and known.squared_radius is None:
-        shift = weight_vectors(known, origin) @ origin.astype(np.longdouble)
-        intercepts = (intercepts + shift).astype(np.float64)
+    if backend.origin is not None and known.squared_radius is None:
+        coef = weight_vectors(known, backend.origin) if known.coef is None else known.coef
+        intercepts = moved_intercepts(intercepts, coef, backend.origin)
     return -intercepts if len(known.n_support) == 2 else intercepts
 
 
-def _as_claimed(backend: Backend, problems: Problems, b: Floats, known: Model) -> Problems:
+def _as_claimed(
+    problems: Problems, b: Floats, known: Model, measure: Callable[[Problems], NDArray[Any]]
+) -> Problems:
     """The inverse of decoding: the multipliers that give the model's functions."""
     form, b = problems.form, b - problems.constants["level"]
     if form.kind == NU_MARGIN:
@@ -178,8 +214,8 @@ def _as_claimed(backend: Backend, problems: Problems, b: Floats, known: Model) -
         scaled = problems.starting_at(problems.start * ragged.repeated(margins, problems.starts))
         return prescribing(scaled, (b - 1) * margins, (b + 1) * margins)
     if form.kind == TUBE and form.n_groups == 2:  # ε is not public, so it is found again
-        half_width = -np.diff(residuals_at(backend, problems)["equality_multipliers"])[:, 0] / 2
+        half_width = -np.diff(measure(problems)["equality_multipliers"])[:, 0] / 2
         return prescribing(problems, b + half_width, b - half_width)
     if form == BALL and known.kernel.is_linear:  # it predicts from its centre and its radius
-        b = known.squared_radius - residuals_at(backend, problems)["quadratic"]
+        b = known.squared_radius - measure(problems)["quadratic"]
     return prescribing(problems, b * form.unit, b * form.unit)

@@ -21,6 +21,7 @@ from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._solvers.certificate import CONVERGED
 
 BOUNDS = np.array(["zero", "free", "upper"], dtype=object)
 POSITIONS = np.array(["beyond", "on", "inside", "misclassified"], dtype=object)
@@ -98,7 +99,7 @@ def _blur(model: Model, margins: Floats) -> Floats:
     """How far from the margin a row of each pair may be, and still count as on it."""
     assert model.certificate is not None
     parts = model.certificate.parts
-    has_converged = np.array([part.status in ("optimal", "stalled") for part in parts])
+    has_converged = np.array([part.status in (*CONVERGED, "stalled") for part in parts])
     violations = np.array([part.kkt_violation for part in parts])
     unit = 1.0 if model.classes is not None else max(np.abs(margins).max(), model.epsilon or 0.0)
     is_sphere = model.squared_radius is not None and model.coef is not None

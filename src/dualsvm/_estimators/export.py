@@ -10,6 +10,7 @@ from sklearn import svm
 from sklearn.base import BaseEstimator
 
 from dualsvm._problems.model import Model
+from dualsvm._problems.weight_vectors import for_kernel_predictors
 from dualsvm._runtime.types import Matrix
 
 _COUNTERPARTS = {
@@ -57,6 +58,7 @@ def as_sklearn(estimator: Any, model: Model) -> BaseEstimator:
     require_libsvm_kernel(model)
     if model.squared_radius is not None:
         model = as_one_class(model)
+    model = for_kernel_predictors(model)
     name = next(each.__name__ for each in type(estimator).__mro__ if each.__name__ in _COUNTERPARTS)
     if name == "OneClassSVM":
         model = with_boundary_inside(model)

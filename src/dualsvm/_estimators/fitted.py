@@ -19,6 +19,7 @@ from dualsvm._problems.model import Model
 from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._solvers.certificate import CONVERGED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +44,7 @@ class FittedSVM(BaseEstimator):
         self._gamma = self.gamma_  # private in scikit-learn, but programs read it
         self.certificate_ = model.certificate
         self.fit_status_ = int(
-            model.certificate is not None and model.certificate.status != "optimal"
+            model.certificate is not None and model.certificate.status not in CONVERGED
         )
         self.n_iter_: Any = 0 if model.n_iter is None else int(model.n_iter[0])
         for name in ("n_features_in_", "feature_names_in_", "agreement_"):

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from dualsvm._backends.protocol import Backend
+from dualsvm._estimators.advice import warn_if_constant
 from dualsvm._estimators.base import BaseSVM
 from dualsvm._estimators.inputs import Input, accepts_dask
 from dualsvm._estimators.parameters import FRACTION
@@ -53,7 +54,9 @@ class BaseOneClass(OutlierMixin, BaseSVM):
         given = self._check_input(X, sample_weight)
         fit = self._open(given, started)
         examples = self._examples(fit.backend, *given.taking_part())
-        return self._finish(given, self._fit_one(fit, examples, self._cost_for(examples.weights)))
+        model = self._fit_one(fit, examples, self._cost_for(examples.weights))
+        warn_if_constant(model, stacklevel=3)
+        return self._finish(given, model)
 
     def decision_function(self, X: Any) -> Floats:
         """Positive inside the boundary and negative outside."""

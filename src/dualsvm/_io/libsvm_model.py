@@ -13,18 +13,19 @@ from dualsvm._estimators.one_class import OneClassSVM
 from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._io import limits
 from dualsvm._io.class_pairs import reorder_classes
-from dualsvm._io.columns import (
+from dualsvm._io.libsvm_text import KERNEL_PARAMETERS, SVM_TYPES, read_model_text, write_model_text
+from dualsvm._io.saved_model import LINEAR, SEARCHES, fitted_type, is_table_model
+from dualsvm._io.text import FilePath
+from dualsvm._kernels.columns import (
     dense_if_it_suits,
     gather_columns,
     scatter_columns,
     used_columns,
     with_indices,
 )
-from dualsvm._io.libsvm_text import KERNEL_PARAMETERS, SVM_TYPES, read_model_text, write_model_text
-from dualsvm._io.saved_model import LINEAR, SEARCHES, fitted_type, is_table_model
-from dualsvm._io.text import FilePath
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import coefficients_by_pair
+from dualsvm._problems.weight_vectors import for_kernel_predictors
 from dualsvm._runtime.types import Ints, Matrix
 
 ESTIMATOR_OF: dict[str, Any] = dict(
@@ -64,6 +65,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     require_libsvm_kernel(fitted)
     if name == "SVDD":
         fitted = as_one_class(fitted)
+    fitted = for_kernel_predictors(fitted)
     if name == "OneClassSVM":
         fitted = with_boundary_inside(fitted)
     if fitted.classes is not None:

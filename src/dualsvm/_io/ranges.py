@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dualsvm._io.columns import gather_columns, scatter_columns, used_columns
+from dualsvm._kernels.columns import gather_columns, scatter_columns, used_columns
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _BLOCK_VALUES = 2**20

@@ -11,7 +11,7 @@ from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.linear import LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.products import kind_for
-from dualsvm._kernels.rows import Rows, as_rows
+from dualsvm._kernels.rows import Rows, as_rows, narrowed
 from dualsvm._kernels.stored import StoredMatrix
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Matrix
@@ -37,7 +37,9 @@ def training_matrix(kernel: Kernel, X: Matrix, memory: int, team: Team) -> Kerne
 
 
 def formula_matrix(kernel: Kernel, left: Rows, right: Rows) -> KernelMatrix:
-    values = kind_for(kernel, right)(kernel, left, right)
+    kind = kind_for(kernel, right)
+    left, right = narrowed(left, right)
+    values = kind(kernel, left, right)
     return LinearMatrix(values) if kernel.is_linear else values
 
 

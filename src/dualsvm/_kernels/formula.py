@@ -10,7 +10,7 @@ import numpy as np
 from dualsvm._kernels import costs, tiles
 from dualsvm._kernels.kernel import EXPONENTIAL, POWER, PRODUCT, RATIO, Kernel
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision
-from dualsvm._kernels.rows import Rows, norms_of
+from dualsvm._kernels.rows import Rows, narrowed, norms_of
 from dualsvm._kernels.tiles import LARGEST_EXPANSION, NOT_SYMMETRIC, Sweep
 from dualsvm._runtime.buffers import PADDING, Buffers, padded
 from dualsvm._runtime.threads import Team
@@ -44,7 +44,8 @@ class FormulaMatrix(KernelMatrix):
     def with_left(self, left: Rows) -> "FormulaMatrix":
         """The same right side against other rows, without preparing it again."""
         other = copy.copy(self)
-        other.left, other._longest_left = left, _longest(left)
+        other.left, other.right = narrowed(left, self.right)
+        other._longest_left = _longest(left)
         vars(other).pop("left_norms", None)
         return other
 

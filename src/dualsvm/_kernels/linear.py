@@ -4,13 +4,16 @@ import numpy as np
 
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision
+from dualsvm._kernels.precise import precise_sum
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writable
 
-EXTENSION = float(np.finfo(np.longdouble).eps / np.finfo(np.float64).eps)  # 1 on some processors
+# The rounding error of a double-double sum over that of a float64 sum. It leaves room for a
+# billion terms.
+EXTENSION = 2.0**-22
 _ENTRIES_PER_TASK = 1 << 20
 
 
@@ -63,7 +66,7 @@ class LinearMatrix(KernelMatrix):
 
 
 class ExtendedMatrix(LinearMatrix):
-    """Sums w in extended precision: with a large C its terms are far larger than w itself."""
+    """Sums w in double-double precision: with a large C its terms are far larger than w itself."""
 
     def __init__(self, matrix: LinearMatrix) -> None:
         super().__init__(matrix._values)
@@ -71,19 +74,8 @@ class ExtendedMatrix(LinearMatrix):
     def matvec(
         self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, team: Team
     ) -> Floats:
-        X, w, out = (
-            self.right.as_matrix(),
-            np.zeros(self.right.n_features, np.longdouble),
-            np.empty(len(rows)),
-        )
-        step = int(_ENTRIES_PER_TASK / self.value_cost) + 1
-        for first in range(0, len(columns), step):
-            team.stop_if_cancelled()
-            w += (
-                weights[first : first + step].astype(np.longdouble)
-                @ X[columns[first : first + step]]
-            )
-        dot_rows(self.left, rows, w.astype(np.float64), out)
+        out = np.empty(len(rows))
+        dot_rows(self.left, rows, precise_sum(self.right, columns, weights), out)
         return out
 
 

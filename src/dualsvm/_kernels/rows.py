@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from dualsvm._kernels.columns import is_mostly_unused
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.sums import distance
 from dualsvm._runtime.threads import Team
@@ -70,6 +71,22 @@ def as_rows(X: Matrix, team: Team, dense: bool | None = None) -> Rows:
     values, indices = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
     team.map(lambda span: _compress(X[span], starts[span.start :], values, indices), spans)
     return _frozen(values, indices, starts, n_features, is_dense=False)
+
+
+def narrowed(left: Rows, right: Rows) -> tuple[Rows, Rows]:
+    """Both sides without the columns that neither uses, if those are many. No value changes."""
+    if right.is_dense or not is_mostly_unused(
+        right.n_features, len(left.values) + len(right.values)
+    ):
+        return left, right
+    columns = np.union1d(left.indices, right.indices)
+
+    def renumbered(rows: Rows) -> Rows:
+        indices = read_only(np.searchsorted(columns, rows.indices), np.int32)
+        return rows._replace(indices=indices, n_features=max(1, len(columns)))
+
+    narrow_right = renumbered(right)
+    return narrow_right if left is right else renumbered(left), narrow_right
 
 
 def norms_of(rows: Rows, centre: Floats, is_squared: bool) -> Floats:

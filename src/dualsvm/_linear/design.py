@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._kernels.linear import add_row, dot_row
+from dualsvm._kernels.precise import precise_sum
 from dualsvm._kernels.rows import DENSE_FROM, Rows, as_rows, read_only
 from dualsvm._qp.feasibility import EPSILON
 from dualsvm._runtime.native import compiled
@@ -61,11 +62,11 @@ class Design(NamedTuple):
         return np.vstack([matrix_of(self.rows).T @ beta, self.constant * beta.sum(axis=0)])
 
     def combined_finely(self, beta: Floats) -> Floats:
-        """Xᵀβ, summed in extended precision: with a large C most of its terms cancel."""
-        X, beta = matrix_of(self.rows), beta.astype(np.longdouble)
-        step = 1 + int(_ENTRIES_AT_ONCE / self.row_entries)
-        total = sum(X[at : at + step].T @ beta[at : at + step] for at in range(0, len(beta), step))
-        return np.concatenate([total, [self.constant * beta.sum(axis=0)]]).astype(np.float64)
+        """Xᵀβ, summed in double-double precision: with a large C most of its terms cancel."""
+        if beta.ndim == 2:
+            return np.column_stack([self.combined_finely(column) for column in beta.T])
+        total = precise_sum(self.rows, np.arange(len(beta)), beta)
+        return np.append(total, self.constant * math.fsum(beta))
 
     def with_constant(self, rows: Ints) -> Matrix:
         """A copy of these rows."""

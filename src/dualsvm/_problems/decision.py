@@ -13,18 +13,19 @@ from dualsvm._backends.cpu.expansion import Expansion
 from dualsvm._backends.cuda import device as devices
 from dualsvm._backends.moments import distant_origin, moved_to
 from dualsvm._kernels.choice import self_similarities
+from dualsvm._kernels.columns import gather_columns, is_wide, select_columns, used_columns
 from dualsvm._kernels.costs import LINK_COST
 from dualsvm._kernels.given import count_rows
-from dualsvm._problems.decoding import weight_vectors
 from dualsvm._problems.device_decision import DeviceDecider
 from dualsvm._problems.model import Model
 from dualsvm._problems.pair_sums import pair_sums
 from dualsvm._problems.pairs import coefficients_by_pair
+from dualsvm._problems.weight_vectors import weight_vectors
 from dualsvm._runtime.buffers import PADDING
 from dualsvm._runtime.cold_start import Attempt, Plan
 from dualsvm._runtime.lanes import PANEL_BYTES
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _DENSE_COEF_LIMIT = 1 << 24
 _MOST_TOTALS = 1000  # pairs, whose running sums for a panel of rows stay in the CPU's cache
@@ -122,14 +123,23 @@ class Decider:
         return self._on_devices[holder].values(X, team)
 
     @cached_property
+    def _used(self) -> Ints | None:
+        """The columns in which a very wide w has values."""
+        return used_columns(self._coef) if is_wide(self._coef) else None
+
+    @cached_property
     def _columns(self) -> Matrix:
         coef: Matrix = self._coef
         if not sp.issparse(coef):
             return np.ascontiguousarray(coef.T)
+        if self._used is not None:
+            coef = gather_columns(coef, self._used)
         fits = coef.shape[0] * coef.shape[1] <= _DENSE_COEF_LIMIT
         return coef.T.toarray(order="C") if fits else coef.T.tocsr()
 
     def _products(self, X: Matrix) -> Floats:
+        if self._used is not None:
+            X = select_columns(X, self._used)
         products = X @ self._columns
         return np.asarray(products.toarray() if sp.issparse(products) else products)
 
@@ -137,8 +147,11 @@ class Decider:
         """R² − |x − centre|², measured from near the data so that nothing large cancels."""
         origin = distant_origin(self._vectors)
         X, centre = moved_to(X, origin), moved_to(self._coef, origin)
-        centre = centre.toarray()[0] if sp.issparse(centre) else centre[0]
-        distances = self_similarities(self._kernel, X) - 2 * (X @ centre) + centre @ centre
+        squared_norms = self_similarities(self._kernel, X)
+        if sp.issparse(centre):
+            X = select_columns(X, centre.indices)
+        centre = centre.data if sp.issparse(centre) else centre[0]
+        distances = squared_norms - 2 * (X @ centre) + centre @ centre
         return np.asarray(self._squared_radius - distances)
 
 

@@ -8,18 +8,16 @@ import scipy.sparse as sp
 
 from dualsvm._backends.moments import moved_to
 from dualsvm._backends.protocol import Backend
-from dualsvm._kernels.costs import MANY
+from dualsvm._kernels.columns import select_columns
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.formulations import BALL
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs
-from dualsvm._problems.pairs import coefficients_by_pair
+from dualsvm._problems.weight_vectors import with_weight_vectors
 from dualsvm._qp.problems import MARGIN, NU_MARGIN, TUBE, Problems, ProblemSet, whole
-from dualsvm._runtime import ragged
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.types import Floats, Ints
+from dualsvm._solvers.curvature import searched_convexity
 from dualsvm._solvers.solutions import Solutions, certificate_of
-
-_CANCELLING = 1e5  # Σ|β| x², from which float64 sums leave f with an error above 1e-11
 
 
 class Functions(NamedTuple):
@@ -49,6 +47,10 @@ def values_at(
     entries = weights[used], places, np.searchsorted(used, problems.starts)
     by_problem = sp.csc_array(entries, shape=(len(columns), len(problems)))
     sums = backend.matrix.matmat(rows, columns, by_problem, backend.team)
+    if solutions.weight_vectors:
+        X = moved_to(backend.take(rows), backend.origin)
+        for number, w in solutions.weight_vectors.items():
+            sums[number] = select_columns(X, w.indices) @ w.data
     values = sums.T * functions.scales + functions.intercepts
     return values - backend.matrix.diagonal()[rows, None] if problems.form == BALL else values
 
@@ -86,7 +88,7 @@ def model_of(
         n_support=n_support.astype(np.int32),
         dual_coef=dual_coef,
         intercept=intercept,
-        certificate=certificate_of(results),
+        certificate=certificate_of(results, searched_convexity(backend)),
         history=solutions.whole_history(),
         n_iter=np.minimum(results["steps"], 2**31 - 1).astype(np.int32),
         squared_norm=results["quadratic"] * scales**2,
@@ -102,39 +104,7 @@ def model_of(
         model = replace(
             model, squared_radius=max(0.0 if kernel.is_convex else -np.inf, squared_radius)
         )
-    return _with_weight_vectors(model, backend.origin) if kernel.is_linear else model
-
-
-def weight_vectors(model: Model, origin: Floats | None) -> Matrix:
-    """Σ β (x − origin). Extended precision serves where round-off would show in f."""
-    vectors, dual_coef = moved_to(model.vectors, origin), model.dual_coef
-    if origin is not None or _may_cancel(model):
-        dual_coef = dual_coef.astype(np.longdouble)
-    if len(dual_coef) == 1 and not sp.issparse(vectors):
-        return np.einsum("pv,vf->pf", dual_coef, vectors).astype(np.float64)
-    coef = (coefficients_by_pair(dual_coef, model.n_support).T.tocsr() @ vectors).astype(np.float64)
-    return type(vectors)(coef).sorted_indices() if sp.issparse(vectors) else coef
-
-
-def _may_cancel(model: Model) -> bool:
-    entries = model.vectors.data if sp.issparse(model.vectors) else model.vectors
-    if not entries.size:
-        return False
-    firsts = ragged.starts_of(model.n_support)[:-1][model.n_support > 0]
-    by_class = np.add.reduceat(np.abs(model.dual_coef), firsts, axis=1)
-    return bool(2 * by_class.max() * max(entries.max(), -entries.min()) ** 2 > _CANCELLING)
-
-
-def _with_weight_vectors(model: Model, origin: Floats | None) -> Model:
-    """It also undoes the move of the origin. Many pairs' w, which is large, is left for later."""
-    if origin is None and len(model.intercept) > MANY and not _may_cancel(model):
+    if not kernel.is_linear:
         return model
-    coef = weight_vectors(model, origin)
-    if origin is None:
-        return replace(model, coef=coef)
-    if model.squared_radius is None:
-        shift = coef @ origin.astype(np.longdouble)
-        return replace(model, coef=coef, intercept=(model.intercept - shift).astype(np.float64))
-    squared_norm = model.squared_norm + 2 * (coef @ origin) + origin @ origin
-    intercept, centre = model.squared_radius - squared_norm, moved_to(coef, -origin)
-    return replace(model, coef=centre, intercept=intercept, squared_norm=squared_norm)
+    known = {number: w * scales[number] for number, w in solutions.weight_vectors.items()}
+    return with_weight_vectors(model, backend.origin, known)

@@ -1,12 +1,13 @@
 """A model's sums of kernel values on a GPU."""
 
-import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._backends.cuda.device import Device
 from dualsvm._backends.cuda.expansion import CudaExpansion
 from dualsvm._backends.moments import distant_origin, moved_to
+from dualsvm._kernels.choice import self_similarities
 from dualsvm._problems.model import Model
+from dualsvm._problems.weight_vectors import moved_intercepts
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Matrix
 
@@ -23,9 +24,10 @@ class DeviceDecider:
             # R² − |x − centre|², measured from near the data so that nothing large cancels.
             self._origin = distant_origin(model.vectors)
             vectors = moved_to(vectors, self._origin)
-            centre = vectors.toarray()[0] if sp.issparse(vectors) else vectors[0]
-            shift = 0 if self._origin is None else 2 * self._origin
-            self._intercept = np.array([model.squared_radius - centre @ (centre + shift)])
+            squared_norm = self_similarities(model.kernel, vectors)
+            self._intercept = model.squared_radius - squared_norm
+            if self._origin is not None:
+                self._intercept = moved_intercepts(self._intercept, 2 * vectors, -self._origin)
         self._expansion = CudaExpansion(device, model.kernel, vectors, model.support, weights)
 
     def values(self, X: Matrix, team: Team) -> Floats:

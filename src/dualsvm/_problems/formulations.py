@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualsvm._qp.gap import LARGEST_PLAIN_SPREAD
 from dualsvm._qp.problems import BOUNDARY, MARGIN, NU_MARGIN, TUBE, Form, Problems, constants_for
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Ints
 
 BALL = Form(BOUNDARY, unit=0.5)  # SVDD, halved to fit the QP
 _FAR_BEYOND = 1e4
+_SMALLEST_PLAIN_SPREAD = 0.05
 
 
 class Examples(NamedTuple):
@@ -68,6 +70,8 @@ def enclosing_ball(examples: Examples, nu: float) -> Problems:
     bounds = _within_reach(examples.weights, total) / total
     problems = _problems(BALL, examples, examples.y / 2, zeros, bounds)
     problems.constants["totals"], problems.constants["aim"] = (1, 0), min(1.0, 2 / total)
+    # Rows may be far from the origin but close together, so k(x, x) can only lower the scale.
+    problems.constants["violation_scale"] = min(1.0, _violation_scale(_typical_size(examples.y)))
     return problems
 
 
@@ -86,7 +90,26 @@ def _regression(form: Form, examples: Examples, bounds: Floats, epsilon: float) 
     box = np.concatenate([zeros, -bounds]), np.concatenate([bounds, zeros])
     problems = _problems(form, examples, np.concatenate([y - epsilon, y + epsilon]), *box)
     problems.constants["level"] = level
+    problems.constants["violation_scale"] = _violation_scale(_typical_size(y))
     return problems
+
+
+def _violation_scale(spread: float) -> float:
+    """What `tol` is multiplied by to limit the violation, for targets of this typical spread.
+
+    In ordinary units it is 1, as in scikit-learn. With tiny targets that limit would ask nothing,
+    and one outlier's loss could then satisfy the relative gap. With huge ones it is out of reach.
+    """
+    return min(spread / _SMALLEST_PLAIN_SPREAD, max(1.0, spread / LARGEST_PLAIN_SPREAD))
+
+
+def _typical_size(values: Floats) -> float:
+    """The median size of those that are not 0, or 1 if there are none."""
+    sizes = np.abs(values[values != 0])
+    if not len(sizes):
+        return 1.0
+    middle = (len(sizes) - 1) // 2
+    return float(np.partition(sizes, middle)[middle])
 
 
 def _within_reach(bounds: Floats, total: Floats | float) -> Floats:

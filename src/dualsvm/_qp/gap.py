@@ -32,6 +32,10 @@ FINEST_TOLERANCE = 1e-12
 _LEAST_UNIT = 1e-150  # its square must not underflow
 _ROOM = 4  # round-offs, that a one-class boundary leaves for the sums of other predictors
 _INFINITE_BOUND_ROOM = 4  # round-offs, within which a residual counts as 0 against C = inf
+# The violation has the unit of f. Where f typically varies by more than this, `tol` applies to the
+# violation in proportion, since float64 could not resolve the absolute amount.
+LARGEST_PLAIN_SPREAD = 1e6
+_RESOLVABLE = 64  # round-offs: a violation that is scaled down need not go below this
 
 RESIDUALS = np.dtype(
     [
@@ -45,6 +49,8 @@ RESIDUALS = np.dtype(
         ("quadratic", np.float64),  # βᵀKβ
         ("weight", np.float64),  # Σ|β|, by row
         ("unit", np.float64),  # the size of f's 1 in the gradient; 0 if lost in round-off
+        ("violation_limit", np.float64),  # the largest `kkt_violation` that meets the tolerance
+        ("stretch", np.float64),  # the answer is β and b times this; see `_try_stretching`
         # As the certificate reports them.
         ("primal", np.float64),
         ("dual", np.float64),
@@ -67,11 +73,15 @@ class RoundOff(NamedTuple):
 
 
 class _Errors(NamedTuple):
-    """A gradient's round-off is ε (a × `per_norm` + |t| + `shared`), for a row of norm bound a."""
+    """A gradient's round-off is ε (a × `per_norm` + |t| + `shared`), for a row of norm bound a.
+
+    `by_row`, unless it is empty, takes the place of the first term.
+    """
 
     norm_bounds: Floats
     per_norm: float
     shared: float
+    by_row: Floats
 
 
 @compiled
@@ -83,9 +93,15 @@ def find_residuals(
     extremes: Floats3D,
     masses: Floats1D,
     round_off: RoundOff,
+    row_errors: Floats1D,
+    tol: float,
     residuals: Writable[ResidualsRecords],
 ) -> None:
-    """`masses` are Σ a|β|, over all the terms that were summed into Kβ."""
+    """`masses` are Σ a|β|, over all the terms that were summed into Kβ.
+
+    `row_errors` is empty, or has the error of each row's Kβ in units of ε. It then replaces the
+    estimate from the norm bounds.
+    """
     for p in numbers:
         variables, found = one(every, p), residuals[p]
         quadratic = weight = squares = largest = 0.0
@@ -102,32 +118,33 @@ def find_residuals(
         )
         # Values err independently, so their errors add in quadrature (Higham and Mary, 2019).
         per_norm = in_float64 = masses[p] * (1 + round_off.value_error * math.sqrt(squares))
+        rounding_of_beta = masses[p] * math.sqrt(squares) / 2
         if round_off.extension < 1:  # what is left is the rounding of w, of moved rows and of β / ρ
             is_rounded = form.kind == NU_MARGIN or round_off.origin_norm > 0
-            per_norm = (
-                round_off.extension * per_norm + is_rounded * masses[p] * math.sqrt(squares) / 2
-            )
+            per_norm = round_off.extension * per_norm + (rounding_of_beta if is_rounded else 0.0)
             per_norm += round_off.value_error * math.sqrt(abs(quadratic))
         reach = largest if form.kind == BOUNDARY else math.sqrt(abs(quadratic))
-        errors = _Errors(round_off.norm_bounds, per_norm, round_off.origin_norm * reach)
+        shared = round_off.origin_norm * reach
+        by_row = row_errors[every.starts[p] : every.starts[p + 1]]
 
         chosen = found.equality_multipliers
         for group in range(2):
             chosen[group] = equality_multiplier(extremes[p, min(group, every.n_groups - 1)])
         if form.kind == BOUNDARY:  # predictors sum in float64, whatever this check did
-            theirs = _Errors(errors.norm_bounds, max(per_norm, in_float64), errors.shared)
+            theirs = _Errors(round_off.norm_bounds, max(per_norm, in_float64), shared, by_row)
             inside = _boundary(variables, theirs, n_vectors, round_off.asymmetry * weight)
             chosen[0] = chosen[1] = max(chosen[0], inside)
         if form.kind == TUBE:  # a tube's width is not negative, and b is what float64 can hold
             middle, half_width = (chosen[0] + chosen[1]) / 2, max(0.0, chosen[0] - chosen[1]) / 2
             middle = (middle + constants[p].level) - constants[p].level
             chosen[0], chosen[1] = middle + half_width, middle - half_width
-        for group in range(2 * (not math.isnan(constants[p].equality_multipliers[0]))):
-            chosen[group] = constants[p].equality_multipliers[group]
+        is_prescribed = not math.isnan(constants[p].equality_multipliers[0])
+        if is_prescribed:
+            for group in range(2):
+                chosen[group] = constants[p].equality_multipliers[group]
 
-        errors = _Errors(
-            errors.norm_bounds, per_norm, errors.shared + max(abs(chosen[0]), abs(chosen[1]))
-        )
+        shared += max(abs(chosen[0]), abs(chosen[1]))
+        errors = _Errors(round_off.norm_bounds, per_norm, shared, by_row)
         violation = _bound_violation(variables, errors, found)
         found.unit = form.unit
         if form.kind == NU_MARGIN:
@@ -138,6 +155,18 @@ def find_residuals(
         found.kkt_violation = found.kkt_violation if found.unit else np.inf
         _find_objectives(variables, form, constants[p].totals, errors, found)
 
+        scale = constants[p].violation_scale
+        if form.kind == BOUNDARY:
+            scale = max(scale, _typical_residual(variables, chosen[0]) / LARGEST_PLAIN_SPREAD)
+        tolerance = max(tol, FINEST_TOLERANCE)
+        resolvable = min(tolerance, _RESOLVABLE * found.round_off)
+        found.violation_limit = max(tolerance * scale, resolvable)
+
+        found.stretch = 1.0
+        if form.kind == MARGIN and not is_prescribed and found.relative_gap > FINEST_TOLERANCE:
+            stretched = _Errors(round_off.norm_bounds, per_norm + rounding_of_beta, shared, by_row)
+            _try_stretching(variables, stretched, found)
+
 
 @helper
 def objective_scale(form: Form, unit: float) -> float:
@@ -146,8 +175,21 @@ def objective_scale(form: Form, unit: float) -> float:
 
 @helper
 def _error_of(variables: Variables, errors: _Errors, v: int) -> float:
-    norm = errors.norm_bounds[variables.rows[row_of(variables, v)]]
-    return EPSILON * (norm * errors.per_norm + abs(variables.target[v]) + errors.shared)
+    row = row_of(variables, v)
+    if len(errors.by_row):
+        in_output = errors.by_row[row]
+    else:
+        in_output = errors.norm_bounds[variables.rows[row]] * errors.per_norm
+    return EPSILON * (in_output + abs(variables.target[v]) + errors.shared)
+
+
+@helper
+def _typical_residual(variables: Variables, b: float) -> float:
+    """The geometric mean of 1 + |f|, which a few distant rows hardly move."""
+    logarithms = 0.0
+    for v in range(len(variables.beta)):
+        logarithms += math.log1p(abs(gradient_of(variables, v) - b))
+    return math.exp(logarithms / len(variables.beta))
 
 
 @helper
@@ -197,6 +239,7 @@ def _find_objectives(
 ) -> None:
     linear = gap = widest_gap = error_sum = 0.0
     margin = least_margin = np.inf
+    is_hard = False
     for v in range(len(variables.beta)):
         beta, target, row = variables.beta[v], variables.target[v], row_of(variables, v)
         up, down = variables.upper[v] - beta, variables.lower[v] - beta
@@ -208,6 +251,7 @@ def _find_objectives(
         error_sum += (
             EPSILON * abs(target * beta) + (v == row) * abs(weight_of(variables, row)) * error
         )
+        is_hard |= up - down == np.inf
         own_margin = target * (variables.output[row] + b)
         margin, least_margin = min(margin, own_margin), min(least_margin, own_margin - error)
         if (
@@ -223,7 +267,8 @@ def _find_objectives(
         shortfall = shortfall_of(variables, group, totals[group])[0]
         dual_error += abs(shortfall * found.equality_multipliers[group])
     primal, highest = dual + gap, dual + widest_gap + dual_error
-    if form.kind == MARGIN and found.quadratic >= 0:  # (w, b) over the least margin needs no slack
+    # With C = inf any slack costs infinitely much, but (w, b) over the least margin has none.
+    if form.kind == MARGIN and is_hard and found.quadratic >= 0:
         if margin > 0:
             primal = min(primal, max(dual, found.quadratic / (2 * margin**2)))
         if least_margin > 0:
@@ -238,6 +283,69 @@ def _find_objectives(
     found.relative_gap = (
         0.0 if primal == dual else (primal - dual) / size if size < np.inf else np.inf
     )
+
+
+@helper
+def _try_stretching(variables: Variables, errors: _Errors, found: Any) -> None:
+    """Describe β and b times a factor just above 1, if that is a better answer.
+
+    Before the optimum is reached, the free rows scatter on both sides of the margin, and a large C
+    charges dearly for those inside it. If no row is far inside, a factor that moves them all out
+    leaves no slack, and costs only a little more ‖w‖². No multiplier may reach its bound.
+    """
+    b = found.equality_multipliers[0]
+    least_margin = np.inf
+    most_stretch = np.inf
+    alpha_sum = 0.0
+    error_sum = 0.0
+    # For each class, the largest margin of a support vector, as computed and with its round-off.
+    positive = negative = positive_at_worst = negative_at_worst = -np.inf
+    for v in range(len(variables.beta)):
+        alpha = abs(variables.beta[v])
+        bound = variables.upper[v] - variables.lower[v]
+        if bound == 0:
+            continue
+        error = _error_of(variables, errors, v)
+        margin = variables.target[v] * (variables.output[v] + b)
+        least_margin = min(least_margin, margin - 2 * error)
+        if alpha == 0:
+            continue
+        if alpha == bound:
+            return
+        most_stretch = min(most_stretch, bound / alpha)
+        alpha_sum += alpha
+        error_sum += alpha * error
+        if variables.target[v] > 0:
+            positive = max(positive, margin)
+            positive_at_worst = max(positive_at_worst, margin + error)
+        else:
+            negative = max(negative, margin)
+            negative_at_worst = max(negative_at_worst, margin + error)
+    if not (found.quadratic > 0 and 0 < least_margin < 1):
+        return
+    stretch = 1 / least_margin
+    if not stretch * (1 + _ROOM * EPSILON) < most_stretch:
+        return
+
+    # Every margin is now at least 1, so only the support vectors beyond it violate a condition.
+    violation = stretch * (positive + negative) - 2
+    widest_violation = stretch * (positive_at_worst + negative_at_worst) - 2
+    if widest_violation - violation > FINEST_TOLERANCE:
+        violation = widest_violation
+    primal = stretch**2 * (found.quadratic + error_sum) / 2
+    dual = stretch * alpha_sum - primal - found.objective_error
+    relative_gap = (primal - dual) / max(primal, abs(dual))
+    if not max(relative_gap, violation) < max(found.relative_gap, found.kkt_violation):
+        return
+    found.stretch = stretch
+    found.primal = primal
+    found.dual = dual
+    found.gap = primal - dual
+    found.relative_gap = relative_gap
+    found.kkt_violation = violation
+    found.quadratic *= stretch**2
+    for group in range(2):
+        found.equality_multipliers[group] *= stretch
 
 
 @helper

@@ -20,6 +20,7 @@ CONSTANTS = np.dtype(
         ("totals", np.float64, 2),  # each group's sum of β
         ("level", np.float64),  # was subtracted from the targets, and goes back into b
         ("aim", np.float64),  # iterate to this share of the tolerance
+        ("violation_scale", np.float64),  # the violation may be this many times the tolerance
         ("equality_multipliers", np.float64, 2),  # NaN, unless they are prescribed
     ]
 )
@@ -108,6 +109,37 @@ class Problems:
         first, second = self.twins()
         return beta[first] + beta[second]
 
+    def with_twins_merged(self) -> "Problems":
+        """Where a regression row's two variables have one target, the first does the work of both.
+
+        With epsilon = 0 their difference is a flat direction, along which steps would follow mere
+        round-off as far as the bounds. `split_twins` turns a solution back.
+        """
+        if self.form.kind != TUBE or self.form.n_groups > 1:
+            return self
+        first, second = self.twins()
+        are_alike = self.target[first] == self.target[second]
+        if not are_alike.any():
+            return self
+        first = first[are_alike]
+        second = second[are_alike]
+        lower = self.lower.copy()
+        start = self.start.copy()
+        for array in lower, start:
+            array[first] += array[second]
+            array[second] = 0
+        return replace(self, lower=lower, start=start)
+
+    def split_twins(self, beta: Floats) -> Floats:
+        """β with each negative value of a row's first variable moved to its second."""
+        if self.form.kind != TUBE:
+            return beta
+        first, second = self.twins()
+        split = beta.copy()
+        split[first] = np.maximum(beta[first], 0)
+        split[second] += np.minimum(beta[first], 0)
+        return split
+
     def twins(self) -> tuple[Ints, Ints]:
         """In regression, the places of each row's two variables."""
         first = np.arange(len(self.rows)) + ragged.repeated(self.starts[:-1], self.starts)
@@ -132,7 +164,9 @@ class Started:
 
 def constants_for(count: int) -> NDArray[Any]:
     constants = np.zeros(count, CONSTANTS)
-    constants["aim"], constants["equality_multipliers"] = 1.0, np.nan
+    constants["aim"] = 1.0
+    constants["violation_scale"] = 1.0
+    constants["equality_multipliers"] = np.nan
     return constants
 
 

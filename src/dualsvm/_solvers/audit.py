@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._backends.protocol import Backend
+from dualsvm._kernels.matrix import Products
 from dualsvm._qp.feasibility import feasible
-from dualsvm._qp.gap import FINEST_TOLERANCE, RESIDUALS, find_residuals
+from dualsvm._qp.gap import FINEST_TOLERANCE, RESIDUALS, RoundOff, find_residuals
 from dualsvm._qp.kkt import extremes_of
-from dualsvm._qp.problems import Problems
+from dualsvm._qp.problems import Problems, Variables
 from dualsvm._qp.state import Settings, State
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats
@@ -20,6 +21,7 @@ from dualsvm._solvers.stopping import OPTIMAL, SUBOPTIMAL
 
 # As shares of Σ|β|: how far a solver in each precision can be from feasible.
 _FLOAT32_SLIP, _FLOAT64_SLIP = 1e-5, 1e-12
+_NEAR_ROUND_OFF = 16
 
 
 class InfeasibleError(ValueError):
@@ -33,35 +35,48 @@ def audit(backend: Backend, problems: Problems, tol: float) -> NDArray[Any]:
     the violation are those of the nearest feasible point.
     """
     beta, starts = problems.start, problems.variable_starts
-    repaired = _repaired(problems, backend.round_off.norm_bounds)
+    repaired = nearest_feasible(problems, backend.round_off.norm_bounds)
     moves, sizes = ragged.sums(np.abs(repaired - beta), starts), ragged.sums(np.abs(beta), starts)
     if not (moves <= _FLOAT32_SLIP * sizes).all():
         raise InfeasibleError
-    found, results = (
-        residuals_at(backend, problems.starting_at(repaired)),
-        np.zeros(len(problems), RESULT),
-    )
+    found = residuals_at(backend, problems.starting_at(repaired), tol)
     if len(moved := np.flatnonzero(moves)):
-        own = residuals_at(backend, problems.take(moved))
-        found["primal"][moved] = np.maximum(own["primal"], found["dual"][moved])
-        primal, dual = found["primal"], found["dual"]
-        with np.errstate(invalid="ignore"):
-            found["gap"] = primal - dual
-            gaps = found["gap"] / np.maximum(np.abs(primal), np.abs(dual))
-        found["relative_gap"] = np.where(primal == dual, 0.0, np.where(gaps >= 0, gaps, np.inf))
-    for name in FOUND:
-        results[name] = found[name]
-    is_optimal = np.maximum(found["relative_gap"], found["kkt_violation"]) <= max(
-        tol, FINEST_TOLERANCE
-    )
-    results["status"] = np.where(is_optimal, OPTIMAL, SUBOPTIMAL)
-    results["convex"] = CONVEXITY.index(backend.matrix.is_convex or None)
-    if len(short := np.flatnonzero(~is_optimal)) and (extended := backend.extended()):
-        results[short] = audit(extended, problems.take(short), tol)
+        primal = found["primal"].copy()
+        own = residuals_at(backend, problems.take(moved), tol)
+        primal[moved] = np.maximum(own["primal"], found["dual"][moved])
+        set_objectives(found, primal, found["dual"])
+    results = results_of(found, tol)
+    if len(short := np.flatnonzero(results["status"] != OPTIMAL)) and (finer := backend.extended()):
+        results[short] = audit(finer, problems.take(short), tol)
     return results
 
 
-def _repaired(problems: Problems, norm_bounds: Floats) -> Floats:
+def results_of(residuals: NDArray[Any], tol: float) -> NDArray[Any]:
+    """With the status that the residuals earn, and nothing said of convexity."""
+    results = np.zeros(len(residuals), RESULT)
+    for name in FOUND:
+        results[name] = residuals[name]
+    is_optimal = residuals["relative_gap"] <= max(tol, FINEST_TOLERANCE)
+    is_optimal &= residuals["kkt_violation"] <= residuals["violation_limit"]
+    results["status"] = np.where(is_optimal, OPTIMAL, SUBOPTIMAL)
+    results["convex"] = CONVEXITY.index(None)
+    return results
+
+
+def set_objectives(residuals: NDArray[Any], primal: Floats, dual: Floats) -> None:
+    """Put these in place of the residuals' own, with the gaps that follow from them."""
+    with np.errstate(invalid="ignore"):
+        gap = primal - dual
+        relative_gap = gap / np.maximum(np.abs(primal), np.abs(dual))
+    relative_gap[np.isnan(relative_gap)] = np.inf
+    relative_gap[primal == dual] = 0.0
+    residuals["primal"] = primal
+    residuals["dual"] = dual
+    residuals["gap"] = gap
+    residuals["relative_gap"] = relative_gap
+
+
+def nearest_feasible(problems: Problems, norm_bounds: Floats) -> Floats:
     """Where the sums show float32's round-off, so do the bounds: such a multiplier is not free."""
     beta, starts = problems.start, problems.variable_starts
     moves = ragged.sums(np.abs(feasible(problems, beta, norm_bounds) - beta), starts)
@@ -72,15 +87,63 @@ def _repaired(problems: Problems, norm_bounds: Floats) -> Floats:
     return feasible(problems, snapped, norm_bounds)
 
 
-def residuals_at(backend: Backend, problems: Problems) -> NDArray[Any]:
+def residuals_at(backend: Backend, problems: Problems, tol: float) -> NDArray[Any]:
     """At the starts as they are, feasible or not."""
     state = State(problems, backend.round_off, Settings(0.0, 0.0), np.inf)
-    places, residuals = np.arange(len(problems)), np.zeros(len(problems), RESIDUALS)
-    backend.matrix.add_products(state.list_changes(places), np.float64, backend.team)
+    products = state.list_changes(np.arange(len(problems)))
+    backend.matrix.add_products(products, np.float64, backend.team)
     variables = state.variables._replace(output=state.exact)
-    known = problems.form, problems.constants, extremes_of(variables), state.masses, state.round_off
-    find_residuals(variables, places, *known, residuals)
+    found = residuals_of(problems, variables, state.masses, state.round_off, np.empty(0), tol)
+    # A closer look at the round-off helps only where little else is left.
+    is_near = found["violation"] <= _NEAR_ROUND_OFF * found["round_off"]
+    if backend.kernel.is_normalised and (is_near & (found["relative_gap"] > tol)).any():
+        row_errors = _row_errors(backend, products)
+        found = residuals_of(problems, variables, state.masses, state.round_off, row_errors, tol)
+    return found
+
+
+def residuals_of(
+    problems: Problems,
+    variables: Variables,
+    masses: Floats,
+    round_off: RoundOff,
+    row_errors: Floats,
+    tol: float,
+) -> NDArray[Any]:
+    """`find_residuals` for all the problems."""
+    residuals = np.zeros(len(problems), RESIDUALS)
+    find_residuals(
+        variables,
+        np.arange(len(problems)),
+        problems.form,
+        problems.constants,
+        extremes_of(variables),
+        masses,
+        round_off,
+        row_errors,
+        tol,
+        residuals,
+    )
     return residuals
+
+
+def _row_errors(backend: Backend, products: Products) -> Floats:
+    """The round-off of each row's Kβ, in units of ε, for a kernel with values from 0 to 1.
+
+    The usual estimate takes every value to be 1. This one uses the values, for two more passes.
+    """
+
+    def times(weights: Floats) -> Floats:
+        out = np.zeros(len(products.out))
+        backend.matrix.add_products(
+            products._replace(weights=weights, out=out), np.float64, backend.team
+        )
+        return out
+
+    with np.errstate(all="ignore"):  # the weights outside the spans are not initialised
+        sizes = np.abs(products.weights)
+        squares = sizes**2
+    return times(sizes) + backend.round_off.value_error * np.sqrt(times(squares))
 
 
 def prescribing(problems: Problems, first: Any, second: Any) -> Problems:

@@ -8,8 +8,10 @@ import numpy as np
 
 from dualsvm._runtime.types import Floats, Ints
 
-# From best to worst.
-STATUSES = ("optimal", "stalled", "max_iter", "max_time", "suboptimal")
+# Pickles hold places in this tuple, so a new status goes at its end.
+STATUSES = ("optimal", "stalled", "max_iter", "max_time", "suboptimal", "stationary")
+CONVERGED = ("optimal", "stationary")
+_WORST_FIRST = ("suboptimal", "max_time", "max_iter", "stalled", "stationary", "optimal")
 CONVEXITY = (False, True, None)
 MEASURES = ("primal", "dual", "gap", "relative_gap", "kkt_violation")
 
@@ -21,16 +23,19 @@ class Certificate:
     Attributes
     ----------
     status : str
-        "optimal", "max_iter", "max_time" or "stalled"; from `certify`, "optimal" or "suboptimal".
+        "optimal", "stationary", "max_iter", "max_time" or "stalled"; from `certify`, "optimal",
+        "stationary" or "suboptimal". "stationary" means that the optimality conditions hold, but
+        the kernel is indefinite, so a better model may exist.
     primal, dual : float
-        The optimal objective lies between them, if the kernel is positive semidefinite.
+        The optimal objective lies between them, if the kernel is positive semidefinite. If it is
+        known not to be, there is no such bound: `primal` and both gaps are infinite.
     gap, relative_gap : float
         `primal - dual`, and its ratio to the larger of the two in size.
     kkt_violation : float
         The worst breach of the optimality conditions, in units of the decision value.
     convex : bool or None
-        True if the kernel is positive semidefinite by construction, False if the solver met
-        negative curvature, and None otherwise.
+        True if the kernel is known to be positive semidefinite, False if negative curvature was
+        found, and None otherwise.
     parts : tuple of Certificate
         One for each class pair.
     """
@@ -92,7 +97,8 @@ def combined(parts: Parts) -> Certificate:
     convex = next(
         each for each in (False, None, True) if (parts.convex == CONVEXITY.index(each)).any()
     )
-    return Certificate(STATUSES[parts.status.max()], primal, dual, gap, *worst, convex, parts)
+    status = next(each for each in _WORST_FIRST if (parts.status == STATUSES.index(each)).any())
+    return Certificate(status, primal, dual, gap, *worst, convex, parts)
 
 
 def parts_of(certificate: Certificate) -> Parts:

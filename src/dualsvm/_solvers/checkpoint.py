@@ -114,6 +114,7 @@ class Checkpoint:
 
     def _note(self, run: Run, places: Ints, beta: Floats) -> None:
         starts = run.state.problems.variable_starts
+        beta = run.state.problems.split_twins(beta)
         for place in places.tolist():
             own = beta[starts[place] : starts[place + 1]]
             self._saved[int(run.numbers[place])] = np.flatnonzero(own), own[own != 0]

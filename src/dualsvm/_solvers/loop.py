@@ -19,6 +19,8 @@ from dualsvm._solvers.stopping import CHECKING, RUN, STEPPING, UNBOUNDED
 # Looks at some places of a run after their round or check. Several threads may call at once.
 Observer = Callable[["Run", Ints], None]
 
+_NO_ROW_ERRORS = np.empty(0)
+
 
 class UnboundedError(ValueError):
     """The dual objective grows without limit, so the primal problem has no feasible point."""
@@ -79,7 +81,7 @@ class Run:
         batch.refresh(places, state.begin_check(places))
         problems, variables = state.problems, state.variables
         known = problems.form, problems.constants, state.extremes, state.masses, state.round_off
-        find_residuals(variables, places, *known, residuals)
+        find_residuals(variables, places, *known, _NO_ROW_ERRORS, self.settings.tol, residuals)
         for name in ("primal", "gap", "relative_gap") if state.is_rough else ():
             residuals[name], state.is_rough = np.inf, False
         # A time slice always allows one round.
@@ -107,9 +109,8 @@ class Run:
         units = np.where(best["unit"] > 0, best["unit"], 1.0)[history[:, 0].astype(np.int64)]
         history[:, 3] /= units**2 if problems.form.kind == NU_MARGIN else units
         history[:, 4] /= units
-        return Solutions(
-            problems.form, problems.starts, self.best.beta, self.best.output, results, [history]
-        )
+        beta = problems.split_twins(self.best.beta)
+        return Solutions(problems.form, problems.starts, beta, self.best.output, results, [history])
 
     def _log(self, places: Ints) -> None:
         rows, runs = np.empty((5, len(places))), self.runs
@@ -147,7 +148,9 @@ def run_loop(
 
     def drive(numbers: Ints, open_batch: Callable[[State], Batch]) -> None:
         deadline = min(settings.deadline, time.perf_counter() + seconds_each * len(numbers))
-        state = State(problems.take(numbers), backend.round_off, settings, deadline)
+        state = State(
+            problems.take(numbers).with_twins_merged(), backend.round_off, settings, deadline
+        )
         names = numbers if known_as is None else known_as[numbers]
         taken = np.zeros(len(numbers), np.int64) if steps is None else steps[numbers]
         state.round.plans["max_steps"] = settings.max_steps - taken

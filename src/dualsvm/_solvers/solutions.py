@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from dualsvm._qp.problems import Form, ProblemSet
 from dualsvm._runtime import ragged
-from dualsvm._runtime.types import Floats, Ints
-from dualsvm._solvers.certificate import MEASURES, Certificate, Parts, combined
+from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._solvers.certificate import CONVEXITY, MEASURES, STATUSES, Certificate, Parts, combined
 
 # From the residuals of the answer, then from its run.
-FOUND = "equality_multipliers", "unit", "quadratic", "round_off", *MEASURES
+FOUND = "equality_multipliers", "unit", "quadratic", "round_off", "violation_limit", *MEASURES
 RESULT = np.dtype(
     [
         (FOUND[0], np.float64, 2),
@@ -36,6 +36,8 @@ class Solutions:
     results: NDArray[Any]
     # Pieces with a row per round: problem, steps, seconds, dual objective, violation.
     history: list[Floats] = field(default_factory=list)
+    # By problem, the linear kernel's w as a CSR row, where β is too coarse to give it.
+    weight_vectors: dict[int, Matrix] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, problems: ProblemSet, keeps_output: bool) -> "Solutions":
@@ -48,7 +50,11 @@ class Solutions:
         beta = self.beta[ragged.entries_of(self.form.copies * self.starts, numbers)]
         rows = ragged.entries_of(self.starts, numbers) if len(self.output) else slice(0)
         starts = ragged.starts_of(self.starts[numbers + 1] - self.starts[numbers])
-        return Solutions(self.form, starts, beta, self.output[rows], self.results[numbers])
+        taken = Solutions(self.form, starts, beta, self.output[rows], self.results[numbers])
+        for place, number in enumerate(numbers.tolist() if self.weight_vectors else ()):
+            if number in self.weight_vectors:
+                taken.weight_vectors[place] = self.weight_vectors[number]
+        return taken
 
     def put(self, numbers: Ints, others: "Solutions") -> None:
         """Let `others` be these problems' answers, and add their history."""
@@ -58,6 +64,10 @@ class Solutions:
         self.beta[variables], self.results[numbers] = others.beta, others.results
         if len(self.output):
             self.output[rows] = others.output
+        for number in numbers.tolist() if self.weight_vectors else ():
+            self.weight_vectors.pop(number, None)
+        for place, w in others.weight_vectors.items():
+            self.weight_vectors[int(numbers[place])] = w
         for piece in others.history:
             piece[:, 0] = numbers[piece[:, 0].astype(np.int64)]
             self.history.append(piece)
@@ -71,5 +81,16 @@ class Solutions:
         return rows[is_last]
 
 
-def certificate_of(results: NDArray[Any]) -> Certificate:
-    return combined(Parts(*(results[name].copy() for name in ("status", *MEASURES, "convex"))))
+def certificate_of(results: NDArray[Any], convex: bool | None = None) -> Certificate:
+    """`convex` is what is known of the kernel, beyond what the solver's own steps met."""
+    parts = Parts(**{name: results[name].copy() for name in ("status", *MEASURES, "convex")})
+    if convex is not None:
+        parts.convex[:] = CONVEXITY.index(convex)
+    if not convex:
+        # Without convexity the dual objective is only what was reached, and nothing bounds it.
+        is_indefinite = parts.convex == CONVEXITY.index(False)
+        for measure in parts.primal, parts.gap, parts.relative_gap:
+            measure[is_indefinite] = np.inf
+        is_stationary = is_indefinite & (parts.kkt_violation <= results["violation_limit"])
+        parts.status[is_stationary] = STATUSES.index("stationary")
+    return combined(parts)

@@ -125,10 +125,12 @@ def judge(
         if is_first or not _is_step_back(found, run, was_precise, tol):
             run.best, now, kept = found, one(every, p), one(best, p)
             for v in range(len(now.beta)):
-                kept.beta[v], kept.output[row_of(now, v)] = now.beta[v], now.output[row_of(now, v)]
+                kept.beta[v] = found.stretch * now.beta[v]
+                kept.output[row_of(now, v)] = found.stretch * now.output[row_of(now, v)]
         plan.precise |= is_misled or progress[p].zigzagged or run.idle_checks >= _IDLE_CHECKS
 
-        aim = max(tol * found.unit * aims[p], 2 * found.round_off)  # may be finer than `tol` asks
+        # The aim may be finer than `tol` asks.
+        aim = max(found.violation_limit * found.unit * aims[p], 2 * found.round_off)
         if _is_optimal(found, tol) and found.violation <= aim:
             run.status = OPTIMAL
         elif not (is_first or run.is_boxed) and _has_run_away(run, found):
@@ -147,7 +149,7 @@ def judge(
 
 @helper
 def _is_optimal(found: Any, tol: float) -> bool:
-    return found.kkt_violation <= tol and found.relative_gap <= tol
+    return found.kkt_violation <= found.violation_limit and found.relative_gap <= tol
 
 
 @helper
@@ -195,7 +197,9 @@ def _is_stuck(run: Any, found: Any) -> bool:
 
 @helper
 def _next_goal(found: Any, aim: float, tol: float, is_small: bool) -> float:
-    goal = 0.9 * min(aim, tol * found.unit)
+    goal = 0.9 * min(aim, found.violation_limit * found.unit)
+    if found.stretch > 1:  # which doubles the violation
+        goal /= 2
     if found.relative_gap > tol and found.violation < 10 * goal:
         # Near the optimum the gap falls in step with the violation.
         goal = min(goal, found.violation * max(0.5 * tol / found.relative_gap, 1e-3))

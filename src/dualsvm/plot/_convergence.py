@@ -50,7 +50,8 @@ def convergence(model: Any, *, pair: Any = None, ax: Axes | None = None) -> Axes
     place = int(fitted.n_iter.argmax()) if pair is None else find_pair(fitted, pair)
     steps, _, dual, violation = history[history[:, 0] == place, 1:].T
     certificate = fitted.certificate.parts[place]
-    best = certificate.primal if np.isfinite(certificate.primal) else certificate.dual
+    reference = "primal" if np.isfinite(certificate.primal) else "dual"
+    best = getattr(certificate, reference)
     size = max(abs(best), abs(certificate.dual))
     shortfall = (best - dual) / (size if size > 1e-12 * np.abs(dual).max() else abs(dual[0]) or 1.0)
 
@@ -58,7 +59,7 @@ def convergence(model: Any, *, pair: Any = None, ax: Axes | None = None) -> Axes
     keys: list[Key] = []
     for values, name, colour, dashes, marker in (
         (violation, "KKT violation", BLUE, "solid", "o"),
-        (shortfall, "dual below the final\nprimal, relative", ORANGE, "dashed", "^"),
+        (shortfall, f"dual below the final\n{reference}, relative", ORANGE, "dashed", "^"),
     ):
         marks: dict[str, Any] = {"marker": marker, "markersize": 4} if len(steps) <= 40 else {}
         (line,) = ax.plot(steps, np.maximum(values, _FLOOR), c=colour, ls=dashes, **marks)
@@ -69,6 +70,8 @@ def convergence(model: Any, *, pair: Any = None, ax: Axes | None = None) -> Axes
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5], min_n_ticks=1))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     title = f"{certificate.status}, relative gap {number(certificate.relative_gap, 2)}"
+    if certificate.convex is False:
+        title = f"{certificate.status}, with an indefinite kernel"
     if len(fitted.intercept) > 1:
         slowest = ", the pair with most steps" if pair is None else ""
         title = f"{pair_title(names_of_pairs(fitted)[place])}{slowest}\n{title}"

@@ -32,6 +32,7 @@ class ClusterRows(RemoteRows):
 
 
 class ClusterBackend(Backend):
+    has_local_rows = False
     matrix: ClusterMatrix
 
     def __init__(self, workers: Workers, team: Team, memory: int) -> None:

@@ -77,12 +77,16 @@ class CpuBackend(Backend):
 
     def extended(self) -> Backend | None:
         source = getattr(self.matrix, "source", self.matrix)
-        if type(source) is not LinearMatrix or EXTENSION == 1:
+        if type(source) is not LinearMatrix:
             return None
-        twin = CpuBackend(self._X, self.team.size, self._memory, Workload())
+        twin = self.for_rows(self._X)
+        twin.kernel = self.kernel
         twin.matrix, twin.suits_float32 = ExtendedMatrix(source), False
         twin.round_off = self.round_off._replace(extension=EXTENSION)
         return twin
+
+    def for_rows(self, X: Matrix) -> "CpuBackend":
+        return CpuBackend(X, self.team.size, self._memory, Workload())
 
     def _matrix_for(self, kernel: Kernel, may_move: bool) -> KernelMatrix:
         self.origin = distant_origin(self._X) if may_move else None

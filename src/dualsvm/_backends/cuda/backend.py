@@ -91,16 +91,20 @@ class CudaBackend(Backend):
 
     def extended(self) -> Backend | None:
         """Only the host has extended precision, and a linear problem that stalled is there."""
-        if not self._kernel.is_linear:
+        if not self.kernel.is_linear:
             return None
-        host = CpuBackend(self._X, self.team.size, self._host_memory, Workload())
+        host = self.for_rows(self._X)
+        host.kernel = self.kernel
         host.matrix, host.round_off = self._linear_on_host, self.round_off
         return host.extended()
+
+    def for_rows(self, X: Matrix) -> CpuBackend:
+        return CpuBackend(X, self.team.size, self._host_memory, Workload())
 
     def _matrix_for(self, kernel: Kernel, may_move: bool) -> DeviceMatrix:
         for name in ("matrix", "_linear_on_host"):  # make room
             vars(self).pop(name, None)
-        self._kernel, device = kernel, self._device
+        device = self._device
         with device.in_use():
             if kernel.is_formula:
                 values, norms = self._computed(kernel, may_move)
@@ -115,13 +119,13 @@ class CudaBackend(Backend):
         return DeviceMatrix(values, *sizes, accuracy, kernel.is_convex)
 
     def _on_host(self, state: State) -> CpuBatch:
-        matrix = self._linear_on_host if self._kernel.is_linear else self.matrix
+        matrix = self._linear_on_host if self.kernel.is_linear else self.matrix
         return open_batch(state, matrix, self._host_memory, self._buffers, self.team)
 
     @cached_property
     def _linear_on_host(self) -> KernelMatrix:
         X = moved_to(self.take(np.arange(count_rows(self._X))), self.origin)
-        return training_matrix(self._kernel, X, self._host_memory, self.team)
+        return training_matrix(self.kernel, X, self._host_memory, self.team)
 
     @cached_property
     def _dense(self) -> DenseRows:

@@ -58,12 +58,13 @@ class CudaExpansion:
                 out[:, span] = self._device.download(self._sums(self._against(piece, team)))
         return out.T
 
-    def self_similarities(self, X: Matrix, team: Team, origin: Floats | None = None) -> Floats:
+    def self_similarities(self, X: Matrix, team: Team, origin: Matrix | None = None) -> Floats:
         """k(x, x) for each row, as seen from `origin`."""
         if not self._kernel.is_formula or self._kernel.is_normalised:
             return self_similarities(self._kernel, X)
         if sp.issparse(X):
             return self._kernel.diagonal(sparse_norms(moved_to(X, origin)))
+        origin = origin.toarray()[0] if sp.issparse(origin) else origin
         with self._device.in_use():
             pieces = (arrays.dense_on(self._device, X[span], team) for span in self._spans(X))
             norms = [DenseRows(self._device, piece, origin).norms for piece in pieces]

@@ -208,7 +208,12 @@ def _model(results: Results) -> Table:
     proof = f"{certificate.status}: relative duality gap {certificate.relative_gap:.1e}"
     if has_kernel(estimator):
         proof += f", KKT violation {certificate.kkt_violation:.1e}"
-    if certificate.convex is not True:
+    if certificate.convex is False:
+        proof = (
+            f"{certificate.status}: KKT violation {certificate.kkt_violation:.1e}; the kernel is "
+            "indefinite, so a better model may exist"
+        )
+    elif certificate.convex is None:
         proof += "; with this kernel the gap may not bound the distance to the optimum"
     rows = [[type(estimator).__name__, ", ".join(settings)]]
     if getattr(estimator, "class_weight", None) is not None and not results.is_weight_told:

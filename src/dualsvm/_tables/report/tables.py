@@ -114,6 +114,8 @@ def certificate_facts(study: Study) -> Facts:
         ("Duality gap", number(certificate.gap, 2)),
         ("Relative gap", number(certificate.relative_gap, 2)),
     ]
+    if certificate.convex is False:  # the gap bounds nothing
+        facts = [fact for fact in facts if fact[0] in ("Status", "Dual objective")]
     if study.subject.has_kernel:
         facts.append(("KKT violation", number(certificate.kkt_violation, 2)))
     facts.append(("Tolerance", number(study.subject.estimator.tol)))

@@ -35,7 +35,8 @@ class _Point(NamedTuple):
 def interior_point(data: Rows, problem: Problems, limits: Limits) -> tuple[Floats, int]:
     """A β near the optimum, and the steps taken. The bounds must be finite."""
     system = _System(data, problem, limits.team)
-    width = problem.upper - problem.lower
+    live = system.live
+    width = (problem.upper - problem.lower)[live]
     level = float(np.abs(problem.target).max()) or 1.0
     model = np.zeros(data.n_features + problem.form.n_groups)
     point = _Point(np.tile(width / 2, (2, 1)), np.full((2, len(width)), level), model)
@@ -46,11 +47,12 @@ def interior_point(data: Rows, problem: Problems, limits: Limits) -> tuple[Float
             if following is None:
                 break
             point, steps = following, steps + 1
-            w, beta = point.model[: data.n_features], problem.lower + point.slack[0]
-            size = abs(problem.target @ beta) + w @ w
+            w = point.model[: data.n_features]
+            size = abs(problem.target[live] @ (problem.lower[live] + point.slack[0])) + w @ w
             if (point.slack * point.price).sum() <= _RELATIVE_GAP * size:
                 break
-        return _nearest_vertex(problem, point), steps
+        beta = _nearest_vertex(problem.lower[live], problem.upper[live], point)
+    return system.expanded(beta), steps
 
 
 def _step(system: "_System", point: _Point) -> _Point | None:
@@ -83,15 +85,15 @@ def _moved(point: _Point, direction: _Point, length: float) -> _Point:
     return _Point(*(here + length * way for here, way in zip(point, direction, strict=True)))
 
 
-def _nearest_vertex(problem: Problems, point: _Point) -> Floats:
+def _nearest_vertex(lower: Floats, upper: Floats, point: _Point) -> Floats:
     """Of a slack and its price one goes to 0. Each is judged against its own typical size."""
-    width = problem.upper - problem.lower
-    typical = np.abs(problem.lower + point.slack[0]).max()
+    width = upper - lower
+    typical = np.abs(lower + point.slack[0]).max()
     is_tight = (
         point.slack / np.minimum(width, typical) < point.price / point.price.max(axis=0).mean()
     )
-    beta = np.where(is_tight[1], problem.upper, problem.lower + point.slack[0])
-    return np.where(is_tight[0] & (point.slack[0] <= point.slack[1]), problem.lower, beta)
+    beta = np.where(is_tight[1], upper, lower + point.slack[0])
+    return np.where(is_tight[0] & (point.slack[0] <= point.slack[1]), lower, beta)
 
 
 class _System:
@@ -99,26 +101,35 @@ class _System:
 
     def __init__(self, data: Rows, problem: Problems, team: Team) -> None:
         self._data, self._problem, self._team = data, problem, team
-        self._flags = (problem.group == np.arange(problem.form.n_groups)[:, None]).astype(
-            np.float64
-        )
+        # A variable that is held at 0 has no interior, and so takes no part.
+        self.live = np.flatnonzero(problem.upper > problem.lower)
+        self._target = problem.target[self.live]
+        self._lower = problem.lower[self.live]
+        in_group = problem.group[self.live] == np.arange(problem.form.n_groups)[:, None]
+        self._flags = in_group.astype(np.float64)
         self._sums = problem.constants["totals"][0, : len(self._flags)]
-        width = problem.upper - problem.lower
+        width = problem.upper[self.live] - self._lower
         self.shares = width / (2 * width.sum())
+
+    def expanded(self, values: Floats) -> Floats:
+        """The live variables' values, with 0 for the others."""
+        every = np.zeros(len(self._problem.target))
+        every[self.live] = values
+        return every
 
     def factorise(self, point: _Point) -> None:
         problem, d = self._problem, self._data.n_features
         self._give = 1 / (point.price / point.slack).sum(axis=0)
         normal = np.empty((len(point.model), len(point.model)))
         normal[:d, :d] = np.eye(d) + weighted_gram(
-            self._data, problem.rows, problem.by_row(self._give), self._team
+            self._data, problem.rows, problem.by_row(self.expanded(self._give)), self._team
         )
         for group, flags in enumerate(self._flags):
             normal[d + group] = normal[:, d + group] = self._gathered(self._give * flags)
         normal[np.diag_indices_from(normal)] *= 1 + 1e-14  # columns may be dependent
         self._factor = cho_factor(normal, overwrite_a=True, check_finite=False)
-        self._gradient = problem.target - self._spread(point.model)
-        self._mismatch = self._gathered(problem.lower + point.slack[0])
+        self._gradient = self._target - self._spread(point.model)
+        self._mismatch = self._gathered(self._lower + point.slack[0])
         self._mismatch -= np.concatenate([point.model[:d], self._sums])
 
     def direction(self, point: _Point, wanted: Floats) -> _Point:
@@ -133,7 +144,9 @@ class _System:
 
     def _gathered(self, values: Floats) -> Floats:
         """Zᵀ values."""
-        w = weight_vector(self._data, self._problem.rows, self._problem.by_row(values))
+        w = weight_vector(
+            self._data, self._problem.rows, self._problem.by_row(self.expanded(values))
+        )
         return np.concatenate([w, self._flags @ values])
 
     def _spread(self, model: Floats) -> Floats:
@@ -141,4 +154,4 @@ class _System:
         rows, d = self._problem.rows, self._data.n_features
         outputs = np.empty(len(rows))
         dot_rows(self._data, rows, model, outputs)
-        return np.asarray((model[d:] @ self._flags).reshape(-1, len(rows)) + outputs).reshape(-1)
+        return np.asarray(model[d:] @ self._flags + outputs[self.live % len(rows)])

@@ -1,0 +1,57 @@
+"""Renumbering a sparse matrix's columns, so that a large index costs no memory."""
+
+import numpy as np
+from scipy import sparse
+
+from dualsvm._runtime.types import Ints, Matrix
+
+_WIDE = 1 << 20  # columns: up to here, a number for each takes at most 8 MB
+_COLUMNS_PER_VALUE = 4
+
+
+def is_mostly_unused(width: int, n_values: int) -> bool:
+    """Whether an array with a number for each column would dwarf the stored values."""
+    return width > max(_WIDE, _COLUMNS_PER_VALUE * n_values)
+
+
+def is_wide(matrix: Matrix) -> bool:
+    """Whether it is sparse, and is to be handled on the columns that it uses."""
+    return sparse.issparse(matrix) and is_mostly_unused(matrix.shape[1], matrix.nnz)
+
+
+def used_columns(*matrices: Matrix) -> Ints:
+    """The columns in which any of the CSR matrices stores a value; at least one."""
+    columns = np.unique(np.concatenate([matrix.indices for matrix in matrices]))
+    return columns if len(columns) else np.zeros(1, dtype=np.int32)
+
+
+def gather_columns(matrix: Matrix, columns: Ints) -> Matrix:
+    """Keep only `columns`, which ascend and include all that the CSR matrix uses."""
+    return with_indices(matrix, np.searchsorted(columns, matrix.indices), len(columns))
+
+
+def select_columns(matrix: Matrix, columns: Ints) -> Matrix:
+    """`matrix[:, columns]` for ascending columns. SciPy's sets aside memory for every column."""
+    if not is_wide(matrix):
+        return matrix[:, columns]
+    places = np.searchsorted(columns, matrix.indices)
+    is_kept = np.append(columns, -1)[places] == matrix.indices
+    starts = np.append(0, is_kept.cumsum())[matrix.indptr]
+    parts = matrix.data[is_kept], places[is_kept], starts
+    return sparse.csr_matrix(parts, shape=(matrix.shape[0], len(columns)))
+
+
+def scatter_columns(matrix: Matrix, columns: Ints, width: int | None = None) -> Matrix:
+    """Undo `gather_columns`. By default the result ends with the last of `columns`."""
+    matrix = sparse.csr_matrix(matrix)
+    return with_indices(matrix, columns[matrix.indices], width or int(columns[-1]) + 1)
+
+
+def dense_if_it_suits(matrix: Matrix) -> Matrix:
+    """The text format is always sparse. Small or well-filled data are quicker as an array."""
+    rows, columns = matrix.shape
+    return matrix.toarray() if rows * columns <= max(2**20, 2 * matrix.nnz) else matrix
+
+
+def with_indices(matrix: Matrix, indices: Ints, width: int) -> Matrix:
+    return sparse.csr_matrix((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], width))

@@ -1,0 +1,128 @@
+"""The linear kernel's w, from the support vectors."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from dualsvm._backends.moments import entries_of_origin, moved_to
+from dualsvm._kernels.columns import (
+    gather_columns,
+    is_wide,
+    scatter_columns,
+    select_columns,
+    used_columns,
+)
+from dualsvm._kernels.costs import MANY
+from dualsvm._kernels.precise import precise_product
+from dualsvm._problems.model import Model
+from dualsvm._problems.pairs import class_pairs, coefficients_by_pair
+from dualsvm._problems.reference import Functions
+from dualsvm._runtime import ragged
+from dualsvm._runtime.types import Floats, Matrix
+
+_CANCELLING = 1e5  # Σ|β| x², from which float64 sums leave f with an error above 1e-11
+_PROBES = 16  # support vectors, at which two ways of predicting are compared
+_NOTICEABLE = 1e-3  # of the margin, or of the range of the predictions
+
+
+def weight_vectors(model: Model, origin: Matrix | None) -> Matrix:
+    """Σ β (x − origin). Double-double precision serves where round-off would show in f."""
+    vectors = moved_to(model.vectors, origin)
+    is_precise = origin is not None or _may_cancel(model)
+    if len(model.dual_coef) == 1 and not (is_precise or sp.issparse(vectors)):
+        return np.einsum("pv,vf->pf", model.dual_coef, vectors)
+    weights = coefficients_by_pair(model.dual_coef, model.n_support).T.tocsr()
+    # A sparse product sets aside memory for every column.
+    columns = used_columns(vectors) if is_wide(vectors) else None
+    narrow = vectors if columns is None else gather_columns(vectors, columns)
+    coef = precise_product(weights, narrow) if is_precise else weights @ narrow
+    if columns is not None:
+        coef = scatter_columns(coef, columns, vectors.shape[1])
+    return type(vectors)(coef).sorted_indices() if sp.issparse(vectors) else coef
+
+
+def with_weight_vectors(model: Model, origin: Matrix | None, known: dict[int, Matrix]) -> Model:
+    """The model with its `coef`, as seen from the caller's origin and not the backend's.
+
+    `known` has the w of some functions, as CSR rows. Many pairs' w, which is large, is left for
+    later unless it needs care.
+    """
+    needs_care = origin is not None or known or _may_cancel(model)
+    if len(model.intercept) > MANY and not needs_care:
+        return model
+    coef = _with_rows(weight_vectors(model, origin), known)
+    if origin is None:
+        return replace(model, coef=coef)
+    if model.squared_radius is None:
+        return replace(model, coef=coef, intercept=moved_intercepts(model.intercept, coef, -origin))
+    distance = entries_of_origin(origin)[1]
+    squared_norm = moved_intercepts(model.squared_norm + distance @ distance, 2 * coef, origin)
+    return replace(
+        model,
+        coef=moved_to(coef, -origin),
+        intercept=model.squared_radius - squared_norm,
+        squared_norm=squared_norm,
+    )
+
+
+def moved_intercepts(intercepts: Floats, coef: Matrix, origin: Matrix) -> Floats:
+    """Each b + w · origin, which is the intercept for rows that are measured from `origin`."""
+    columns, values = entries_of_origin(origin)
+    selected = select_columns(coef, columns)
+    selected = selected.toarray() if sp.issparse(selected) else selected
+    terms = np.vstack([selected.T, intercepts])
+    return np.asarray(precise_product(np.append(values, 1.0)[None], terms)[0])
+
+
+def for_kernel_predictors(model: Model) -> Model:
+    """The same functions, for LIBSVM and scikit-learn, which sum over the support vectors.
+
+    Beside a column of timestamps that sum loses every digit. Each function's w then becomes its
+    only support vector, which is no training row: its entry in `support` is -1.
+    """
+    if model.coef is None or not len(model.support):
+        return model
+    probes = model.vectors[:: 1 + len(model.support) // _PROBES]
+    by_w = Functions(model).values(probes)
+    by_vectors = Functions(replace(model, coef=None)).values(probes)
+    unit = 1.0 if model.classes is not None else np.ptp(by_w)
+    if np.abs(by_vectors - by_w).max() <= _NOTICEABLE * unit:
+        return model
+
+    count = len(model.intercept)
+    dual_coef = np.zeros((len(model.dual_coef), count))
+    if model.classes is None:
+        dual_coef[0] = 1
+        n_support = np.array([1])
+    else:  # each pair's vector belongs to its first class
+        first, second = class_pairs(len(model.n_support))
+        dual_coef[second - 1, np.arange(count)] = 1
+        n_support = np.bincount(first, minlength=len(model.n_support))
+    return replace(
+        model,
+        support=np.full(count, -1, np.int32),
+        vectors=model.coef,
+        n_support=n_support.astype(np.int32),
+        dual_coef=dual_coef,
+    )
+
+
+def _with_rows(coef: Matrix, rows: dict[int, Matrix]) -> Matrix:
+    if not rows:
+        return coef
+    if sp.issparse(coef):
+        every = [rows[k] if k in rows else coef[k : k + 1] for k in range(coef.shape[0])]
+        return type(coef)(sp.vstack(every, format="csr"))
+    for number, row in rows.items():
+        coef[number] = row.toarray()
+    return coef
+
+
+def _may_cancel(model: Model) -> bool:
+    entries = model.vectors.data if sp.issparse(model.vectors) else model.vectors
+    if not entries.size:
+        return False
+    firsts = ragged.starts_of(model.n_support)[:-1][model.n_support > 0]
+    by_class = np.add.reduceat(np.abs(model.dual_coef), firsts, axis=1)
+    return bool(2 * by_class.max() * max(entries.max(), -entries.min()) ** 2 > _CANCELLING)
