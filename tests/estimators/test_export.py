@@ -1,6 +1,7 @@
 """`to_sklearn`, on its own and through an exporter."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import onnxruntime
@@ -60,7 +61,10 @@ def test_through_onnx(kind, classes):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_probabilities_are_exported(classes):
     model = SVC(probability=True).fit(*blobs(90, classes))
-    twin, want = model.to_sklearn(), model.predict_proba(NEW)
+    with pytest.warns(UserWarning, match="power") if classes > 2 else nullcontext():
+        twin = model.to_sklearn()
+    want = model.predict_proba(NEW) ** (1 / (model._model.prob_power or 1))
+    want /= want.sum(axis=1, keepdims=True)
     # Their coupling is an iteration that stops at about this error.
     assert_allclose(twin.predict_proba(NEW), want, atol=5e-3)
     assert_allclose(run_in_onnx(twin, zipmap=False)[1], want, atol=5e-3)

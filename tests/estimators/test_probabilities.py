@@ -7,8 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.exceptions import NotFittedError
 
-from dualsvm import SVC, NuSVC
+import dualsvm
+from dualsvm import SVC, SVCCV, NuSVC
 from dualsvm._problems.coupling import class_probabilities
+from dualsvm._problems.power import couple_by_sweeps, likeliest_power
 from dualsvm._problems.probability import sigmoids_of
 
 
@@ -96,3 +98,123 @@ def test_coupling_recovers_probabilities_from_their_ratios():
     first, second = np.triu_indices(5, 1)
     log_odds = np.log(want[:, first] / want[:, second])
     assert_allclose(class_probabilities(log_odds, -np.ones(10), np.zeros(10), 5), want, atol=1e-10)
+
+
+def many_classes(sizes, apart, n_new=800):
+    """Training rows of normal classes with these sizes, and new rows in the same proportions."""
+    random = np.random.default_rng(0)
+    centres = apart * random.normal(size=(len(sizes), 48))
+    y = np.arange(len(sizes)).repeat(sizes)
+    y_new = random.choice(y, n_new)
+    X = centres[y] + random.normal(size=(len(y), 48))
+    X_new = centres[y_new] + random.normal(size=(n_new, 48))
+    return X, y, X_new, y_new
+
+
+def overconfidence(model, X, y):
+    probabilities = model.predict_proba(X)
+    return probabilities.max(axis=1).mean() - np.mean(probabilities.argmax(axis=1) == y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "sizes", "apart"),
+    [
+        (SVC(C=10), [12] * 30, 0.6),
+        (SVC(C=0.01), [12] * 30, 0.6),
+        (NuSVC(), [12] * 30, 0.6),
+        (SVCCV(Cs=[1, 10], gammas=["scale"], cv=2), [12] * 30, 0.6),
+        (SVC(class_weight="balanced"), [50, 2, 8, 1, 4] * 6, 0.6),
+        (SVC(kernel="linear"), [3] * 40, 1.2),
+        (SVC(C=10), [3] * 40, 0.0),
+        (SVC(C=10), [6] * 40, 0.0),
+    ],
+    ids=["SVC", "small C", "NuSVC", "SVCCV", "rare", "three each", "noise of 3", "noise of 6"],
+)
+def test_confidence_matches_accuracy_with_many_classes(estimator, sizes, apart):
+    X, y, X_new, y_new = many_classes(sizes, apart)
+    model = estimator.set_params(probability=True).fit(X, y)
+    assert abs(overconfidence(model, X_new, y_new)) < (0.07 if apart else 0.03)
+    assert np.isfinite(model.predict_log_proba(X_new)).all()
+
+
+def test_rows_of_little_weight_do_not_set_the_power(monkeypatch):
+    """The sample is smaller than a fold here, so it is drawn by weight."""
+    monkeypatch.setattr("dualsvm._problems.calibration._MOST_SAMPLED_ROWS", 150)
+    X, y, X_new, y_new = many_classes([80] * 20, 0.6)
+    is_wrong = np.arange(len(y)) % 2 == 0
+    y[is_wrong] = np.random.default_rng(1).integers(20, size=is_wrong.sum())
+    model = SVC(probability=True).fit(X, y, sample_weight=np.where(is_wrong, 1e-6, 1.0))
+    assert abs(overconfidence(model, X_new, y_new)) < 0.07
+
+
+def test_classes_of_one_row_get_no_power():
+    model = SVC(probability=True).fit(np.eye(4), np.arange(4))
+    assert model._model.prob_power is None
+    assert_array_equal(model.predict_proba(np.eye(4)).argmax(axis=1), np.arange(4))
+
+
+@pytest.mark.parametrize("n_classes", [3, 10, 60])
+@pytest.mark.parametrize("spread", [0.1, 2.0, 30.0])
+def test_sweeps_give_the_exact_coupling(n_classes, spread):
+    random = np.random.default_rng(0)
+    first, second = np.triu_indices(n_classes, 1)
+    strengths = spread * random.normal(size=(20, n_classes))
+    log_odds = strengths[:, second] - strengths[:, first] + random.normal(size=(20, len(first)))
+    exact = class_probabilities(log_odds, np.ones(len(first)), np.zeros(len(first)), n_classes)
+    swept = couple_by_sweeps(np.ascontiguousarray(log_odds), n_classes)
+    assert_allclose(swept, exact, rtol=1e-2, atol=1e-8)
+
+
+@pytest.mark.parametrize("power", [0.5, 4.0])
+def test_the_power_that_flattened_the_probabilities_is_recovered(power):
+    random = np.random.default_rng(0)
+    true = random.dirichlet(np.ones(8), 4000)
+    codes = random.multinomial(1, true).argmax(axis=1)
+    found = likeliest_power(softmax(np.log(true) / power, axis=1), codes, np.ones(4000))
+    assert found == pytest.approx(power, rel=0.07)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y, X_new, _ = many_classes([8] * 6, 0.7, n_new=40)
+    model = SVC(probability=True).fit(X, y)
+    assert model._model.prob_power > 1.5
+    return model, X_new
+
+
+@pytest.mark.parametrize("load", [dualsvm.load, dualsvm.load_predictor])
+def test_a_saved_model_keeps_the_power(fitted, load, tmp_path):
+    model, X = fitted
+    dualsvm.save(model, tmp_path / "model.dsvm")
+    loaded = load(tmp_path / "model.dsvm")
+    assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-9)
+
+
+def test_onnx_keeps_the_power(fitted):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    model, X = fitted
+    session = onnxruntime.InferenceSession(dualsvm.to_onnx(model, X).SerializeToString())
+    (probabilities,) = session.run(["probabilities"], {"X": X})
+    assert_allclose(probabilities, model.predict_proba(X), atol=1e-9)
+
+
+def test_compression_keeps_the_power(fitted):
+    model, X = fitted
+    smaller = dualsvm.compress(model, len(model.support_) - 1, X)
+    assert np.abs(smaller.predict_proba(X) - model.predict_proba(X)).max(axis=1).mean() < 0.05
+
+
+def test_libsvm_format_warns_that_it_drops_the_power(fitted, tmp_path):
+    model, X = fitted
+    with pytest.warns(UserWarning, match="LIBSVM's model file cannot hold the power") as caught:
+        dualsvm.save_libsvm_model(model, tmp_path / "model")
+    assert caught[0].filename == __file__
+    loaded = dualsvm.load_libsvm_model(tmp_path / "model")
+    powered = softmax(model._model.prob_power * loaded.predict_log_proba(X), axis=1)
+    assert_allclose(powered, model.predict_proba(X), atol=1e-9)
+
+
+def test_scikit_learn_warns_that_it_drops_the_power(fitted):
+    model, _ = fitted
+    with pytest.warns(UserWarning, match="cannot hold the power|has no probabilities"):
+        model.to_sklearn()

@@ -117,6 +117,7 @@ def test_we_read_theirs_and_lose_nothing_of_it(path, flags, labels, kind):
 )
 def test_they_read_ours(path, estimator, labels, container):
     X, y = make_data(labels)
+    estimator._fits_power = False  # as in dualsvm-train, since the file cannot hold the power
     save_libsvm_model(estimator.fit(container(X / 3), y), path)
     new = make_data(labels, seed=1)[0] / 3
     assert_agrees_with_libsvm(estimator, path, new)

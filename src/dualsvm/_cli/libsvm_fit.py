@@ -54,7 +54,7 @@ class Job:
 
     def fit(self) -> Model:
         """The model as its file holds it."""
-        model = self.estimator.fit(self.X, self.y)._model
+        model = _fit_as_libsvm(self.estimator, self.X, self.y)._model
         if self.wants_probability and self.svm_type in REGRESSORS:
             residuals = self.y - self.cross_validate(min(5, len(self.y)))
             model = replace(model, laplace_scale=libsvm_probability.laplace_scale(residuals))
@@ -95,7 +95,7 @@ class Job:
         X, y = self.X[:, train] if self.estimator.kernel == "precomputed" else self.X, self.y[train]
         if (y == y[0]).all():
             return y[0]
-        fitted = clone(self.estimator).fit(X[train], y)
+        fitted = _fit_as_libsvm(clone(self.estimator), X[train], y)
         return fitted.classes_[fitted.predict_proba(X[test]).argmax(axis=1)]
 
     def _deal(self, folds: int) -> Ints:
@@ -104,6 +104,12 @@ class Job:
         if self.labels is not None:
             order = order[np.argsort(self.y[order], kind="stable")]
         return np.argsort(order) % folds
+
+
+def _fit_as_libsvm(estimator: Any, X: Matrix, y: Any) -> Any:
+    """LIBSVM's probabilities are the coupled ones, with no power."""
+    estimator._fits_power = False
+    return estimator.fit(X, y)
 
 
 def prepare(data: LibsvmData, settings: Settings, path: str) -> Job:

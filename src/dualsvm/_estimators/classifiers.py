@@ -11,20 +11,21 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from dualsvm._estimators.base import BaseSVM
+from dualsvm._estimators.base import BaseSVM, Fit
 from dualsvm._estimators.inputs import accepts_dask, checked_targets, computed, shape_of
 from dualsvm._estimators.labels import Labels, encode_labels
 from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE, Hidden, StrOptions
 from dualsvm._problems.answers import Answers
-from dualsvm._problems.coupling import class_probabilities
+from dualsvm._problems.calibration import deal_folds, draw_sample, fit_sigmoids
+from dualsvm._problems.coupling import model_probabilities
 from dualsvm._problems.decoding import model_of
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs, PairProblems
-from dualsvm._problems.probability import fit_sigmoids
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Ints
+from dualsvm._solvers.solutions import Solutions
 
 
 def _wants_probabilities(estimator: "BaseSVC") -> bool:
@@ -47,6 +48,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         "break_ties": ["boolean"],
         "random_state": ["random_state"],
     }
+    _fits_power = True  # `dualsvm-train` turns it off, since LIBSVM's model file cannot hold it.
 
     @accepts_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -65,9 +67,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost, pairs)
         if _wants_probabilities(self):
             weights = np.ones(len(y)) if given.weights is None else given.weights
-            solved = pairs, problems, solutions, weights, fit.settings, self._generator()
-            slopes, shifts = fit_sigmoids(fit.backend, *solved)
-            model = replace(model, prob_a=slopes, prob_b=shifts)
+            model = self._with_probabilities(model, fit, pairs, problems, solutions, weights)
         return self._finish(given, model, classes=labels.classes, class_weight=labels.class_weight)
 
     def predict(self, X: Any) -> Any:
@@ -105,8 +105,28 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return Answers(classes, self.break_ties, self.decision_function_shape == "ovo", label_order)
 
     def _probabilities_from(self, values: Floats) -> Floats:
-        values = -values if len(self.classes_) == 2 else values
-        return class_probabilities(values, self.probA_, self.probB_, len(self.classes_))
+        return model_probabilities(self._model, values)
+
+    def _with_probabilities(
+        self,
+        model: Model,
+        fit: Fit,
+        pairs: ClassPairs,
+        problems: PairProblems,
+        solutions: Solutions,
+        weights: Floats,
+    ) -> Model:
+        generator = self._generator()
+        folds = deal_folds(pairs, weights, generator)
+        needs_power = self._fits_power and len(pairs.sizes) > 2
+        sample = draw_sample(folds, generator) if needs_power else None
+        slopes, shifts = fit_sigmoids(
+            fit.backend, pairs, problems, solutions, fit.settings, folds, sample
+        )
+        model = replace(model, prob_a=slopes, prob_b=shifts)
+        if sample is None:
+            return model
+        return replace(model, prob_power=sample.fit_power(model, fit.backend, self.device))
 
     def _pairs(self, labels: Labels, rows: Ints) -> ClassPairs:
         """`labels` are those of these rows."""

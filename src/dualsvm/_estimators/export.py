@@ -49,6 +49,17 @@ def require_libsvm_kernel(model: Model) -> None:
         )
 
 
+def warn_if_power_is_lost(model: Model, destination: str, stacklevel: int) -> None:
+    """scikit-learn and LIBSVM stop at the coupled probabilities, and take no power."""
+    if model.prob_power is not None:
+        warnings.warn(
+            f"{destination} cannot hold the power ({model.prob_power:.3g}) that calibrates this "
+            "model's probabilities, so its probabilities will differ. Its predictions and decision "
+            "values are the same. dualsvm.save and dualsvm.to_onnx keep the power.",
+            stacklevel=stacklevel + 1,
+        )
+
+
 def as_sklearn(estimator: Any, model: Model) -> BaseEstimator:
     if model.kernel.function is not None:
         raise ValueError(
@@ -69,6 +80,7 @@ def as_sklearn(estimator: Any, model: Model) -> BaseEstimator:
     has_probabilities = model.prob_a is not None and model.classes is not None
     if has_probabilities and "probability" in twin.get_params():
         twin.set_params(probability=True)
+        warn_if_power_is_lost(model, f"scikit-learn's {name}", stacklevel=3)
     elif has_probabilities:
         warnings.warn(
             "This version of scikit-learn's SVC has no probabilities, so the exported model lacks "

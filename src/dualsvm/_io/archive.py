@@ -20,7 +20,7 @@ from dualsvm._io.text import FilePath
 from dualsvm._runtime.compressed import Compressed
 from dualsvm._runtime.files import DAMAGE, atomic_path
 
-FORMAT, VERSION = "dualsvm", 2
+FORMAT, VERSION = "dualsvm", 3
 DOCUMENT = "model.json"
 _TAG = "$type"
 _ARRAY_KINDS = "biufSUMm"

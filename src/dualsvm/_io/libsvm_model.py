@@ -8,7 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from dualsvm._estimators.classifiers import SVC, NuSVC
-from dualsvm._estimators.export import as_one_class, require_libsvm_kernel, with_boundary_inside
+from dualsvm._estimators.export import (
+    as_one_class,
+    require_libsvm_kernel,
+    warn_if_power_is_lost,
+    with_boundary_inside,
+)
 from dualsvm._estimators.one_class import OneClassSVM
 from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._io import limits
@@ -38,6 +43,8 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     """Write a fitted estimator as a model file that LIBSVM and `dualsvm-predict` read.
 
     That format has no room for the certificate, C or the training rows; `save` keeps them.
+    Nor can it hold the power that calibrates the probabilities of more than two classes, and a
+    warning says so.
 
     Parameters
     ----------
@@ -77,6 +84,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
         vectors = sparse.csr_matrix(fitted.vectors, dtype=np.float64, copy=True)
         vectors.sum_duplicates()
         fitted = replace(fitted, vectors=_shift(vectors, 0 if zero_based else 1))
+    warn_if_power_is_lost(model._model, "LIBSVM's model file", stacklevel=2)
     write_model_text(_TYPE_OF[name], fitted, path)
 
 

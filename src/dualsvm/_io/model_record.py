@@ -39,6 +39,7 @@ SCALARS = {
     "laplace_scale": int | float,
     "open_width": bool,
     "agreement": int | float,
+    "prob_power": int | float,
 }
 _REQUIRED = ("support", "vectors", "n_support", "dual_coef", "intercept")
 _FINITE = ("vectors", "dual_coef", "intercept", "coef", "prob_a", "prob_b")
@@ -142,6 +143,9 @@ def _check_values(model: Model, has_classes: bool) -> None:
     require(not needs_coef if model.coef is None else model.kernel.is_linear, "coef")
     require(model.squared_radius is None or model.kernel.is_formula, "squared_radius")
     require((model.prob_a is None) == (model.prob_b is None), "prob_b")
+    if model.prob_power is not None:
+        has_coupling = model.prob_a is not None and classes > 2
+        require(has_coupling and 0 < float(model.prob_power) < np.inf, "prob_power")
     if model.label_order is not None:
         require(sorted(model.label_order) == list(range(classes)), "label_order")
 

@@ -11,7 +11,7 @@ from dualsvm._io.model_record import from_record
 from dualsvm._io.text import FilePath
 from dualsvm._kernels.reference import pieces
 from dualsvm._problems.answers import Answers
-from dualsvm._problems.coupling import class_probabilities
+from dualsvm._problems.coupling import model_probabilities
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._problems.model import Model
 from dualsvm._problems.reference import Functions
@@ -106,10 +106,7 @@ class Predictor:
         assert model.prob_a is not None and model.prob_b is not None
         if isinstance(model, LinearModel):
             return probabilities_of(values, model.prob_a, model.prob_b)
-        count = len(model.n_support)
-        return class_probabilities(
-            -values if count == 2 else values, model.prob_a, model.prob_b, count
-        )
+        return model_probabilities(model, values)
 
     def _read(self, X: Any, read: Callable[[Floats], Any]) -> Any:
         X, answers = self._checked(X), []

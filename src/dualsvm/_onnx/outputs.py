@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dualsvm._onnx.graph import Graph
 from dualsvm._problems.answers import ON_THE_BOUNDARY, Answers
-from dualsvm._problems.coupling import LEAST_PROBABILITY
+from dualsvm._problems.coupling import LEAST_PROBABILITY, SMALLEST_POWERED
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import pair_number
@@ -96,7 +96,10 @@ def _probabilities(g: Graph, values: str, model: Model | LinearModel, count: int
     diagonal = g("Mul", g.total(g("Mul", r, r), 1, keep=True), np.eye(count))
     quadratic = g("Sub", diagonal, g("Mul", r, g("Transpose", r, perm=[0, 2, 1])))
     p = g("Max", _solved_for_ones(g, g("Add", quadratic, 1.0), count), 0.0)
-    return g("Div", p, g.total(p, 1, keep=True))
+    if model.prob_power is None:
+        return g("Div", p, g.total(p, 1, keep=True))
+    logs = g("Log", g("Max", p, SMALLEST_POWERED))
+    return g("Softmax", g("Mul", logs, float(model.prob_power)), axis=1)
 
 
 def _solved_for_ones(g: Graph, matrices: str, count: int) -> str:

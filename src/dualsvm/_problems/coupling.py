@@ -4,11 +4,26 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._runtime.types import Floats
 
 LEAST_PROBABILITY = 1e-7
 _ENTRIES_AT_ONCE = 1 << 21
+SMALLEST_POWERED = float(np.finfo(np.float64).tiny)  # It keeps `predict_log_proba` finite.
+
+
+def model_probabilities(model: Model, values: Floats) -> Floats:
+    """What `predict_proba` returns. `values` have a column for each of the model's functions."""
+    assert model.prob_a is not None and model.prob_b is not None
+    n_classes = len(model.n_support)
+    if n_classes == 2:  # A single function is positive for the second class.
+        values = -values
+    coupled = class_probabilities(values, model.prob_a, model.prob_b, n_classes)
+    if model.prob_power is None:
+        return coupled
+    odds = (coupled / coupled.max(axis=1, keepdims=True)) ** model.prob_power
+    return np.asarray(np.maximum(odds / odds.sum(axis=1, keepdims=True), SMALLEST_POWERED))
 
 
 def class_probabilities(

@@ -34,6 +34,8 @@ class Model:
     coef: Matrix | None = None
     prob_a: Floats | None = None  # (P,), as scikit-learn's probA_
     prob_b: Floats | None = None
+    # Beyond two classes, the coupled probabilities are raised to this power and scaled to sum to 1.
+    prob_power: float | None = None
 
     certificate: Certificate | None = None
     # A row per round: pair, steps, seconds, dual, violation. `history_of` adds the pairs left out.
