@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from dualsvm import __version__
 from dualsvm._io import limits
-from dualsvm._io.text import FilePath
+from dualsvm._io.text import FilePath, refuse_liblinear_model
 from dualsvm._runtime.compressed import Compressed
 from dualsvm._runtime.files import DAMAGE, atomic_path
 
@@ -67,6 +67,9 @@ def read_archive(path: FilePath, *, with_scipy: bool = True) -> dict[str, Any]:
                 _check_version(document)
                 return _Unpacker(file, with_scipy).unpack(document)
         except DAMAGE as error:
+            if stream.seekable():
+                stream.seek(0)
+                refuse_liblinear_model(stream.read(64).decode("utf-8-sig", "replace"), path)
             raise explain_failure(path, error) from error
 
 

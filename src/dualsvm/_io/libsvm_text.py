@@ -22,6 +22,7 @@ from dualsvm._io.text import (
     parse_integer,
     parse_number,
     read_blocks,
+    refuse_liblinear_model,
     write_text,
 )
 from dualsvm._kernels.kernel import FAMILIES, Kernel
@@ -94,6 +95,7 @@ def _read_header(
         for position, line in enumerate(block, 1):
             number += 1
             key, *words = line.partition("#")[0].split() or [""]
+            refuse_liblinear_model(key, path)
             if key == "SV" and not words:
                 return header, block[position:], number + 1
             try:

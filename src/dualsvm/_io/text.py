@@ -41,6 +41,15 @@ class LineError(ValueError):
         return f"Wrong input format at line {line}\n{path}: {cause}"
 
 
+def refuse_liblinear_model(start: str, path: FilePath) -> None:
+    """LIBLINEAR's model file resembles LIBSVM's, and is told from it by its first word."""
+    if start.split()[:1] == ["solver_type"]:
+        raise ValueError(
+            f"{path} is a LIBLINEAR model file, which dualsvm does not read. Predict with "
+            "LIBLINEAR's `predict`, or fit the model again with dualsvm.LinearSVC or LinearSVR"
+        )
+
+
 def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]]:
     """Yield a file's lines, many at a time and in one pass. `-` is standard input."""
     length, text = 0, "\n"
