@@ -105,7 +105,7 @@ def test_the_search_is_the_refitted_model(blobs):
 
 def test_default_grids_follow_the_units_of_the_data(wave):
     X, y = wave(60)
-    plain, scaled = SVRCV().fit(X, y), SVRCV(epsilon=100).fit(X * 10, y * 1000)
+    plain, scaled = SVRCV().fit(X, y), SVRCV().fit(X * 10, y * 1000)
     assert len(plain.cv_results_["params"]) == 42
     assert scaled.best_params_["C"] == pytest.approx(plain.best_params_["C"] * 1000)
     assert scaled.best_params_["gamma"] == pytest.approx(plain.best_params_["gamma"] / 100)

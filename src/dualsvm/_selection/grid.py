@@ -14,10 +14,14 @@ from dualsvm._kernels.kernel import EXPONENTIAL, family_of
 from dualsvm._selection.engine import Engine, uses_gamma
 from dualsvm._selection.fold import Data, checked_data
 from dualsvm._selection.folds import HeldOut, Split, checked_splits, sweep
+from dualsvm._selection.scales import given_scale, linear_scale, target_scale
 
 N_COSTS, N_GAMMAS = 7, 6
-# The ends of the default grids. A regression's C is in units of the targets' standard deviation,
-# and gamma in units of "scale". Polynomial and sigmoid kernels grow wild at a large gamma.
+# The ends of the default grids. A regression's C and epsilon are in units of the targets' scale.
+# Where no gamma takes the units of X out of the kernel, C is also divided by the kernel's scale.
+# Gamma is in units of "scale". Polynomial and sigmoid kernels grow wild at a large gamma.
+_EPSILON = 0.1
+_LINEAR_COSTS = (2.0**-4, 2.0**8)
 _COSTS, _REGRESSION_COSTS = (2.0**-2, 2.0**10), (2.0**-4, 2.0**8)
 _EXPONENTIAL_GAMMAS, _OTHER_GAMMAS = (2.0**-6, 2.0**4), (2.0**-5, 1.0)
 
@@ -63,11 +67,17 @@ def outcomes_of(
 def cost_axis(data: Data, Cs: Any) -> list[Any]:
     if not isinstance(Cs, Integral):
         return _listed("Cs", Cs, "a count, or a list of finite numbers above 0", _is_cost)
-    if not is_regressor(data.estimator):
-        return _spread(_COSTS, int(Cs), 1.0)
-    offsets = data.y - np.average(data.y, weights=data.weights)
-    deviation = math.sqrt(np.average(offsets**2, weights=data.weights))
-    return _spread(_REGRESSION_COSTS, int(Cs), deviation or 1.0)
+    is_regression = is_regressor(data.estimator)
+    lowest, highest = _REGRESSION_COSTS if is_regression else _COSTS
+    unit = target_scale(data) if is_regression else 1.0
+    if data.estimator.kernel == "linear":
+        scale = linear_scale(data)
+        lowest, highest = _LINEAR_COSTS
+        highest *= scale.total / scale.typical
+        unit /= scale.total
+    elif family_of(data.estimator.kernel).link is None:
+        unit /= given_scale(data)
+    return _spread((lowest, highest), int(Cs), unit)
 
 
 def gamma_axis(data: Data, gammas: Any) -> list[Any] | None:
@@ -83,16 +93,21 @@ def gamma_axis(data: Data, gammas: Any) -> list[Any] | None:
     return _spread(_EXPONENTIAL_GAMMAS if is_exponential else _OTHER_GAMMAS, int(gammas), scale)
 
 
-def epsilon_axis(epsilons: Any) -> list[Any] | None:
-    if epsilons is None:
-        return None
-    return _listed("epsilons", epsilons, "a list of finite numbers from 0", _is_from_zero)
+def epsilon_axis(data: Data, epsilon: Any, epsilons: Any) -> list[Any] | None:
+    """None where the caller fixed epsilon. A derived value is listed, so that results report it."""
+    if epsilons is not None:
+        return _listed("epsilons", epsilons, "a list of finite numbers from 0", _is_from_zero)
+    return [_rounded(_EPSILON * target_scale(data))] if epsilon == "scale" else None
 
 
 def _spread(ends: tuple[float, float], count: int, unit: float) -> list[float]:
     """Evenly on a log scale, to four digits. A single value is the unit itself."""
     factors = np.geomspace(*ends, count) if count > 1 else [1.0]
-    return [float(f"{unit * factor:.4g}") for factor in factors]
+    return [_rounded(unit * factor) for factor in factors]
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
 
 
 def _listed(name: str, values: Any, wanted: str, is_valid: Any) -> list[Any]:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring, get_scorer
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._selection.folds import HeldOut
@@ -26,23 +28,63 @@ def _neg_squared_error(y: Floats, predicted: Floats, weights: Floats) -> float:
 _QUICK = {"accuracy": _accuracy, "neg_mean_squared_error": _neg_squared_error}
 
 
-class Scorer:
-    """`y` holds the caller's labels, in an array. A score that fails is NaN, with a warning."""
+def requested_metadata(scoring: Any) -> dict[str, str | None]:
+    """What a scorer's `set_score_request` said, if metadata routing is on.
 
-    def __init__(self, estimator: Any, scoring: Any, y: NDArray[Any], weights: Any) -> None:
-        self._estimator, self._y, self._weights = estimator, y, weights
+    It maps each of the scorer's keywords to the argument of `fit` that fills it, or to None if the
+    scorer declined it.
+    """
+    if not get_config()["enable_metadata_routing"] or not callable(scoring):
+        return {}
+    routing = get_routing_for_object(scoring)
+    requests = routing.score.requests if hasattr(routing, "score") else {}
+    sources: dict[str, str | None] = {}
+    for keyword, request in requests.items():
+        if isinstance(request, bool):
+            sources[keyword] = keyword if request else None
+        elif isinstance(request, str) and request.isidentifier():
+            sources[keyword] = request
+    return sources
+
+
+class Scorer:
+    """A score that fails is NaN, with a warning.
+
+    `y` holds the caller's labels. `metadata` holds the other arguments of `fit`, by name.
+    """
+
+    def __init__(self, estimator: Any, scoring: Any, y: Any, metadata: dict[str, Any]) -> None:
+        self._estimator = estimator
+        self._y = y
         if scoring is None:
             scoring = "accuracy" if is_classifier(estimator) else "r2"
         self._scorer = check_scoring(estimator, scoring)
         is_usual = isinstance(scoring, str) and (scoring == "accuracy") == is_classifier(estimator)
         self._quick = _QUICK.get(scoring) if is_usual else None
-        self._is_weighted = weights is not None and _accepts_weights(self._scorer)
-        if weights is not None and not self._is_weighted:
-            warnings.warn(
-                f"The scoring {scoring!r} takes no sample_weight, so the fits are weighted but "
-                "the scores are not. Give it a sample_weight parameter.",
-                stacklevel=4,
+        self._keywords = self._routed(scoring, metadata)
+
+    def _routed(self, scoring: Any, metadata: dict[str, Any]) -> dict[str, Any]:
+        """The scorer's keywords for all the rows. It gets the weights unless it declines them."""
+        sources = requested_metadata(scoring)
+        if unwanted := metadata.keys() - {"sample_weight", "groups", *sources.values()}:
+            raise TypeError(
+                f"fit got {sorted(unwanted)}, which the scorer does not ask for. Turn on "
+                "scikit-learn's enable_metadata_routing, and call the scorer's set_score_request."
             )
+        if "sample_weight" not in sources and metadata["sample_weight"] is not None:
+            if _accepts_weights(self._scorer):
+                sources["sample_weight"] = "sample_weight"
+            else:
+                warnings.warn(
+                    f"The scoring {scoring!r} takes no sample_weight, so the fits are weighted "
+                    "but the scores are not. Give it a sample_weight parameter.",
+                    stacklevel=5,
+                )
+        return {
+            keyword: metadata[source]
+            for keyword, source in sources.items()
+            if source is not None and metadata.get(source) is not None
+        }
 
     @property
     def needs_model(self) -> bool:
@@ -64,17 +106,18 @@ class Scorer:
         return True
 
     def of_held_out(self, held: HeldOut) -> float:
-        y = self._y[held.rows]
-        weights = np.ones(len(y)) if self._weights is None else self._weights[held.rows]
-        if self._quick is not None and weights.any():
-            return self._quick(y, held.predictions, weights)
+        if self._quick is not None:
+            all_weights = self._keywords.get("sample_weight")
+            weights = np.ones(len(held.rows)) if all_weights is None else all_weights[held.rows]
+            if weights.any():
+                return self._quick(self._y[held.rows], held.predictions, weights)
         return self.of_model(_Replay(self._estimator, held), None, held.rows)
 
     def of_model(self, model: Any, X: Any, rows: Ints) -> float:
         """`X` is what the model should see of these rows."""
-        extra = {"sample_weight": self._weights[rows]} if self._is_weighted else {}
+        keywords = {name: self._of_rows(value, rows) for name, value in self._keywords.items()}
         try:
-            score = self._scorer(model, X, self._y[rows], **extra)
+            score = self._scorer(model, X, self._of_rows(self._y, rows), **keywords)
         except (ValueError, ZeroDivisionError) as error:
             warnings.warn(f"Scoring failed on a fold, whose score is NaN: {error}", stacklevel=2)
             return np.nan
@@ -84,6 +127,16 @@ class Scorer:
                 "metrics at once, use GridSearchCV."
             )
         return float(score)
+
+    def _of_rows(self, value: Any, rows: Ints) -> Any:
+        """As in scikit-learn, a value that has no entry for each row is passed whole."""
+        if isinstance(value, list | tuple):
+            is_by_row = len(value) == len(self._y)
+        else:
+            is_by_row = getattr(value, "shape", ())[:1] == (len(self._y),)
+        if not is_by_row:
+            return value
+        return value[rows] if isinstance(value, np.ndarray) else _safe_indexing(value, rows)
 
 
 class _Asked(Exception):

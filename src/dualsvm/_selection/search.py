@@ -22,7 +22,7 @@ from dualsvm._selection.fold import checked_data
 from dualsvm._selection.folds import Split, checked_splits
 from dualsvm._selection.grid import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
 from dualsvm._selection.results import Search
-from dualsvm._selection.scoring import Scorer
+from dualsvm._selection.scoring import Scorer, requested_metadata
 from dualsvm._selection.trials import Trial, separate_trials, shared_trials
 
 _FOLDS = 5
@@ -40,28 +40,41 @@ def _constraints(plain: type[BaseSVM]) -> dict[str, Any]:
     return kept | _SEARCH_CONSTRAINTS
 
 
+def _is_pandas(data: Any) -> bool:
+    return hasattr(data, "iloc")
+
+
 class BaseSearch(BaseSVM):
     """Once fitted it is the model at the best point, with all that model's methods."""
 
     _plain: ClassVar[type[BaseSVM]]
     _search: Search
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Score every point of the grid on held-out rows, then fit all rows at the best one.
 
         `sample_weight` weights both the fits and the scores. `groups` goes to the splitter.
+        With metadata routing, the scorer's `set_score_request` decides what the scores get, from
+        those two and from `params`.
         """
         X, y, groups = computed(X, y, groups)
         checked, weights, names = self._check_input(X, sample_weight)
+        given_y = y
         y = checked_targets(self, y, shape_of(checked)[0], None if is_classifier(self) else float)
-        X = checked if names is None else X  # a table keeps its column names
+        X = X if names is not None or _is_pandas(X) else checked  # A table keeps its labels.
         estimator = self._estimator_at({}).set_params(verbose=False)
         data = checked_data(estimator, checked, y, weights)
         splits = self._splits(X, y, groups)
-        epsilons = epsilon_axis(getattr(self, "epsilons", None))
+        epsilons = epsilon_axis(
+            data, getattr(self, "epsilon", None), getattr(self, "epsilons", None)
+        )
         axes = cost_axis(data, self.Cs), gamma_axis(data, self.gammas), epsilons
         search = Search.blank(*axes, len(splits))
-        scorer = Scorer(estimator, self.scoring, y, weights)
+        metadata = {"sample_weight": weights, "groups": groups, **params}
+        scored_y = given_y if callable(self.scoring) and _is_pandas(given_y) else y
+        scorer = Scorer(estimator, self.scoring, scored_y, metadata)
         if scorer.needs_model:
             trials = separate_trials(search, splits, scorer, estimator, X, y, weights)
         else:
@@ -79,11 +92,14 @@ class BaseSearch(BaseSVM):
         return self._adopt_search(best._model, search, time.perf_counter() - started)
 
     def get_metadata_routing(self) -> Any:
-        """As in GridSearchCV, `groups` is wanted if the splitter wants it."""
+        """As in GridSearchCV, `fit` wants what the splitter and the scorer want."""
         request = super().get_metadata_routing()
         if request.fit.requests.get("groups") is None:
             is_wanted = get_routing_for_object(self.cv).consumes("split", ["groups"])
             request.fit.add_request(param="groups", alias=bool(is_wanted))
+        for name in requested_metadata(self.scoring).values():
+            if name is not None and not request.fit.requests.get(name):
+                request.fit.add_request(param=name, alias=True)
         return request
 
     def to_sklearn(self) -> BaseEstimator:
@@ -102,7 +118,10 @@ class BaseSearch(BaseSVM):
 
     def _estimator_at(self, point: dict[str, Any]) -> Any:
         shared = self._parameter_constraints.keys() & self._plain._parameter_constraints.keys()
-        return self._plain(**{name: getattr(self, name) for name in shared} | point)
+        parameters = {name: getattr(self, name) for name in shared}
+        if parameters.get("epsilon") == "scale":  # Each point of the grid then has the number.
+            del parameters["epsilon"]
+        return self._plain(**parameters | point)
 
     def _splits(self, X: Any, y: Any, groups: Any) -> list[Split]:
         cv = self.cv
@@ -130,7 +149,8 @@ class SVCCV(BaseSearch, BaseSVC):
     Parameters
     ----------
     Cs : int or list of float
-        The values of C, or how many to spread on a log scale from 1/4 to 1024.
+        The values of C, or how many to spread on a log scale from 1/4 to 1024. With a linear,
+        precomputed or callable kernel the range follows the size of the kernel's values.
     gammas : int or list of float, "scale" and "auto"
         The values of gamma, or how many to spread on a log scale around "scale".
     cv : int, splitter or list of (train, test), optional
@@ -182,13 +202,17 @@ class SVRCV(BaseSearch, BaseSVR):
     ----------
     Cs : int or list of float
         The values of C, or how many to spread on a log scale from 1/16 to 256 times the
-        standard deviation of y.
+        standard deviation of y. With a linear, precomputed or callable kernel the range also
+        follows the size of the kernel's values.
     gammas : int or list of float, "scale" and "auto"
         The values of gamma, or how many to spread on a log scale around "scale".
     cv : int, splitter or list of (train, test), optional
         As in GridSearchCV. The default is 5 folds, or fewer if the rows are too few.
     scoring : str or callable, optional
         As in GridSearchCV, for one metric. The default is R².
+    epsilon : float or "scale"
+        The tube's half-width, in the units of y. "scale" is a tenth of the standard deviation of
+        y, and `best_params_` reports the number.
     epsilons : list of float, optional
         Values of epsilon to search too, in the units of y. The default keeps `epsilon`.
 
@@ -202,7 +226,8 @@ class SVRCV(BaseSearch, BaseSVR):
 
     _plain = SVR
     _parameter_constraints: ClassVar[dict[str, Any]] = _constraints(SVR) | {
-        "epsilons": ["array-like", None]
+        "epsilon": [*SVR._parameter_constraints["epsilon"], StrOptions({"scale"})],
+        "epsilons": ["array-like", None],
     }
     epsilons: Any = None  # for a pickle that has none
 
@@ -217,7 +242,7 @@ class SVRCV(BaseSearch, BaseSVR):
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
-        epsilon: float = 0.1,
+        epsilon: float | str = "scale",
         epsilons: Any = None,
         shrinking: bool = True,
         cache_size: float | str = "auto",
