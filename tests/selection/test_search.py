@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
+from sklearn.datasets import make_classification
 from sklearn.metrics import check_scoring, f1_score, make_scorer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
@@ -111,6 +112,15 @@ def test_default_grids_follow_the_units_of_the_data(wave):
     assert scaled.best_params_["gamma"] == pytest.approx(plain.best_params_["gamma"] / 100)
     assert scaled.best_score_ == pytest.approx(plain.best_score_)
     assert plain.best_score_ > 0.6
+
+
+def test_a_sigmoid_kernel_on_bootstrap_splits_matches_separate_fits():
+    X, y = make_classification(150, flip_y=0.1, random_state=0)
+    draws = np.random.default_rng(0).integers(150, size=(3, 150))
+    splits = [(draw, np.setdiff1d(np.arange(150), draw)) for draw in draws]
+    ours = SVCCV(kernel="sigmoid", Cs=[1, 30], gammas=GAMMAS, cv=splits).fit(X, y)
+    theirs = GridSearchCV(SVC(kernel="sigmoid"), {"C": [1, 30], "gamma": GAMMAS}, cv=splits)
+    assert_same_search(ours, theirs.fit(X, y))
 
 
 def test_a_failed_score_is_nan_and_ranks_last(blobs):

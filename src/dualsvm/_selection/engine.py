@@ -22,6 +22,13 @@ def uses_gamma(estimator: Any) -> bool:
     return "gamma" in family_of(estimator.kernel).parameters
 
 
+def may_have_several_optima(estimator: Any) -> bool:
+    """Whether its kernel is a formula that need not be positive semidefinite."""
+    if family_of(estimator.kernel).link is None:
+        return False
+    return not Kernel(estimator.kernel, 1.0, estimator.degree, estimator.coef0).is_convex
+
+
 class Engine:
     """`tests` are the sets of rows that will be held out, and `n_fits` those at each gamma."""
 
@@ -34,11 +41,7 @@ class Engine:
         self._short: list[Any] = []
         self._n_solved = 0
         # Where there may be several optima, only the same start gives the same answer.
-        family = family_of(estimator.kernel)
-        self.may_warm_start = (
-            family.link is None
-            or Kernel(estimator.kernel, 1.0, estimator.degree, estimator.coef0).is_convex
-        )
+        self.may_warm_start = not may_have_several_optima(estimator)
 
         held_in = np.full(len(data.y), len(tests))
         for number in reversed(range(len(tests))):

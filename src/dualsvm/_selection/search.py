@@ -18,6 +18,7 @@ from dualsvm._estimators.inputs import checked_targets, computed, shape_of
 from dualsvm._estimators.parameters import Interval, StrOptions
 from dualsvm._estimators.regressors import SVR, BaseSVR
 from dualsvm._problems.model import Model
+from dualsvm._selection.engine import may_have_several_optima
 from dualsvm._selection.fold import checked_data
 from dualsvm._selection.folds import Split, checked_splits
 from dualsvm._selection.grid import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
@@ -38,6 +39,13 @@ _OF_ONE_FIT = ("C", "gamma", "warm_start", "max_time", "checkpoint")
 def _constraints(plain: type[BaseSVM]) -> dict[str, Any]:
     kept = {k: v for k, v in plain._parameter_constraints.items() if k not in _OF_ONE_FIT}
     return kept | _SEARCH_CONSTRAINTS
+
+
+def _needs_copies(estimator: Any, splits: list[Split]) -> bool:
+    """Shared work turns a repeated training row into a weight, and may reach another optimum."""
+    return may_have_several_optima(estimator) and any(
+        np.bincount(train).max() > 1 for train, _ in splits
+    )
 
 
 def _is_pandas(data: Any) -> bool:
@@ -75,7 +83,7 @@ class BaseSearch(BaseSVM):
         metadata = {"sample_weight": weights, "groups": groups, **params}
         scored_y = given_y if callable(self.scoring) and _is_pandas(given_y) else y
         scorer = Scorer(estimator, self.scoring, scored_y, metadata)
-        if scorer.needs_model:
+        if scorer.needs_model or _needs_copies(estimator, splits):
             trials = separate_trials(search, splits, scorer, estimator, X, y, weights)
         else:
             trials = shared_trials(search, splits, scorer, data)
