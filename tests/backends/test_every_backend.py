@@ -214,3 +214,14 @@ def test_values_that_are_not_finite_are_refused(device, entry, message):
     for call in (lambda: model.predict(X), lambda: model.fit(X, y > 0)):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_a_gpu_calibrates_many_classes_as_the_cpu_does(gpu, kernel):
+    X, targets = data(60)
+    y = np.digitize(targets, [-2.0, -0.5, 0.5])
+    X = X @ X.T if kernel == "precomputed" else X
+    on_cpu = SVC(kernel=kernel, probability=True).fit(X, y)
+    on_gpu = clone(on_cpu).set_params(device="cuda").fit(X, y)
+    assert on_gpu._model.prob_power == pytest.approx(on_cpu._model.prob_power, rel=0.01)
+    assert_allclose(on_gpu.predict_proba(X), on_cpu.predict_proba(X), atol=0.01)

@@ -218,3 +218,9 @@ def test_scikit_learn_warns_that_it_drops_the_power(fitted):
     model, _ = fitted
     with pytest.warns(UserWarning, match="cannot hold the power|has no probabilities"):
         model.to_sklearn()
+
+
+def test_the_power_has_the_same_bits_on_any_number_of_threads():
+    X, y, *_ = many_classes([7, 3] * 10, 0.6)
+    one, three = (SVC(probability=True, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    assert_array_equal(one.predict_proba(X), three.predict_proba(X))

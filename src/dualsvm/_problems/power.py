@@ -65,6 +65,7 @@ class PowerSample:
 
     def _coupled(self, model: Model, part: tuple[Ints, Floats]) -> Floats:
         """The probabilities of the rows at some positions, given the model's values there."""
+        assert model.prob_a is not None and model.prob_b is not None
         positions, values = part
         log_odds = np.multiply(values, model.prob_a, order="C")
         log_odds += model.prob_b

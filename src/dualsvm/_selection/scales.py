@@ -54,7 +54,7 @@ def given_scale(data: Data) -> float:
     """The mean of k(x, x) less the mean of k(x, z), for a precomputed or callable kernel."""
     rows, X = _sample(data)
     kernel = data.estimator.kernel
-    gram = call_kernel(kernel, X, X) if callable(kernel) else X[:, rows]
+    gram: Matrix = call_kernel(kernel, X, X) if callable(kernel) else X[:, rows]
     gram = gram.toarray() if sp.issparse(gram) else gram
     shares = data.weights[rows] / data.weights[rows].sum()
     variance = float(shares @ gram.diagonal() - shares @ gram @ shares)
