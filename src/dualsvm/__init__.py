@@ -47,7 +47,7 @@ __all__ = [
     "to_onnx",
 ]
 
-# Names load on first use, so that `--help` does not wait for scikit-learn and Numba.
+# Names load on first use, so that `--help` does not wait for scikit-learn.
 _HOMES = {
     "SVC": "._estimators.classifiers",
     "NuSVC": "._estimators.classifiers",

@@ -77,7 +77,7 @@ def test_screening_gives_the_certificate_of_a_full_float64_pass():
         is_stale = screening.refresh(np.arange(0))
         ours, plain = (state.variables._replace(output=each) for each in (state.exact, K @ beta))
         np.testing.assert_allclose(extremes_of(ours), extremes_of(plain), rtol=0, atol=1e-11)
-        b = equality_multiplier.py_func(extremes_of(plain)[0, 0])
+        b = equality_multiplier.function(extremes_of(plain)[0, 0])
         losses = [np.maximum(0, 1 - signs * (each.output + b)) for each in (ours, plain)]
         np.testing.assert_allclose(*losses, rtol=0, atol=1e-11)
         spared.append((is_stale.sum(), (np.abs(ours.output - plain.output) > 1e-12).sum()))

@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
-import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -94,28 +93,11 @@ def test_a_fit_after_a_fork():
     assert child.exitcode == 0
 
 
-def test_leaves_compile_where_no_cache_can_be_written(monkeypatch):
-    """A read-only install with a read-only home, even for root, who may write anywhere."""
-
-    def refuse(_):
-        raise PermissionError
-
-    def double(x):
-        return 2 * x
-
-    locators = numba.core.caching
-    base = getattr(locators, "CacheLocator", None) or locators._CacheLocator
-    monkeypatch.setattr(base, "ensure_cache_path", refuse)
-    with pytest.raises(RuntimeError, match="no locator"):
-        numba.njit(cache=True)(double)
-    assert leaf(double)(21) == 42
-
-
 def test_heavy_libraries_load_only_when_used():
     program = """
 import sys, dualsvm
 assert not {"sklearn", "numba", "pandas"} & set(sys.modules)
 dualsvm.SVC().fit([[0], [1]], [0, 1]).predict([[2]])
-assert not {"matplotlib", "dask", "cupy", "sklearn.svm"} & set(sys.modules)
+assert not {"numba", "llvmlite", "matplotlib", "dask", "cupy", "sklearn.svm"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-W", "error", "-c", program], check=True)

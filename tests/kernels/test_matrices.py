@@ -1,9 +1,5 @@
 """Each fast way to a kernel value against its definition."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -190,20 +186,6 @@ def test_both_forms_of_the_data_become_the_same_rows(density):
     for ours, theirs in zip(as_rows(X, Team()), as_rows(X.toarray(), Team(2)), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     assert as_rows(X, Team()).is_dense == (density > 0.5)
-
-
-@pytest.mark.slow
-def test_tiles_are_right_without_wide_registers(tmp_path):
-    """The generic processor has the narrow strips that AVX2 and Arm get."""
-    test = f"{__file__}::test_the_exponential_is_good_to_a_few_roundings"
-    generic = {
-        "NUMBA_CPU_NAME": "generic",
-        "NUMBA_CPU_FEATURES": "",
-        "NUMBA_CACHE_DIR": str(tmp_path),
-    }
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
-    done = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True)
-    assert "1 passed" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pa.table])

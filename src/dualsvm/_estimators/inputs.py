@@ -16,10 +16,8 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from dualsvm._backends.cuda.arrays import as_cupy, is_on_device, on_host
 from dualsvm._backends.remote import RemoteRows
-from dualsvm._estimators.rehearsal import plan_of_fit
 from dualsvm._kernels.given import count_rows
 from dualsvm._kernels.kernel import family_of
-from dualsvm._runtime.cold_start import Attempt
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _WEIGHT_RANGE = 1e-100, 1e100
@@ -51,17 +49,12 @@ def computed(*values: Any) -> tuple[Any, ...]:
 
 
 def accepts_dask(fit: FitMethod) -> FitMethod:
-    """Hold a Dask X on its cluster while `fit` runs, and no longer, however it ends.
-
-    A fit on this machine may find the compile cache empty, and is then begun again at most once.
-    """
+    """Hold a Dask X on its cluster while `fit` runs, and no longer, however it ends."""
 
     @wraps(fit)
     def fit_anywhere(estimator: BaseEstimator, X: Any, *rest: Any, **named: Any) -> Any:
-        attempt = Attempt(lambda: plan_of_fit(estimator, X))
-        while not is_dask(X):
-            with attempt:
-                return fit(estimator, X, *rest, **named)
+        if not is_dask(X):
+            return fit(estimator, X, *rest, **named)
         from dualsvm._estimators.on_dask import on_cluster
 
         call = signature(fit).bind(estimator, X, *rest, **named)

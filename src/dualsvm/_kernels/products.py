@@ -32,7 +32,7 @@ class InvertedMatrix(FormulaMatrix):
         for at in range(first, last, step):
             members = self.gather(self.left, job.rows[at : min(at + step, last)], precision)
             products = self._buffers.matrix("products", len(slots), len(members.rows), precision)
-            needed = tiles.columns_needed.py_func(job, at + step)  # type: ignore[attr-defined]
+            needed = tiles.columns_needed.function(job, at + step)
             with inverted(members, scratch.slot_of) as index:
                 for column in range(0, needed, len(slots)):
                     own = slots[: needed - column]

@@ -112,8 +112,8 @@ def _frozen(values: Floats, indices: Ints, starts: Ints, n_features: int, is_den
 
 
 def read_only(array: Matrix, dtype: type) -> Matrix:
-    """Leaves cannot write to the caller's data, and are compiled for one kind of array only."""
-    view: Matrix = np.ascontiguousarray(array, dtype).view()
+    """The array in the one layout that compiled code takes. It is copied only if it must be."""
+    view: Matrix = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]).view()
     view.flags.writeable = False
     return view
 

@@ -60,7 +60,9 @@ class StoredMatrix(KernelMatrix):
         def add(way: int) -> None:
             width = held.values.shape[1]
             scratch = np.empty(width), np.zeros(width // _CHUNK + 2, bool)
-            _add_products(held, products, way, ways, *scratch)
+            _add_products(
+                held.values, held.slot_of, held.position_of, products, way, ways, *scratch
+            )
 
         team.map(add, range(ways))
 
@@ -101,7 +103,9 @@ def _gather(
 
 @compiled
 def _add_products(
-    held: Stored,
+    values: Reals2D,
+    slot_of: Ints1D,
+    position_of: Ints1D,
     products: Products,
     way: int,
     ways: int,
@@ -109,6 +113,7 @@ def _add_products(
     is_read: Writable[Bools1D],
 ) -> None:
     """Take a share of the products if they are many, and otherwise of each one's rows."""
+    held = Stored(values, slot_of, position_of)
     is_many = len(products.spans) >= ways
     for span in products.spans[way::ways] if is_many else products.spans[::1]:
         first, last = (

@@ -14,23 +14,25 @@ from dualsvm._kernels.kernel import EXPONENTIAL, MANHATTAN, PRODUCT, RATIO, TANH
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.lanes import (
     PANEL_BYTES,
-    STRIP_BYTES,
+    Lanes,
     add_to,
     exp2,
     fill_panel,
-    fill_strip,
+    fill_vector,
+    has_wide_registers,
+    lane_count,
     largest,
     load_eight,
+    load_like,
     load_panel,
-    load_strip,
     load_vector,
     maximum,
     minimum,
-    prefetch_panel,
     store,
     store_transposed,
     total,
 )
+from dualsvm._runtime.memory_access import prefetch_panel
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import (
     Floats,
@@ -172,9 +174,15 @@ def sweep(job: Sweep, formula: Formula, first: int, last: int, scratch: Scratch)
                     prefetch_panel(kept, row * kept.shape[1] + job.slots[start])
             for feature in range(0, left.n_features * left.is_dense, _FEATURES_AT_ONCE):
                 values = columns.values[start * left.n_features :]
-                _dense_overlaps(
-                    formula, scratch.panel, values, left.n_features, feature, count, tile
-                )
+                # Four rows of sums, each a strip of the panel wide, must stay in registers.
+                panel = scratch.panel
+                n_features = left.n_features
+                if has_wide_registers():
+                    zeros = fill_panel(tile, 0)
+                    _dense_overlaps(formula, panel, values, n_features, feature, count, zeros, tile)
+                else:
+                    strip = fill_vector(tile, 0)
+                    _dense_overlaps(formula, panel, values, n_features, feature, count, strip, tile)
             if not left.is_dense:
                 _sparse_overlaps(
                     formula, scratch.panel, scratch.slot_of, columns, start, count, tile
@@ -365,6 +373,7 @@ def _dense_overlaps(
     n_features: int,
     first: int,
     count: int,
+    zeros: Lanes,
     tile: Floats,
 ) -> None:
     """Four columns at a time, so that each load of the panel serves four multiplications."""
@@ -374,21 +383,21 @@ def _dense_overlaps(
         b = values[min(j + 1, count - 1) * n_features :]
         c = values[min(j + 2, count - 1) * n_features :]
         d = values[min(j + 3, count - 1) * n_features :]
-        for lane in range(0, width, STRIP_BYTES // tile.itemsize):
+        for lane in range(0, width, lane_count(zeros)):
             at = j * width + lane
             for block in range(first, last, OVERLAP_BLOCK):
-                sum_a = sum_b = sum_c = sum_d = fill_strip(tile, 0)
+                sum_a = sum_b = sum_c = sum_d = zeros
                 for k in range(np.uint64(block), np.uint64(min(block + OVERLAP_BLOCK, last))):
-                    x = load_strip(panel, np.int64(k) * width + lane)
+                    x = load_like(zeros, panel, np.int64(k) * width + lane)
                     sum_a = sum_a + _overlap(formula, x, a[k])
                     sum_b = sum_b + _overlap(formula, x, b[k])
                     sum_c = sum_c + _overlap(formula, x, c[k])
                     sum_d = sum_d + _overlap(formula, x, d[k])
                 if block:
-                    sum_a = sum_a + load_strip(tile, at)
-                    sum_b = sum_b + load_strip(tile, at + width)
-                    sum_c = sum_c + load_strip(tile, at + 2 * width)
-                    sum_d = sum_d + load_strip(tile, at + 3 * width)
+                    sum_a = sum_a + load_like(zeros, tile, at)
+                    sum_b = sum_b + load_like(zeros, tile, at + width)
+                    sum_c = sum_c + load_like(zeros, tile, at + 2 * width)
+                    sum_d = sum_d + load_like(zeros, tile, at + 3 * width)
                 store(tile, at, sum_a)
                 store(tile, at + width, sum_b)
                 store(tile, at + 2 * width, sum_c)

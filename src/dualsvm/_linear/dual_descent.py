@@ -10,8 +10,8 @@ from dualsvm._linear.design import Design, combine, multiply
 from dualsvm._linear.gap import Bounds, bounds_from
 from dualsvm._linear.problem import LinearProblem, excess_of, limits_of, shrunk
 from dualsvm._qp.sweeps import OVERSHOOT, dual_entry_cost
+from dualsvm._runtime.memory_access import prefetch_line, prefetch_row
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.prefetch import prefetch_line, prefetch_row
 from dualsvm._runtime.types import Bools, Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 # What a sweep adds up for each problem: the rows' shares of the gap as it met them, and the rise of
@@ -71,8 +71,11 @@ def _sweep(
     for place in range(len(order)):
         i, ahead = order[place], order[min(place + 3, len(order) - 1)]
         prefetch_line(rows.starts, order[min(place + 8, len(order) - 1)])
-        for by_row in (problem.target, problem.cost, beta, design.squared_lengths, gains):
-            prefetch_line(by_row, ahead)
+        prefetch_line(problem.target, ahead)
+        prefetch_line(problem.cost, ahead)
+        prefetch_line(beta, ahead)
+        prefetch_line(design.squared_lengths, ahead)
+        prefetch_line(gains, ahead)
         prefetch_row(rows.values, rows.starts[ahead])
         prefetch_row(rows.indices, rows.starts[ahead])
         target, cost, old = problem.target[i], problem.cost[i], beta[i]

@@ -26,8 +26,8 @@ from dualsvm._runtime.lanes import (
     store,
     total,
 )
+from dualsvm._runtime.memory_access import prefetch_line
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.prefetch import prefetch_line
 from dualsvm._runtime.types import (
     Bools,
     Float32s1D,

@@ -14,7 +14,6 @@ from dualsvm._backends.cuda import device as devices
 from dualsvm._backends.moments import distant_origin, moved_to
 from dualsvm._kernels.choice import self_similarities
 from dualsvm._kernels.columns import gather_columns, is_wide, select_columns, used_columns
-from dualsvm._kernels.costs import LINK_COST
 from dualsvm._kernels.given import count_rows
 from dualsvm._problems.device_decision import DeviceDecider
 from dualsvm._problems.model import Model
@@ -22,7 +21,6 @@ from dualsvm._problems.pair_sums import pair_sums
 from dualsvm._problems.pairs import coefficients_by_pair
 from dualsvm._problems.weight_vectors import weight_vectors
 from dualsvm._runtime.buffers import PADDING
-from dualsvm._runtime.cold_start import Attempt, Plan
 from dualsvm._runtime.lanes import PANEL_BYTES
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -176,15 +174,5 @@ def decider_of(model: Model) -> Decider:
 def decide(
     model: Model, X: Matrix, read: Callable[[Floats], Any], memory: int, team: Team, **how: Any
 ) -> Any:
-    """`Decider.in_pieces`. A new process need not compile for a tiny prediction."""
-
-    def plan() -> Plan:
-        work = count_rows(X) * len(model.support) * (model.shape_fit[1] + LINK_COST)
-        if model.kernel.function:  # the user's, which is not to be called twice
-            return Plan("prediction")
-        return Plan("prediction", work, discard=lambda: _deciders.pop(model, None))
-
-    attempt = Attempt(plan)
-    while True:
-        with attempt:
-            return decider_of(model).in_pieces(X, read, memory, team, **how)
+    """`Decider.in_pieces`, with the decider that is kept for this model."""
+    return decider_of(model).in_pieces(X, read, memory, team, **how)

@@ -209,7 +209,7 @@ class Variables(NamedTuple):
 
     def only(self, p: int) -> "Variables":
         """`one`, for Python."""
-        return one.py_func(self, p)  # type: ignore[attr-defined]
+        return one.function(self, p)
 
     def rows_of_variables(self) -> Ints:
         """Each variable's place in `rows`."""

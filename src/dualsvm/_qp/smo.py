@@ -34,6 +34,7 @@ from dualsvm._runtime.lanes import (
     tag_of,
     tagged,
 )
+from dualsvm._runtime.memory_access import as_matrix
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import (
     Floats,
@@ -81,7 +82,7 @@ def solve_by_smo(
         if size < 2:
             continue
         ids, positions, is_missing = sets.ids[sets.starts[p] :], lists[0, :size], lists[1]
-        rows = work[: WORK_ROWS * width].reshape(WORK_ROWS, width)
+        rows = as_matrix(work, WORK_ROWS, width)
         for v in range(size):
             is_missing[v] = len(held.values)
             positions[v] = held.position_of[ids[v]] if is_missing[v] else 0

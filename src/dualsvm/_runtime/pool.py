@@ -8,12 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from dualsvm._runtime.memory_access import read_shared
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.types import Ints1D
 
@@ -73,19 +71,8 @@ class Pool:
                 self._finished += 1
 
 
-@intrinsic
-def _read_anew(_: Any, counter: Any) -> Any:
-    """A load that the compiler may not move out of a loop."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(counter)(context, builder, args[0]).data
-        return builder.load_atomic(data, "monotonic", 8)
-
-    return types.int64(counter), emit
-
-
 @compiled
 def _changes_soon(counter: Ints1D, seen: int, looks: int) -> bool:
-    while looks and _read_anew(counter) == seen:
+    while looks and read_shared(counter) == seen:
         looks -= 1
     return looks > 0

@@ -1,4 +1,4 @@
-"""Vectorised float64 sums in a fixed order, which the interpreter can therefore repeat."""
+"""Vectorised float64 sums in a fixed order."""
 
 from dualsvm._runtime.lanes import VECTOR_BYTES, fill_vector, load_vector, maximum, total
 from dualsvm._runtime.native import helper

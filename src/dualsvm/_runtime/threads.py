@@ -1,7 +1,6 @@
-"""Running leaves on several cores.
+"""Running compiled functions on several cores.
 
-Numba's own parallel layers are not all safe after a fork or under the caller's threads, so the
-leaves release the GIL and run on a plain pool.
+They release the GIL, so a plain thread pool serves, which is safe after a fork too.
 """
 
 import os

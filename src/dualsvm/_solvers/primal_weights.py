@@ -149,7 +149,7 @@ class WeightSpace:
             u[:] = 0
         elif problem.form.kind == NU_MARGIN:  # the returned β is divided by ρ, which rounds it
             u += np.copysign(EPSILON * np.sqrt(weights**2 @ self._X**2), u - w)
-        scale = objective_scale.py_func(problem.form, found["unit"][0])  # type: ignore[attr-defined]
+        scale = objective_scale.function(problem.form, found["unit"][0])
         primal = found["primal"] + scale * (w @ (w - u)) / 2
         dual = found["dual"] - scale * (u @ (u - w)) / 2
         set_objectives(found, primal, dual)

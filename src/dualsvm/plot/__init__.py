@@ -4,6 +4,11 @@ Each function draws on the axes that it is given, or on a new figure, and return
 Shapes, fills and dashes carry the meaning, so the plots can be read without colour.
 """
 
+# ruff: noqa: E402  (the extra is checked before the imports that need it)
+from dualsvm._runtime.extras import require_extra as _require_extra
+
+_require_extra("plot", "dualsvm.plot")
+
 from dualsvm.plot._boundary import boundary
 from dualsvm.plot._compare import compare_c
 from dualsvm.plot._contributions import contributions

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dualsvm import __version__
-from dualsvm._tables.commands.export import compile_leaves, export
+from dualsvm._tables.commands.export import export
 from dualsvm._tables.commands.options import (
     ColumnOptions,
     MachineOptions,
@@ -186,4 +186,3 @@ def report(
 
 
 app.command()(export)
-app.command("compile")(compile_leaves)

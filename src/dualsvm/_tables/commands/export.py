@@ -1,6 +1,5 @@
-"""`dualsvm export` and `dualsvm compile`. Their work is imported when they run."""
+"""`dualsvm export`. Its work is imported when it runs."""
 
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +7,7 @@ import typer
 
 from dualsvm._tables.commands.options import option
 from dualsvm._tables.commands.output import check_output
-from dualsvm._tables.commands.terminal import plain_errors, printable, progress
+from dualsvm._tables.commands.terminal import plain_errors
 
 _FORMATS = ("onnx", "libsvm")
 _LIBSVM_SUFFIXES = (".model", ".libsvm", ".svm", ".txt")
@@ -79,18 +78,3 @@ def _write_libsvm(model: Any, output: Path, zero_based: bool) -> None:
         save_libsvm_model(model, output, zero_based=zero_based)
     except TypeError as error:
         raise ValueError(error) from None
-
-
-def compile_leaves(
-    jobs: Annotated[
-        int | None, option("How many processes.", "--jobs", "--n-jobs", min=1, metavar="N")
-    ] = None,
-) -> None:
-    """Fill the compile cache, so that no later fit waits for it."""
-    with plain_errors():
-        from dualsvm._cli.every_path import compile_every_path
-
-        started = time.perf_counter()
-        with progress("Compiling"):
-            folder = compile_every_path(jobs)
-        typer.echo(printable(f"Compiled into {folder} in {time.perf_counter() - started:.0f} s"))

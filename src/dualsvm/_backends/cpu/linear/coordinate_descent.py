@@ -13,8 +13,8 @@ from dualsvm._kernels.linear import add_row, dot_row, weight_vector
 from dualsvm._kernels.rows import Rows
 from dualsvm._qp.problems import Problems, Variables, row_of
 from dualsvm._qp.sweeps import OVERSHOOT, ROW_COST, Sweeper, dual_entry_cost
+from dualsvm._runtime.memory_access import prefetch_row
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.prefetch import prefetch_row
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Writable
 
 _PENALTY = 0.1  # of a row's mean squared length
