@@ -1,6 +1,5 @@
 """`compress`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -14,26 +13,31 @@ from sklearn.pipeline import Pipeline
 from dualsvm._backends.digest import row_hashes
 from dualsvm._estimators.fitted import FittedSVM
 from dualsvm._estimators.linear_base import BaseLinear
-from dualsvm._kernels.reference import Vectors, pieces
+from dualsvm._estimators.pipelines import unwrapped
+from dualsvm._kernels.reference import pieces
 from dualsvm._problems.compression import Sample, candidates_of, reduced, without_certificate
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
-from dualsvm._problems.pairs import class_pairs, pair_number, winners
+from dualsvm._problems.pairs import pair_number
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_HELD_OUT = 0.2
-_FEWEST_ROWS, _MOST_ROWS = 10, 30_000
+_HELD_OUT_SHARE = 0.2
+_FEWEST_ROWS = 10
+_MOST_ROWS = 30_000
+_MOST_VALUES_SEARCHED = 600_000  # rows × classes
 
 
 def compress(model: Any, n_vectors: int, X: Any) -> Any:
     """A model with fewer support vectors that imitates this one on rows like X.
 
-    It is quicker and smaller, but solves no SVM problem, so its `certificate_` is None.
+    It is quicker and smaller, but solves no SVM problem, so its `certificate_` is None. Every
+    class counts the same, however rare it is.
 
     Parameters
     ----------
     model : estimator
-        A fitted kernel model, or a Pipeline that ends in one. It is not changed.
+        A fitted kernel model, a Pipeline that ends in one, or a search over either. It is not
+        changed.
     n_vectors : int
         How many of the support vectors to keep.
     X : array or sparse matrix
@@ -44,39 +48,58 @@ def compress(model: Any, n_vectors: int, X: Any) -> Any:
     -------
     estimator
         Of the same class, or for a search that of its best estimator. Its `agreement_` is the
-        share of held-out rows on which the two models predict the same, and for a regressor the
-        R² of its predictions against the original's.
+        worst class's: of the held-out rows that the original gives a class, the share that get
+        the same from this model. A one-class model's classes are inside and outside. For a
+        regressor it is the R² of its predictions against the original's.
     """
+    model = unwrapped(model)
     if isinstance(model, Pipeline):
-        *before, (name, last) = model.steps
-        rows = model[:-1].transform(X) if before else X
-        return Pipeline([*before, (name, compress(last, n_vectors, rows))])
-    estimator = _checked(model, n_vectors)
-    original, X = estimator._model_and_rows(X)
+        name, last = model.steps[-1]
+        rows = model[:-1].transform(X) if len(model) > 1 else X
+        return Pipeline([*model.steps[:-1], (name, compress(last, n_vectors, rows))])
+    _check_arguments(model, n_vectors)
+    original, X = model._model_and_rows(X)
     if X.shape[0] < _FEWEST_ROWS:
         raise ValueError(
             f"X has {X.shape[0]} rows, and compress needs at least {_FEWEST_ROWS}, to fit on some "
             "and measure on others. Give it the training rows."
         )
+
     generator = np.random.default_rng(0)
-    order = generator.permutation(X.shape[0])[:_MOST_ROWS]
-    held, used = (X[np.sort(each)] for each in np.split(order, [round(_HELD_OUT * len(order))]))
+    X = X[generator.permutation(X.shape[0])[: _n_rows_to_search(model, original)]]
+    groups, values = _decisions(model, original, X)
+    held_out, used = _split_each_group(groups)
+
     if n_vectors >= len(original.support):
         smaller = without_certificate(original)
     else:
         candidates = candidates_of(original, n_vectors, generator)
-        rows = _with_vectors(used, original.vectors[candidates], held)
-        # Far from the data a one-class model's value is its intercept, which must stay negative.
-        is_shiftable = not is_outlier_detector(estimator)
-        smaller = reduced(
-            original, n_vectors, candidates, _samples(estimator, original, rows), is_shiftable
+        # The vectors mark the boundary, so they are fitted on too, unless they are held out.
+        # Those that are rows of X count twice, and their values are known already.
+        vectors = original.vectors[candidates]
+        hashes = row_hashes(vectors)
+        used = np.concatenate([used, used[np.isin(row_hashes(X[used]), hashes)]])
+        vectors = vectors[~np.isin(hashes, row_hashes(X[np.concatenate([held_out, used])]))]
+        vector_groups, vector_values = _decisions(model, original, vectors)
+        sample = _grouped_sample(
+            rows=_stacked(X[used], vectors),
+            groups=np.concatenate([groups[used], vector_groups]),
+            values=np.concatenate([values[used], vector_values]),
+            n_groups=_n_groups(model, original),
         )
-    before, after = (_predictions(estimator, each, held) for each in (original, smaller))
-    agreement = r2_score(before, after) if is_regressor(estimator) else np.mean(before == after)
-    return clone(estimator)._adopt(replace(smaller, agreement=float(agreement)))
+        # Far from the data a one-class model's value is its intercept, which must stay negative.
+        has_free_intercept = not is_outlier_detector(model)
+        smaller = reduced(original, n_vectors, candidates, sample, has_free_intercept)
+
+    new_groups, new_values = _decisions(model, smaller, X[held_out])
+    if is_regressor(model):
+        agreement = r2_score(values[held_out], new_values)
+    else:
+        agreement = _worst_agreement(groups[held_out], new_groups)
+    return clone(model)._adopt(replace(smaller, agreement=float(agreement)))
 
 
-def _checked(model: Any, n_vectors: int) -> Any:
+def _check_arguments(model: Any, n_vectors: int) -> None:
     if isinstance(model, BaseLinear):
         raise TypeError(f"{type(model).__name__} holds no support vectors, so none can be dropped.")
     if not isinstance(model, FittedSVM):
@@ -85,62 +108,75 @@ def _checked(model: Any, n_vectors: int) -> Any:
             f"{type(model).__name__}. Of a table's model, give it `model.estimator` and rows from "
             "`model.transform`."
         )
-    if not (kernel := model._fitted().kernel).is_formula:
+    kernel = model._fitted().kernel
+    if not kernel.is_formula:
         raise ValueError(
             f"A model with a {kernel.name} kernel cannot be compressed. Fit it with a named one."
         )
     if isinstance(n_vectors, bool) or not isinstance(n_vectors, Integral) or n_vectors < 1:
         raise ValueError(f"n_vectors must be a whole number of 1 or more, not {n_vectors!r}.")
-    return getattr(model, "best_estimator_", model)
 
 
-def _with_vectors(rows: Matrix, vectors: Matrix, held: Matrix) -> Matrix:
-    """The vectors mark the boundary, however few the rows are. Held-out ones must stay out."""
-    vectors = vectors[~np.isin(row_hashes(vectors), row_hashes(held))]
+def _n_groups(estimator: Any, model: Model) -> int:
+    return 1 if is_regressor(estimator) else max(2, len(model.n_support))
+
+
+def _n_rows_to_search(estimator: Any, model: Model) -> int:
+    """More rows are predicted than are fitted on, to find those of rare classes."""
+    if is_regressor(estimator):
+        return _MOST_ROWS
+    return max(_MOST_ROWS, _MOST_VALUES_SEARCHED // _n_groups(estimator, model))
+
+
+def _decisions(estimator: Any, model: Model, rows: Matrix) -> tuple[Ints, Floats]:
+    """Each row's group, and its decision values as a `Sample` holds them.
+
+    The group is the index of the predicted class, or 1 inside a one-class boundary, or else 0.
+    """
+    n_groups = _n_groups(estimator, model)
+    groups = np.zeros(rows.shape[0], np.intp)
+    values = np.empty((rows.shape[0], n_groups if n_groups > 2 else 1))
+    class_indices = None if model.classes is None else np.arange(n_groups)
+    twin = clone(estimator)._adopt(replace(model, classes=class_indices))
+    for span in pieces(rows.shape[0], len(model.intercept) // 8):
+        all_values = decider_of(model).values(rows[span], estimator._team())
+        if n_groups > 1:
+            groups[span] = np.maximum(twin._predictions_from(all_values), 0)  # Outside is -1.
+        if n_groups > 2:
+            own_pairs = pair_number(groups[span, None], np.arange(n_groups), n_groups)
+            values[span] = np.take_along_axis(all_values, own_pairs, axis=1)
+        else:
+            values[span] = all_values
+    return groups, values
+
+
+def _split_each_group(groups: Ints) -> tuple[Ints, Ints]:
+    """The indices of the rows to hold out and of those to fit on. Rows come in random order.
+
+    The groups take turns until `_MOST_ROWS` are taken, so only the largest ones lose rows. Every
+    group has a row held out.
+    """
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), np.intp)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    taken = np.argsort(ranks, kind="stable")[:_MOST_ROWS]
+    n_held_out = np.maximum(1, np.round(_HELD_OUT_SHARE * np.bincount(groups[taken])))
+    is_held_out = ranks[taken] < n_held_out[groups[taken]]
+    return taken[is_held_out], taken[~is_held_out]
+
+
+def _stacked(rows: Matrix, vectors: Matrix) -> Matrix:
     if sp.issparse(rows) or sp.issparse(vectors):
         return sp.vstack([sp.csr_array(rows), sp.csr_array(vectors)], format="csr")
     return np.vstack([rows, vectors])
 
 
-def _values(estimator: Any, model: Model, X: Matrix) -> Iterator[Floats]:
-    for span in pieces(X.shape[0], len(model.intercept) // 8):
-        yield decider_of(model).values(X[span], estimator._team())
+def _grouped_sample(rows: Matrix, groups: Ints, values: Floats, n_groups: int) -> Sample:
+    order = np.argsort(groups, kind="stable")
+    return Sample(rows[order], np.bincount(groups, minlength=n_groups), values[order])
 
 
-def _predictions(estimator: Any, model: Model, X: Matrix) -> Any:
-    twin = clone(estimator)._adopt(model)
-    return np.concatenate([twin._predictions_from(each) for each in _values(estimator, model, X)])
-
-
-def _samples(estimator: Any, model: Model, rows: Matrix) -> Iterator[Sample]:
-    """A pair of classes needs to be right only on the rows that go to one of the two."""
-    n_classes = len(model.n_support)
-    if n_classes <= 2:
-        values = np.concatenate(list(_values(estimator, model, rows)))[:, 0]
-        yield _sample(estimator, model, rows, values, 0)
-        return
-    codes, against = _winners_and_rivals(estimator, model, rows)
-    by_class = [np.flatnonzero(codes == each) for each in range(n_classes)]
-    for number, (first, second) in enumerate(zip(*class_pairs(n_classes), strict=True)):
-        a, b = by_class[first], by_class[second]
-        values = np.concatenate([against[a, second], against[b, first]])
-        yield _sample(estimator, model, rows[np.concatenate([a, b])], values, number)
-
-
-def _winners_and_rivals(estimator: Any, model: Model, rows: Matrix) -> tuple[Ints, Floats]:
-    """Each row's class, and the value of that class's pair with each other class."""
-    n_classes, codes, against = len(model.n_support), [], []
-    for values in _values(estimator, model, rows):
-        codes.append(winners(values, n_classes, False))
-        numbers = pair_number(codes[-1][:, None], np.arange(n_classes), n_classes)
-        against.append(np.take_along_axis(values, numbers, axis=1))
-    return np.concatenate(codes), np.concatenate(against)
-
-
-def _sample(estimator: Any, model: Model, rows: Matrix, values: Floats, number: int) -> Sample:
-    sums, weights = values - model.intercept[number], np.ones(len(values))
-    if model.squared_radius is not None:
-        sums = (sums + Vectors(model.kernel, model.vectors[:0]).diagonal(rows)) / 2
-    if len(values) and not is_regressor(estimator):  # an error matters where it can change a sign
-        weights = 1 / (1 + (values / (np.median(np.abs(values)) / 2 or 1)) ** 2)
-    return Sample(rows, sums, weights)
+def _worst_agreement(expected: Ints, found: Ints) -> float:
+    sizes = np.bincount(expected)
+    matches = np.bincount(expected, weights=found == expected)
+    return float((matches[sizes > 0] / sizes[sizes > 0]).min())

@@ -1,0 +1,46 @@
+"""Looking inside Pipelines and searches, for the functions that take a model as people have it."""
+
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+Steps = list[tuple[str, Any]]
+
+
+def unwrapped(model: Any) -> Any:
+    """The model that predicts for a search or a FrozenEstimator. Any other model is returned."""
+    if isinstance(model, FrozenEstimator):
+        return unwrapped(model.estimator)
+    if hasattr(model, "best_estimator_"):
+        return unwrapped(model.best_estimator_)
+    if hasattr(model, "cv_results_") and not getattr(model, "refit", True):
+        raise ValueError(
+            f"This {type(model).__name__} has refit=False, so it holds no model. Fit one with its "
+            "best_params_."
+        )
+    return model
+
+
+def steps_of(model: Any, name: str = "") -> Steps:
+    """The named steps that a model applies, with nested Pipelines and searches spread out."""
+    model = unwrapped(model)
+    if model is None or isinstance(model, str):  # "passthrough"
+        return []
+    if not isinstance(model, Pipeline):
+        return [(name, model)]
+    return [step for own_name, each in model.steps for step in steps_of(each, own_name)]
+
+
+def split_model(model: Any) -> tuple[Steps, Any]:
+    """The steps before a model's final estimator, and that estimator."""
+    steps = steps_of(model)
+    if not steps:
+        return [], model
+    return steps[:-1], steps[-1][1]
+
+
+def transformed(steps: Steps, X: Any) -> Any:
+    for _, step in steps:
+        X = step.transform(X)
+    return X
