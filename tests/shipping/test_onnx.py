@@ -2,22 +2,16 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
-from oracles import blobs, dense
-from sklearn.compose import make_column_transformer
+from graphs import assert_same, run
+from oracles import blobs
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
-    Binarizer,
     FunctionTransformer,
     MinMaxScaler,
-    OneHotEncoder,
-    PolynomialFeatures,
     StandardScaler,
 )
 from typer.testing import CliRunner
@@ -27,32 +21,6 @@ from dualsvm import SVC, SVDD, SVR, LinearSVC, OneClassSVM, compress, to_onnx
 from dualsvm._tables.commands.app import app
 
 X, Y = blobs(90, classes=3)
-METHODS = {"label": "predict", "variable": "predict", "probabilities": "predict_proba"}
-METHODS["scores"] = "decision_function"
-
-
-def run(graph, rows):
-    onnx.checker.check_model(graph, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-    if isinstance(rows, pd.DataFrame):
-        feed = {each.name: rows[[each.name]].to_numpy() for each in session.get_inputs()}
-    else:
-        feed = {"X": dense(rows)}
-    return dict(
-        zip((each.name for each in session.get_outputs()), session.run(None, feed), strict=True)
-    )
-
-
-def assert_same(graph, model, rows, fed=None, tolerance=1e-9):
-    found = run(graph, rows if fed is None else fed)
-    offered = {method for method in METHODS.values() if hasattr(model, method)}
-    assert {METHODS[name] for name in found} == offered
-    for name, answer in found.items():
-        expected = getattr(model, METHODS[name])(rows)
-        assert answer.shape == expected.shape
-        assert answer.ravel().tolist() == pytest.approx(expected.ravel().tolist(), abs=tolerance)
 
 
 def command(*words):
@@ -88,50 +56,6 @@ def test_rows_on_a_one_class_boundary_stay_inside(kind, dtype):
 def test_a_pipeline(model, container):
     rows = container(X * 37.3 + 1.7)
     assert_same(to_onnx(model.fit(rows, Y), rows[:1]), model, rows)
-
-
-def test_a_pipeline_in_float32():
-    rows = X.astype(np.float32)
-    model = make_pipeline(SimpleImputer(), StandardScaler(), SVC()).fit(rows, Y)
-    assert_same(to_onnx(model, rows), model, rows, tolerance=1e-5)
-
-
-@pytest.mark.parametrize("step", [Binarizer(), PolynomialFeatures()])
-def test_a_step_that_converts_in_float32_alone(step):
-    model = make_pipeline(step, SVC()).fit(X, Y)
-    assert_same(to_onnx(model, X), model, X, tolerance=1e-4)
-
-
-def test_a_step_whose_graph_is_wrong_is_refused(monkeypatch):
-    model = make_pipeline(StandardScaler(), SVC()).fit(X, Y)
-    monkeypatch.setattr(StandardScaler, "transform", lambda self, rows: 3 * rows)
-    with pytest.raises(ValueError, match=r"StandardScaler.*other values"):
-        to_onnx(model, X)
-
-
-def test_a_pipeline_for_text():
-    texts = np.array(
-        ["Good film here", "bad plot there", "very good acting", "bad BAD film"], object
-    )
-    model = make_pipeline(TfidfVectorizer(), LinearSVC()).fit(texts, [1, 0, 1, 0])
-    assert_same(to_onnx(model, texts), model, texts, tolerance=1e-6)
-
-
-def test_a_pipeline_of_named_columns_with_gaps():
-    rows = pd.DataFrame(
-        {
-            "mass (g)": X[:, 0],
-            "label": (X[:, 1] * 9).astype(int),
-            "kind": np.array(["a", "b"])[Y % 2],
-        }
-    )
-    rows.loc[::7, "mass (g)"] = np.nan
-    numbers = make_pipeline(SimpleImputer(), StandardScaler()), ["mass (g)", "label"]
-    columns = make_column_transformer(numbers, (OneHotEncoder(), ["kind"]))
-    model = make_pipeline(columns, SVC()).fit(rows, Y)
-    found = run(to_onnx(model, rows), rows)
-    assert (found["label_"] == model.predict(rows)).all()
-    assert found["scores"] == pytest.approx(model.decision_function(rows), abs=1e-9)
 
 
 @pytest.mark.parametrize("count", [1, 12])

@@ -27,27 +27,29 @@ _TINY = float(np.finfo(float).tiny)
 
 
 def decision_values(g: Graph, model: Model | LinearModel, X: str) -> str:
-    """A column for each function."""
+    """A column for each decision function."""
     if isinstance(model, LinearModel) or model.coef is not None:
         coef = _dense(model.coef)
         if isinstance(model, Model) and model.squared_radius is not None:
-            distances = _squares(g, g("Sub", X, coef[0]))
+            distances = squared_norms(g, g("Sub", X, coef[0]))
             return g("Sub", float(model.squared_radius), distances)
         return g("Add", g("MatMul", X, coef.T), model.intercept.astype(float))
-    if model.kernel.function is not None:
+    kernel = model.kernel
+    if kernel.function is not None:
         raise ValueError(
             "A model with a callable kernel cannot be exported, because ONNX holds no Python. "
             "Fit it with a named kernel, or with kernel='precomputed'."
         )
     if not len(model.support):
         sums = g("MatMul", X, np.zeros((model.shape_fit[1], len(model.intercept))))
-    elif model.kernel.is_formula:
-        sums = _weighted_sums(g, model, _kernel_values(g, model.kernel, _dense(model.vectors), X))
+    elif kernel.is_formula:
+        sums = _weighted_sums(g, model, kernel_values(g, kernel, _dense(model.vectors), X))
     else:
         sums = _weighted_sums(g, model, g.columns(X, model.support))
     if model.squared_radius is not None:
-        own = 1.0 if model.kernel.is_normalised else _link(g, model.kernel, _squares(g, X))
-        sums = g("Sub", g("Add", sums, sums), own)
+        # SVDD's decision value has twice the sum, and subtracts k(x, x).
+        diagonal = 1.0 if kernel.is_normalised else _outer_function(g, kernel, squared_norms(g, X))
+        sums = g("Sub", g("Add", sums, sums), diagonal)
     return g("Add", sums, model.intercept.astype(float))
 
 
@@ -56,54 +58,70 @@ def _dense(matrix: Matrix) -> Floats:
     return np.asarray(matrix.toarray() if is_compressed(matrix) else matrix, float)
 
 
-def _squares(g: Graph, rows: str) -> str:
+def squared_norms(g: Graph, rows: str) -> str:
+    """Of shape (rows, 1)."""
     return g.total(g("Mul", rows, rows), 1, keep=True)
 
 
-def _kernel_values(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
+def kernel_values(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
+    """Of shape (rows, vectors), for any named kernel but the linear one."""
     if kernel.family.link == EXPONENTIAL:
         return g("Exp", g("Mul", _distances(g, kernel, vectors, X), -float(kernel.gamma)))
     products = g("MatMul", X, vectors.T)
     if kernel.family.link != RATIO:
-        return _link(g, kernel, products)
-    union = g("Sub", g("Add", _squares(g, X), (vectors * vectors).sum(axis=1)), products)
+        return _outer_function(g, kernel, products)
+    # The Tanimoto kernel of two rows of zeros is 1.
+    union = g("Sub", g("Add", squared_norms(g, X), (vectors * vectors).sum(axis=1)), products)
     return g("Where", g("Greater", union, 0.0), g("Div", products, union), 1.0)
 
 
-def _link(g: Graph, kernel: Kernel, products: str) -> str:
+def _outer_function(g: Graph, kernel: Kernel, products: str) -> str:
+    """The polynomial or the sigmoid kernel, from inner products."""
     gamma, coef0, degree = kernel.shape
     argument = g("Add", g("Mul", products, gamma), coef0)
-    return g("Pow", argument, float(degree)) if kernel.family.link == POWER else g("Tanh", argument)
+    if kernel.family.link == POWER:
+        return g("Pow", argument, float(degree))
+    return g("Tanh", argument)
 
 
 def _distances(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
-    overlap, centre = kernel.family.overlap, vectors.mean(axis=0)
+    """The squared Euclidean, Manhattan or chi-squared distance from each row to each vector."""
+    inner_sum = kernel.family.overlap
+    centre = vectors.mean(axis=0)
     centred = vectors - centre
     norms = (centred * centred).sum(axis=1)
-    if overlap == PRODUCT and kernel.gamma * norms.max() < LARGEST_EXPANSION:
+    if inner_sum == PRODUCT and kernel.gamma * norms.max() < LARGEST_EXPANSION:
+        # The expansion |x|² + |z|² − 2x·z is one matrix product, and cancels little at this size.
         X = g("Sub", X, centre)
-        return g("Add", g("MatMul", X, -2 * centred.T), g("Add", _squares(g, X), norms))
-    held = g.constant(vectors)
+        return g("Add", g("MatMul", X, -2 * centred.T), g("Add", squared_norms(g, X), norms))
+    stored_vectors = g.constant(vectors)
 
-    def of_row(x: str) -> str:
-        differences = g("Sub", held, x)
-        terms = g("Abs", differences) if overlap == MANHATTAN else g("Mul", *[differences] * 2)
-        if overlap == CHI_SQUARED:
-            terms = g("Div", terms, g("Max", g("Add", held, x), _TINY))
+    def distances_of(row: str) -> str:
+        differences = g("Sub", stored_vectors, row)
+        if inner_sum == MANHATTAN:
+            return g.total(g("Abs", differences), 1)
+        terms = g("Mul", differences, differences)
+        if inner_sum == CHI_SQUARED:
+            terms = g("Div", terms, g("Max", g("Add", stored_vectors, row), _TINY))
         return g.total(terms, 1)
 
-    return g.by_row(X, of_row)
+    return g.by_row(X, distances_of)
 
 
 def _weighted_sums(g: Graph, model: Model, values: str) -> str:
     """A vector has a coefficient against each other class, and a pair adds up its two classes."""
-    coefficients, rivals = model.dual_coef.T.astype(float), len(model.dual_coef)
+    coefficients = model.dual_coef.T.astype(float)
     if len(model.intercept) == 1:
         return g("MatMul", values, coefficients)
-    ends, parts = model.n_support.cumsum().tolist(), []
-    for start, end in zip([0, *ends], ends, strict=False):
-        own = np.arange(start, end) if end > start else [0]  # a class may have none
-        parts.append(g("MatMul", g.columns(values, own), coefficients[own] * (end > start)))
-    by_class, (first, second) = g("Concat", *parts, axis=1), class_pairs(len(ends))
-    places = first * rivals + second - 1, second * rivals + first
-    return g("Add", *(g.columns(by_class, each) for each in places))
+    n_rivals = len(model.dual_coef)
+    sums_by_class = []
+    for own in np.split(np.arange(len(coefficients)), model.n_support.cumsum()[:-1]):
+        if len(own):
+            sums_by_class.append(g("MatMul", g.columns(values, own), coefficients[own]))
+        else:  # After `compress`, a class may have no vectors.
+            sums_by_class.append(g("MatMul", g.columns(values, [0]), np.zeros((1, n_rivals))))
+    sums = g.side_by_side(sums_by_class)
+    first, second = class_pairs(len(model.n_support))
+    of_first = g.columns(sums, first * n_rivals + second - 1)
+    of_second = g.columns(sums, second * n_rivals + first)
+    return g("Add", of_first, of_second)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualsvm._onnx.export import add_estimator, open_session
+from dualsvm._onnx.estimators import add_estimator
 from dualsvm._onnx.graph import Graph
+from dualsvm._onnx.trial import open_session
 from dualsvm._runtime.wording import quote
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.target import VERDICTS
