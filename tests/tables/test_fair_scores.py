@@ -104,7 +104,9 @@ def test_the_rows_of_an_identifier_share_a_fold(name, values, noise, is_dropped)
     ],
 )
 def test_a_place_or_a_kind_is_no_identifier_even_if_it_decides_the_target(name, values):
-    assert split_of(visits().assign(**{name: values})).relations.groups is None
+    table = visits().assign(**{name: values})
+    assert split_of(table).relations.groups is None
+    assert examples_of(table).roles[name].kind == "category"
 
 
 def test_an_ordinary_category_or_measurement_is_no_identifier():

@@ -17,6 +17,12 @@ def name_key(name: object) -> str:
     return re.sub("[ _]+", " ", tidy(str(name))).casefold()
 
 
+def words_of_name(name: Hashable) -> str:
+    """A column's name as words in lower case: "PatientID#" becomes "patient id"."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
 def positions(count: int) -> list[str]:
     """The names of the columns of a table without a header."""
     return [str(number) for number in range(1, count + 1)]

@@ -13,7 +13,7 @@ from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.dates import DATE
 from dualsvm._tables.columns.numbers import TEXT, Numbers
 from dualsvm._tables.features.text_column import UNSPACED_SCRIPTS
-from dualsvm._tables.names import name_key
+from dualsvm._tables.names import name_key, words_of_name
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "left out"]
 
@@ -35,6 +35,13 @@ _ACCOUNT_NAME = re.compile(
     r"|code|key|ref|reference|serial|number|num|no|nr|#)\.?"
 )
 _TIME_NAME = re.compile(r"(.*\W)?(age|year|quarter|month|week|day|hour|minute|time)s?(\W.*)?")
+KEY_WORD = "(id|uuid|guid|key|no|nr|nbr|num|number|code|ref|name)"
+# New rows have the same places and kinds as the training rows, so the model may learn each one.
+_CATEGORY_NAME = re.compile(
+    r"(.* )?(country|nation|nationality|state|province|region|county|district|city|town|village"
+    r"|neighbou?rhood|area|zone|location|zip|zipcode|post|postal|postcode|plz|timezone|language"
+    rf"|currency|type|kind|category|class|genre|status|brand|department|channel)( ?{KEY_WORD})?"
+)
 
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]{{6}}")
 _SAMPLE_SIZE = 200
@@ -55,13 +62,13 @@ def infer_role(cells: Cells, column: Hashable) -> Role:
     series = cells.frame[column]
     is_categorical = isinstance(series.dtype, pd.CategoricalDtype)
     if is_categorical or not holds_numbers(cells, column, cells.try_numbers(column)):
-        return _role_of_words(cells.words(column), is_code)
+        return _role_of_words(cells.words(column), column, is_code)
 
     reading = cells.settled_numbers(column)
     values = reading.values[np.isfinite(reading.values)]
     if _are_bare_integers(cells, column, values):
         if is_code or _is_zero_padded(series):
-            return _role_of_words(cells.words(column), is_code=True)
+            return _role_of_words(cells.words(column), column, is_code=True)
         if _is_serial(values, name) and not _has_digit_groups(series):
             return Role("left out", "an identifier: whole numbers that never repeat")
     if reading.unreadable.any() or np.isinf(reading.values).any():
@@ -70,6 +77,11 @@ def infer_role(cells: Cells, column: Hashable) -> Role:
         return Role("number")
     is_flag = len(values) < len(series)
     return Role("category") if is_flag else Role("left out", "the same in every row")
+
+
+def names_a_category(column: Hashable) -> bool:
+    """Whether the name is that of a place or a kind, such as "zip code" or "category_id"."""
+    return _CATEGORY_NAME.fullmatch(words_of_name(column)) is not None
 
 
 def holds_numbers(cells: Cells, column: Hashable, reading: Numbers) -> bool:
@@ -102,7 +114,7 @@ def count_quantities(words: np.ndarray) -> int:
     return len(distinct) if n_matches >= 0.9 * len(sample) else 0
 
 
-def _role_of_words(words: np.ndarray, is_code: bool) -> Role:
+def _role_of_words(words: np.ndarray, column: Hashable, is_code: bool) -> Role:
     filled = words[words != ""]
     distinct = pd.unique(filled)
     if not len(distinct):
@@ -125,7 +137,7 @@ def _role_of_words(words: np.ndarray, is_code: bool) -> Role:
         return Role("left out", f"free text: {count}; --text learns from its words", "text")
     if is_scattered and not is_code and (n_words >= 1.5 or _UNSPACED.search("".join(sample))):
         return Role("left out", f"an identifier: {count}; --text learns from its words", "text")
-    if is_scattered or (is_code and len(distinct) > MANY_CODES):
+    if is_scattered or (is_code and len(distinct) > MANY_CODES and not names_a_category(column)):
         return Role("left out", f"an identifier: {count}")
     return Role("category")
 

@@ -157,9 +157,12 @@ class Study:
         recipe = recipe._replace(scaling=recipe.scaling._replace(closed_columns=closed_columns))
         splits = self._splits()
         split = splits.usual
-        anomalies.check_enough(sum(len(test) for _, test in split.folds), rate)
-        (typicalities,) = self._validator.held_out([recipe], split.folds)
-        alarm = anomalies.Alarm.of(typicalities.lead, rate)
+        (held_out,) = self._validator.held_out([recipe], split.folds)
+        typicalities = held_out.lead
+        if self._examples.groups is None and not split.relations.identifiers:
+            typicalities = anomalies.without_copies(typicalities, split.relations.groups)
+        anomalies.check_enough(typicalities, rate)
+        alarm = anomalies.Alarm.of(typicalities, rate)
         findings = Findings(Choice(recipe, alarm.held_out), split, alternatives=[])
         evidence = Evidence(held_out=alarm.held_out, alarm=alarm, order_by=split.order_by)
         self._finish(recipe, evidence, findings, splits)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role
@@ -74,7 +74,15 @@ def typicality(estimator: Any, X: Matrix) -> Floats:
     return estimator.score_samples(X) / estimator.offset_[0]
 
 
-def check_enough(n_held_out: int, rate: float) -> None:
+def without_copies(typicalities: Floats, groups: Ints | None) -> Floats:
+    """Count each row once, or many copies of one odd row would set the threshold by themselves."""
+    if groups is None:
+        return typicalities
+    return np.where(pd.Series(groups).duplicated(), np.nan, typicalities)
+
+
+def check_enough(typicalities: Floats, rate: float) -> None:
+    n_held_out = np.count_nonzero(~np.isnan(typicalities))
     if n_held_out < (needed := math.ceil(1 / rate - 1e-9) - 1):
         raise ValueError(
             f"A false-alarm rate of {rate:g} needs at least {needed:,} held-out rows to be set "

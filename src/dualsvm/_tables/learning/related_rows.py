@@ -15,29 +15,20 @@ from scipy.sparse.csgraph import connected_components
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._tables.columns.examples import Examples
-from dualsvm._tables.columns.roles import FEW, MANY_CODES, Role
-from dualsvm._tables.learning.spare_columns import (
-    natural_role,
-    optional_columns,
-    required_columns,
-    words_of_name,
-)
+from dualsvm._tables.columns.roles import FEW, KEY_WORD, MANY_CODES, Role, names_a_category
+from dualsvm._tables.learning.spare_columns import natural_role, optional_columns, required_columns
+from dualsvm._tables.names import words_of_name
 
 # These patterns match a name as `words_of_name` spells it.
-_KEY = r"(id|uuid|guid|key|no|nr|nbr|num|number|code|ref|name)"
 _INDIVIDUAL = (
     "(patient|subject|subj|participant|respondent|volunteer|person|individual|donor|customer|cust"
     "|client|user|member|visitor|guest|employee|student|pupil|player|driver|speaker|author|writer"
     "|reviewer|household|family|account|device|session|animal|specimen)"
 )
-_NAME_OF_INDIVIDUALS = re.compile(rf"{_INDIVIDUAL}|(.* )?{_INDIVIDUAL} ?{_KEY}|mrn|ssn|pid|e ?mail")
-_NAME_OF_KEY = re.compile(r"(.* )?(id|uuid|guid)|id .*")
-# New rows have the same places and kinds as the training rows, so the model may learn each one.
-_NAME_OF_CATEGORY = re.compile(
-    r"(.* )?(country|nation|nationality|state|province|region|county|district|city|town|village"
-    r"|neighbou?rhood|area|zone|location|zip|zipcode|post|postal|postcode|plz|timezone|language"
-    rf"|currency|type|kind|category|class|genre|status|brand|department|channel)( ?{_KEY})?"
+_NAME_OF_INDIVIDUALS = re.compile(
+    rf"{_INDIVIDUAL}|(.* )?{_INDIVIDUAL} ?{KEY_WORD}|mrn|ssn|pid|e ?mail"
 )
+_NAME_OF_KEY = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _NUMBERED_CODE = re.compile(r"([^\d]+)\d+")
 
 _LEAST_IDENTIFIERS = 5
@@ -104,7 +95,7 @@ def names_individuals(name: Hashable) -> bool:
 def _is_repeating_identifier(examples: Examples, name: str) -> bool:
     spelt_name = words_of_name(name)
     role = natural_role(examples, name)
-    if role is None or role.could_be == "date" or _NAME_OF_CATEGORY.fullmatch(spelt_name):
+    if role is None or role.could_be == "date" or names_a_category(name):
         return False
     values = _filled_values(examples, name, role)
     distinct = pd.unique(values)
@@ -119,7 +110,7 @@ def _is_repeating_identifier(examples: Examples, name: str) -> bool:
 
     if names_individuals(name):
         # A column such as "subject" or "account" may also hold a few ordinary words.
-        has_key = re.search(rf"{_KEY}$", spelt_name) is not None
+        has_key = re.search(rf"{KEY_WORD}$", spelt_name) is not None
         are_codes = all(re.search(r"\d", str(value)) for value in distinct)
         if has_key or len(distinct) > (FEW if are_codes else MANY_CODES):
             return True

@@ -1,7 +1,6 @@
 """The columns that are no features unless validation finds a use for them: text and dates."""
 
 import re
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role, infer_role
 from dualsvm._tables.features.text_column import read_text
-from dualsvm._tables.names import name_key
+from dualsvm._tables.names import name_key, words_of_name
 
 _NAME_OF_BIRTH_DATE = re.compile(r".*(birth|\bborn\b|\bdob\b).*")
 _NAME_OF_PERIOD = re.compile(r"(.* )?(year|yr|month|week|day|date|time|timestamp|period)")
@@ -26,12 +25,6 @@ class Timeline(NamedTuple):
 
     name: str
     ranks: Ints
-
-
-def words_of_name(name: Hashable) -> str:
-    """A column's name as words in lower case: "PatientID#" becomes "patient id"."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name))
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def natural_role(examples: Examples, name: str) -> Role | None:

@@ -16,6 +16,7 @@ from dualsvm._tables.learning.anomalies import Alarm
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel
+from dualsvm._tables.names import name_key
 from dualsvm._tables.reasons import choose_background
 
 
@@ -96,6 +97,8 @@ def table_model(
     """Put an estimator that was fitted to all the rows together with its description."""
     notation = examples.notation
     alarm = evidence.alarm
+    left_out = {name: role.reason for name, role in examples.roles.items() if role.reason}
+    unused = {name_key(name) for name in left_out}
     description = Description(
         version=VERSION,
         target=prepared.target if alarm is None else alarm.target_for(estimator),
@@ -107,9 +110,9 @@ def table_model(
         units=dict(notation.units),
         date_orders=dict(notation.date_orders),
         decimals=dict(notation.decimals),
-        ranges=dict(notation.ranges),
+        ranges={key: seen for key, seen in notation.ranges.items() if key not in unused},
         width=examples.width,
-        left_out={name: role.reason for name, role in examples.roles.items() if role.reason},
+        left_out=left_out,
         metric=metric,
         order_by=evidence.order_by,
         false_alarms=None if alarm is None else alarm.rate,
