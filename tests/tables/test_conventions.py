@@ -60,6 +60,13 @@ def test_three_decimals_are_not_taken_for_thousands():
     assert learn(["1.250", "2", "3", "4", "2.125", "7.500"]).features["x"].max() == 7.5
 
 
+def test_one_small_amount_shows_that_many_points_separate_thousands():
+    amounts = [776, *range(1017, 60_000, 1931)]
+    column = [f"{amount:,}".replace(",", ".") for amount in amounts]
+    assert learn(column).features["x"].tolist() == amounts
+    assert learn(["999", *column[1:]]).features["x"][1] == 1.017
+
+
 def test_new_rows_from_another_locale():
     examples = learn([f"{rent:,}" for rent in RENTS])
     assert read_new(examples, ["1.250"], share=["0,5"]) == [1250]

@@ -197,3 +197,14 @@ def test_json_lines_in_and_out(run, birds):
     run("predict json.dsvm t.jsonl --scores -o out.jsonl")
     scores = pd.read_json("out.jsonl", lines=True).filter(like="score").to_numpy()
     assert scores == approx(dualsvm.load("csv.dsvm").decision_function(birds))
+
+
+def test_a_row_of_units_below_the_header_is_left_out_aloud(run, birds):
+    header, *lines = birds[["site", "wing", "mass", "sex"]].to_csv(index=False).splitlines()
+    Path("t.csv").write_text("\n".join([header, ",cm,g,", *lines]))
+    fitted = run.json("fit t.csv -t sex --folds 0 -o m.dsvm")
+    assert fitted["rows"] == 90
+    assert "Left out row 2, which names the columns' units." in fitted["notes"]
+    assert len(printed(run("predict m.dsvm t.csv"))) == 90
+    Path("t.csv").write_text("\n".join([header, "north,long,heavy,male", *lines]))
+    assert "Row 2" in run.error("predict m.dsvm t.csv")

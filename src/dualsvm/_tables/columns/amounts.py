@@ -35,6 +35,8 @@ def parse_amount(cell: str, decimal: DecimalMark) -> tuple[float, str]:
     text = _NO_CENTS.sub("", text)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]  # Accountants write losses in brackets.
+    elif text.endswith("-"):
+        text = "-" + text[:-1]  # Some ledgers put the minus sign last.
     if text.endswith(PERCENT):
         unit = PERCENT
         text = text.removesuffix(PERCENT).rstrip()

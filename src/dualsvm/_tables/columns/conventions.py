@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dualsvm._runtime.types import Floats
 from dualsvm._tables.columns.amounts import PERCENT, currency_of
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.notation import DecimalMark, Range
@@ -48,19 +49,27 @@ def _implied_decimal(cells: Cells, column: Hashable) -> DecimalMark | None:
     as_thousands = marked if has_comma else np.round(1000 * marked)
     unmarked = np.abs(reading.values[~reading.ambiguous & (np.abs(reading.values) > 0)])
 
-    # Beside 850 and 990, the cell 1,200 continues the column as 1200, and not as 1.2.
-    continues_column = (
-        len(np.unique(unmarked)) >= 3 and np.median(unmarked) > 10 * np.median(as_thousands) / 1000
-    )
     # Money has three decimals only at the fuel pump, and then the last two are not 00.
     is_money = currency_of(cells.notation.units.get(name_key(column), "")) is not None
     is_round = as_thousands % 100 == 0
     # Where nothing speaks for decimal commas, it takes less to show that commas group digits.
     may_group = has_comma and not cells.notation.semicolons and "," not in cells.proven_decimals
     if (
-        continues_column
+        _continues_column(as_thousands, unmarked)
         or (is_money and is_round.any())
         or (may_group and (is_money or is_round.mean() > 0.5))
     ):
         return "." if has_comma else ","
     return None
+
+
+def _continues_column(as_thousands: Floats, unmarked: Floats) -> bool:
+    """Beside 850 and 990, the cell 1,200 continues the column as 1200, and not as 1.2."""
+    unmarked = unmarked[unmarked != 999]  # That is a common code for "no value".
+    if not len(unmarked) or unmarked.max() >= 1000:
+        return False
+    # A program that writes 850 for 850.000 would also write 1.25 for 1.250. If many cells have
+    # three digits after the mark, it did not, so a single unmarked number is evidence enough.
+    is_enough = len(np.unique(unmarked)) >= 3 or len(np.unique(as_thousands)) >= 20
+    as_decimals = as_thousands / 1000
+    return is_enough and bool(np.median(unmarked) >= max(100, 10 * np.median(as_decimals)))

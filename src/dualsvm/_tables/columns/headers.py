@@ -1,4 +1,4 @@
-"""Tables without a header: noticing one, and naming its columns."""
+"""Headers that are missing, and headers with a second row of units."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ import pandas as pd
 from dualsvm._runtime.wording import counted, quoted
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.dates import DATE
-from dualsvm._tables.columns.roles import holds_numbers
+from dualsvm._tables.columns.roles import QUANTITY, holds_numbers
 from dualsvm._tables.names import positions
 
 _ROWS_COMPARED = 1000
@@ -47,6 +47,26 @@ def check_header(cells: Cells, row: int) -> list[str]:
     if alike and not unlike:
         raise ValueError(advice)
     return [f"{advice}."] if alike > unlike or (is_numbered and len(names) == 2) else []
+
+
+def starts_with_units(cells: Cells) -> bool:
+    """Whether the first row holds no data, but words such as "kg" above the columns of numbers."""
+    first_row = Cells(pd.DataFrame({"cell": cells.frame.iloc[0].to_numpy(object)}), cells.notation)
+    reading = first_row.try_numbers("cell")
+    if len(cells.frame) < 3 or not np.isnan(reading.values).all():
+        return False
+    body = Cells(cells.frame[1:_ROWS_COMPARED], cells.notation)
+    units = set()
+    for name, word, is_text in zip(
+        cells.frame.columns, first_row.words("cell"), reading.unreadable, strict=True
+    ):
+        if not is_text:
+            continue
+        if holds_numbers(body, name, body.try_numbers(name)):
+            units.add(word)
+        elif word in body.words(name) or QUANTITY.fullmatch(word) or DATE.fullmatch(word):
+            return False
+    return len(units) >= 2  # One word, such as "unknown", may be a row's only fault.
 
 
 def by_position(frame: pd.DataFrame, width: int, target: str) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from dualsvm._tables.columns.examples import (
     examples_from_cells,
     examples_from_matrix,
 )
-from dualsvm._tables.columns.headers import check_header
+from dualsvm._tables.columns.headers import check_header, starts_with_units
 from dualsvm._tables.columns.notation import DecimalMark, Notation
 from dualsvm._tables.columns.unreadable import read_despite_faults
 from dualsvm._tables.commands.options import ColumnOptions, ReadOptions, ScoringOptions
@@ -46,6 +46,9 @@ def read_cells(
         semicolons=table.separator == ";",
         date_order=reading.date_order,
     )
+    if table.header_row is not None and starts_with_units(Cells(table.frame, notation)):
+        note = f"Left out row {table.frame.index[0]}, which names the columns' units."
+        table = replace(table, frame=table.frame.iloc[1:], notes=[*table.notes, note])
     return table, Cells(table.frame, notation)
 
 
