@@ -39,6 +39,7 @@ def cells_of(column, other=None, **notation):
         (["Rs. 1,23,456.50", "₹12,34,56,789", "Rs.500/-"], [123456.5, 123456789, 500]),
         (["1.234,5 zł", "kr 12,-", "R 1 200", "Rp15.000", "₩ 7"], [1234.5, 12, 1200, 15000, 7]),
         (["0.25-", "3"], [-0.25, 3]),
+        (["€1.5M", "€500K", "$2 bn", "₹5.5 Lakh", "€0"], [1.5e6, 5e5, 2e9, 5.5e5, 0]),
         (["12.5%", "50 %"], [0.125, 0.5]),
         (["１２", "−3"], [12, -3]),
         (["1", "", "NA", "n/a", "#DIV/0!", "-", "None", "?"], [1, *[nan] * 7]),
@@ -52,7 +53,7 @@ def test_numbers_as_people_write_them(column, expected):
 
 @pytest.mark.parametrize(
     "fault",
-    ["about 3", "inf", "1e999", "1_000", "1.2.3", "2020-01-02", "12,34,56", "ABC 12", "R2"],
+    ["about 3", "inf", "1e999", "1_000", "1.2.3", "2020-01-02", "12,34,56", "ABC 12", "R2", "5m"],
 )
 def test_a_cell_that_is_no_number_is_named_with_its_row(fault):
     with pytest.raises(ValueError, match=rf"Row 3, column 'x': '{fault}' is not a finite number"):

@@ -208,3 +208,19 @@ def test_a_row_of_units_below_the_header_is_left_out_aloud(run, birds):
     assert len(printed(run("predict m.dsvm t.csv"))) == 90
     Path("t.csv").write_text("\n".join([header, "north,long,heavy,male", *lines]))
     assert "Row 2" in run.error("predict m.dsvm t.csv")
+
+
+@pytest.mark.parametrize("policy", ["empty", "skip-row"])
+def test_an_unreadable_date_leaves_its_column_usable(run, birds, policy):
+    days = pd.date_range("2024-01-01", periods=90).astype(str).tolist()
+    birds[["mass", "sex"]].assign(day=["soon", *days[1:]]).to_csv("t.csv", index=False)
+    fitted = run.json(f"fit t.csv -t sex --folds 0 --unreadable {policy}")
+    assert "'day' (row 2): 'soon'" in fitted["notes"][0]
+    assert "cannot be read" not in str(fitted["columns"])
+
+
+def test_a_report_leaves_out_a_row_whose_target_is_unreadable(run, birds):
+    birds[["wing", "eggs"]].to_csv("t.csv", index=False)
+    run("fit t.csv -t eggs --kernel linear --folds 0 -o m.dsvm")
+    Path("new.csv").write_text("wing,eggs\n20,2000\n24,many\n28,2400\n26,2300\n")
+    assert "1 row without a target (3)" in run("report m.dsvm new.csv --unreadable empty").stderr

@@ -172,7 +172,7 @@ def test_a_hidden_sheet_is_read_only_when_named(tmp_path, state):
 @pytest.mark.parametrize("mark", [",", "\t", " "])
 def test_row_names_as_r_writes_them(tmp_path, mark):
     content = '"x" "y"\n"Fiat" 1.5 "a"\n"Saab" 2 "b"\n"x" "y"\n"Audi" 3 NA\n'.replace(" ", mark)
-    frame = read(tmp_path, content, separator=mark)
+    frame = read(tmp_path, content)
     assert list(frame.columns) == ["Unnamed: 0", "x", "y"]
     assert frame["x"].to_dict() == {2: "1.5", 3: "2", 5: "3"}
 

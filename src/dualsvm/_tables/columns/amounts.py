@@ -19,6 +19,10 @@ PERCENT = "%"
 # Babel has these only in the data of single languages, which would take seconds to search.
 _CURRENCY_ABBREVIATIONS = {"Rs", "Rp", "RM", "R", "kr", "Kr", "Fr", "zł", "Kč", "Ft", "S/", "KSh"}
 
+# These scale only an amount of money, as in €1.5M. Without a currency, m may be metres.
+_EXPONENTS = {"k": 3, "m": 6, "b": 9, "bn": 9, "lakh": 5, "cr": 7}
+_MAGNITUDE = re.compile(rf"(?<=\d) ?(?P<word>{'|'.join(_EXPONENTS)})$", re.IGNORECASE | re.ASCII)
+
 # A short word that may be a currency. A point belongs to it after a letter, as in "Rs.".
 _WORD = r"[^\d\s()+%.,-]{1,4}(?:(?<=[^\W\d])\.)?"
 # The last assertion keeps out the names R1, R2 and so on.
@@ -32,6 +36,10 @@ _DIGIT = re.compile(r"\d")
 def parse_amount(cell: str, decimal: DecimalMark) -> tuple[float, str]:
     """The cell's value, or NaN; and its currency or percent sign, or "" if it has neither."""
     text, unit = split_currency(tidy(cell).replace("−", "-"))
+    exponent = 0
+    if unit and (magnitude := _MAGNITUDE.search(text)):
+        exponent = _EXPONENTS[magnitude["word"].lower()]
+        text = text[: magnitude.start()]
     text = _NO_CENTS.sub("", text)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]  # Accountants write losses in brackets.
@@ -40,7 +48,7 @@ def parse_amount(cell: str, decimal: DecimalMark) -> tuple[float, str]:
     if text.endswith(PERCENT):
         unit = PERCENT
         text = text.removesuffix(PERCENT).rstrip()
-    value = _parse_digits(text, decimal)
+    value = _parse_digits(text, decimal) * 10**exponent
     if math.isnan(value):
         return value, ""
     return (value / 100 if unit == PERCENT else value), unit

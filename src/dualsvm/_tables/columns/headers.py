@@ -53,14 +53,12 @@ def starts_with_units(cells: Cells) -> bool:
     """Whether the first row holds no data, but words such as "kg" above the columns of numbers."""
     first_row = Cells(pd.DataFrame({"cell": cells.frame.iloc[0].to_numpy(object)}), cells.notation)
     reading = first_row.try_numbers("cell")
-    if len(cells.frame) < 3 or not np.isnan(reading.values).all():
+    if len(cells.frame) < 3 or not np.isnan(reading.values).all() or not reading.unreadable.any():
         return False
     body = Cells(cells.frame[1:_ROWS_COMPARED], cells.notation)
     units = set()
-    for name, word, is_text in zip(
-        cells.frame.columns, first_row.words("cell"), reading.unreadable, strict=True
-    ):
-        if not is_text:
+    for name, word in zip(cells.frame.columns, first_row.words("cell"), strict=True):
+        if not word:
             continue
         if holds_numbers(body, name, body.try_numbers(name)):
             units.add(word)

@@ -19,7 +19,6 @@ from dualsvm._tables.columns.headers import check_header, starts_with_units
 from dualsvm._tables.columns.notation import DecimalMark, Notation
 from dualsvm._tables.columns.unreadable import read_despite_faults
 from dualsvm._tables.commands.options import ColumnOptions, ReadOptions, ScoringOptions
-from dualsvm._tables.commands.output import check_output as check_output
 from dualsvm._tables.files.layout import Layout, Table, Unreadable
 from dualsvm._tables.files.read import format_suffix, is_table, read_table
 

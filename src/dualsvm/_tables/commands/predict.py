@@ -22,6 +22,7 @@ from dualsvm._tables.commands.saved import (
     load_model,
     prepare_rows,
     read_rows,
+    readable_rows,
     shown_columns,
 )
 from dualsvm._tables.commands.terminal import printable, progress, tell
@@ -52,7 +53,7 @@ def run_predict(
     saved = load_model(model, machine)
     check_extras(saved.estimator, extras)
     with progress("Reading"):
-        rows = read_rows(saved, data, reading)
+        rows = readable_rows(saved, read_rows(saved, data, reading), reading.unreadable)
         X = prepare_rows(saved, rows, zero_based)
     added = _predict(saved, rows, X, extras, zero_based)
 

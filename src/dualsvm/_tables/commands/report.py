@@ -12,17 +12,18 @@ from dualsvm._estimators.shapley import has_kernel, has_shapley_values
 from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import quote, quoted
-from dualsvm._tables.columns.examples import usable_rows
+from dualsvm._tables.columns.rows import usable_rows
 from dualsvm._tables.columns.target import Labels, place_labels
 from dualsvm._tables.commands.headline import alarm_headline, score_headline
-from dualsvm._tables.commands.inputs import check_output
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
+from dualsvm._tables.commands.output import check_output, write_output
 from dualsvm._tables.commands.saved import (
     Rows,
     Saved,
     load_model,
     prepare_rows,
     read_rows,
+    readable_rows,
     shown_columns,
 )
 from dualsvm._tables.commands.terminal import printable, progress, tell
@@ -56,6 +57,9 @@ def run_report(
         column = _target_column(saved, rows, target)
         if column is not None or saved.is_anomaly:
             rows = _as_in_training(rows, column)
+        rows = readable_rows(saved, rows, reading.unreadable, column)
+        if column is not None and reading.unreadable == "empty":
+            rows = _as_in_training(rows, column)  # A row whose target was emptied has no score.
         y = None if column is None else _true_values(saved.estimator, rows, column)
         X = prepare_rows(saved, rows, zero_based, column)
         used = shown_columns(saved, rows, X, zero_based, column)
@@ -63,11 +67,15 @@ def run_report(
         ranking = _rank(saved, X, used)
         title = f"{model.name} on {data.name}"
         page = _render(saved, rows, X, y, column, cells, ranking, title)
-    with atomic_path(output) as draft:
-        draft.write_text(page, encoding="utf-8")
+    write_output(output, lambda path: _write_page(page, path))
     for note in rows.notes:
         tell(f"Note: {note}")
     print(printable(f"Wrote {output}. Open it in a browser."))
+
+
+def _write_page(page: str, path: Path) -> None:
+    with atomic_path(path) as draft:
+        draft.write_text(page, encoding="utf-8")
 
 
 def _target_column(saved: Saved, rows: Rows, asked: str | None) -> Any:

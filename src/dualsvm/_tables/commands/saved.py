@@ -1,12 +1,12 @@
 """A saved model together with a file of rows for it, as `predict` and `report` need them."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
 import dualsvm
 from dualsvm._estimators.shapley import has_kernel
@@ -30,7 +30,7 @@ from dualsvm._tables.features.preparation import (
     checked_for,
     select_indices,
 )
-from dualsvm._tables.files.layout import Table, listed
+from dualsvm._tables.files.layout import Table, Unreadable, listed
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel, background_of, description_of, grid_of, held_out_of
@@ -121,21 +121,25 @@ def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None
     if description and description.width and is_by_position:
         frame = by_position(table.frame, description.width, description.target.name)
         cells = Cells(frame, cells.notation)
-    notes = list(table.notes)
-    if reading.unreadable != "stop":
-        read = partial(_read_used_columns, saved, target)
-        _, cells, changes = read_despite_faults(read, cells, reading.unreadable)
-        notes += changes
-    return Rows(table, cells, notes=notes)
+    return Rows(table, cells, notes=list(table.notes))
 
 
-def _read_used_columns(saved: Saved, target: str | None, cells: Cells) -> None:
-    """Meet each unreadable cell that the model needs, so that --unreadable can deal with it."""
+def readable_rows(saved: Saved, rows: Rows, policy: Unreadable, target: str | None = None) -> Rows:
+    """Apply --unreadable to the cells that the model needs, and to those of `target`."""
+    if rows.matrix is not None or policy == "stop":
+        return rows
     description = saved.description
-    if description is None:
-        _bare_columns(saved, cells, target)
-    elif isinstance(description.preparation, NamedPreparation):
-        description.preparation.read(cells)
+
+    def read_needed_cells(cells: Cells) -> None:
+        if target is not None and is_regressor(saved.estimator):
+            cells.numbers(target)
+        if description is None:
+            _bare_columns(saved, cells, target)
+        elif isinstance(description.preparation, NamedPreparation):
+            description.preparation.read(cells)
+
+    _, cells, notes = read_despite_faults(read_needed_cells, rows.cells, policy)
+    return replace(rows, cells=cells, notes=rows.notes + notes)
 
 
 def shown_columns(

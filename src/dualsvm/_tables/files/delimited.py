@@ -22,6 +22,7 @@ _SEPARATORS = "\t;|,"  # On a tie the first wins, because commas also stand in n
 _LONGEST_CELL = 2**31 - 1  # The csv module's own limit is below the length of some free text.
 _SAMPLE_LENGTH = 20_000  # CleverCSV is slow, so it sees only about so many characters.
 _QUOTED = '"[^"]*+(?:""[^"]*+)*+"'
+_NAMES_AS_R_WRITES = re.compile(f"{_QUOTED}(?: {_QUOTED})+")  # By default, in write.table.
 _FENCE = re.compile(r"(`{3,}|~{3,}) ?\w*\s*")
 
 
@@ -49,6 +50,8 @@ def _lines(text: str) -> Iterator[str]:
 
 def _find_separator(text: str, keys: set[str]) -> str:
     head = list(islice(_lines(text), HEAD))
+    if head and _NAMES_AS_R_WRITES.fullmatch(head[0].rstrip()):
+        return " "
     candidates = [mark for mark in _SEPARATORS if any(mark in line for line in head)]
     if keys and len(candidates) > 1:
         # The expected column names are the best evidence, where they tell the marks apart.
