@@ -39,11 +39,11 @@ def test_fresh_rows_are_flagged_at_the_rate_asked_for(run, rate, options):
         assert np.mean(model.estimator.predict(model.transform(fresh)) < 0) > 10 * 0.02
 
 
-def test_copies_of_an_odd_row_do_not_set_the_threshold(run):
-    table = normal_rows(400, 0, 4)
-    pd.concat([table] + [table[:1] + 30] * 15).to_csv("t.csv", index=False)
-    found = run.json("fit t.csv --task anomaly --false-alarms 0.03 --folds 3")
-    assert found["false_alarms"] == {"rate": 0.03, "held_out": 401, "flagged": 11}
+def test_a_table_of_copies_keeps_the_rate_for_fresh_rows(run):
+    pd.concat([normal_rows(100, 0, 20)] * 4).to_csv("t.csv", index=False)
+    found = run.json("fit t.csv --task anomaly --false-alarms 0.1 --gamma 0.1 -o m.dsvm")
+    assert found["false_alarms"]["held_out"] == 100
+    assert np.mean(dualsvm.load("m.dsvm").predict(normal_rows(1000, 1, 20)) == "anomaly") < 0.2
 
 
 def test_the_threshold_is_exceeded_as_often_as_ranks_say():

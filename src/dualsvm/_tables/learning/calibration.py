@@ -11,6 +11,7 @@ import numpy as np
 
 from dualsvm._problems.linear_probability import calibration_of
 from dualsvm._problems.pairs import class_pairs
+from dualsvm._problems.power import couple_by_sweeps, likeliest_power
 from dualsvm._problems.probability import sigmoids_of
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._tables.learning.splitting import Split
@@ -68,4 +69,8 @@ def _calibrated_by_pairs(model: Any, values: Floats, codes: Ints, n_classes: int
     starts = np.cumsum([0] + [len(each) for each in pair_signs])
     sigmoids = sigmoids_of(np.concatenate(pair_values), signs, np.ones(len(signs)), starts)
     slopes, shifts = sigmoids.T.copy()
-    return replace(model, prob_a=slopes, prob_b=shifts)
+    model = replace(model, prob_a=slopes, prob_b=shifts)
+    if n_classes == 2:
+        return model
+    coupled = couple_by_sweeps(np.ascontiguousarray(values * slopes + shifts), n_classes)
+    return replace(model, prob_power=likeliest_power(coupled, codes, np.ones(len(codes))))

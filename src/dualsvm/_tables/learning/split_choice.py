@@ -14,6 +14,8 @@ from dualsvm._tables.learning.related_rows import (
 from dualsvm._tables.learning.spare_columns import Timeline, find_timeline, with_roles
 from dualsvm._tables.learning.splitting import Split, shuffled_split, split_in_order, why_no_split
 
+_MANY_COPIES = 0.2  # As a share of the rows.
+
 
 class Splits(NamedTuple):
     """The split to validate on, and one in order of time that may turn out to be fairer."""
@@ -30,6 +32,10 @@ def find_relations(examples: Examples, is_automatic: bool) -> list[Relations]:
         return [as_asked]
     identifiers = find_identifiers(examples) if examples.groups is None else []
     copies = find_copies(examples, identifiers)
+    if examples.task == "anomaly" and copies.n_copies < _MANY_COPIES * len(examples.y):
+        # New normal rows repeat old ones about this often too. Keeping the copies together would
+        # lower the threshold, and so miss more anomalies than the rate of false alarms calls for.
+        copies = as_asked
     return [join_identifiers(examples, copies, identifiers), copies, as_asked]
 
 
