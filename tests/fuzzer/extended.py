@@ -61,7 +61,7 @@ def objectives(model, X, y, weights, K=None):
 
 
 class _Terms:
-    """`f` is ⟨w, φ(x)⟩ + b and `norm` is ‖w‖², for the primal. `quadratic` is βᵀKβ."""
+    """`sums` is ⟨w, φ(x)⟩, `f` adds b, and `norm` is ‖w‖², for the primal. `quadratic` is βᵀKβ."""
 
     def __init__(self, model, X, K, rows, beta, number):
         X, used, b = X[rows], beta != 0, LONG(model.intercept_[number])
@@ -70,7 +70,8 @@ class _Terms:
         if K is None and model.kernel == "linear":  # it predicts by coef_
             w = dense(model.coef_)[number]
             moved = X if kind == "OneClassSVM" else X - X.mean(axis=0)
-            self.f, self.norm = X @ w + b, w @ w
+            self.sums, self.norm = X @ w, w @ w
+            self.f = self.sums + b
             self.quadratic = ((beta @ moved) ** 2).sum()
             self.has_vanished = (np.abs(beta @ X) <= 1.001e-12 * (np.abs(beta) @ np.abs(X))).all()
             self.distances, self.diagonal = ((X - w) ** 2).sum(axis=1), (moved**2).sum(axis=1)
@@ -81,7 +82,7 @@ class _Terms:
             own = (kernel_values(model.kernel, x, x, *shape)[0, 0] for x in X[:, None])
         else:
             values, own = K[np.ix_(rows, rows[used])].astype(LONG), K.diagonal()[rows]
-        sums = values @ beta[used]
+        self.sums = sums = values @ beta[used]
         self.f = sums + b
         self.norm = self.quadratic = beta @ sums
         if kind == "SVDD":
@@ -101,7 +102,7 @@ def _classification(model, terms, signs, weights):
 
 
 def _regression(model, terms, y, weights):
-    beta, bounds, errors = terms.beta, model.C * weights, np.abs(y - terms.f)
+    beta, bounds, errors = terms.beta, model.C * weights, np.abs(y - terms.b - terms.sums)
     _require_feasible(np.abs(beta), bounds, beta.sum())
     dual = (y - np.median(y)) @ beta - terms.quadratic / 2
     if type(model).__name__ == "SVR":

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.blas import dsymv
 from sklearn.utils import _safe_indexing
 
 from dualsvm._kernels.costs import CALLING_COST
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Stored
 from dualsvm._kernels.rows import read_only
 from dualsvm._kernels.stored import StoredMatrix
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import Team, serial_blas
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _VALUES_AT_ONCE = 1 << 20
@@ -30,6 +31,14 @@ class GivenMatrix(StoredMatrix):
 
     def diagonal(self) -> Floats:
         return self.held.values.diagonal().copy()
+
+    def gram_matvec(self, rows: Ints, weights: Floats, team: Team) -> Floats:
+        """For most of the rows, BLAS is quicker: it reads only one triangle."""
+        K = self.held.values
+        if 2 * len(rows) < len(K):
+            return super().gram_matvec(rows, weights, team)
+        with serial_blas():
+            return np.asarray(dsymv(1.0, K.T, np.bincount(rows, weights, len(K)))[rows])
 
     def norm_bounds(self) -> Floats:
         return norm_bounds_of(self.held.values)

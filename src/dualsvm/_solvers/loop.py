@@ -8,7 +8,7 @@ import numpy as np
 from dualsvm._backends.protocol import Backend, Batch
 from dualsvm._kernels.costs import MANY, SMALL
 from dualsvm._qp.gap import RESIDUALS, find_residuals
-from dualsvm._qp.problems import NU_MARGIN, ProblemSet
+from dualsvm._qp.problems import MARGIN, NU_MARGIN, ProblemSet
 from dualsvm._qp.state import Settings, State
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._solvers import stopping
@@ -43,6 +43,8 @@ class Run:
         self._aims = state.problems.constants["aim"] * (not settings.polish)
         self._history: list[Floats] = []
         self._seconds = 0.0
+        is_open_ended = not (settings.polish or settings.is_limited)
+        self._may_put_off_checks = state.problems.form.kind == MARGIN and is_open_ended
 
     def to_the_end(self, backend: Backend, observers: Sequence[Observer]) -> None:
         state, status = self.state, self.runs["status"]
@@ -78,6 +80,10 @@ class Run:
     def check(self, places: Ints) -> None:
         state, batch, residuals = self.state, self.batch, self._residuals
         batch.fetch(places)
+        if self._may_put_off_checks and stopping.put_off_checks(
+            state.variables, places, self.runs, state.round.plans, self.settings.tol
+        ):
+            return
         batch.refresh(places, state.begin_check(places))
         problems, variables = state.problems, state.variables
         known = problems.form, problems.constants, state.extremes, state.masses, state.round_off

@@ -21,6 +21,8 @@ _ENDLESS = 1e90  # a step goes further than this only where there is no curvatur
 _CREEP = 0.01  # of the dual objective, from one check to the next
 _FUTILE = 1e-12  # of the gap
 _NEAR_ROUND_OFF = 16
+_SHORT_OF_AIM = 0.9  # so that the working gradient's error does not fail the check
+_STRETCHED_VIOLATION = 2  # times the plain one: see `_try_stretching` in _qp/gap.py
 _IDLE_CHECKS, _IDLE_CHECKS_FAR_OFF = 3, 12
 
 RUN = np.dtype(
@@ -101,6 +103,35 @@ def record(
             or is_late
         ):
             run.status = CHECKING
+
+
+@compiled
+def put_off_checks(
+    every: Variables,
+    numbers: Ints1D,
+    runs: Writable[RunRecords],
+    plans: Writable[PlanRecords],
+    tol: float,
+) -> int:
+    """Give a finer goal to the classifiers whose check would only ask for one, and count them.
+
+    With no multiplier on its upper bound the answer will be stretched, as a rule.
+    """
+    count = 0
+    finer_goal = _SHORT_OF_AIM * tol / _STRETCHED_VIOLATION
+    for p in numbers:
+        run = runs[p]
+        if not (plans[p].rounds and finer_goal < run.violation <= plans[p].goal <= tol):
+            continue
+        variables = one(every, p)
+        is_any_bounded = False
+        for v in range(len(variables.beta)):
+            is_any_bounded |= 0 < abs(variables.beta[v]) == variables.upper[v] - variables.lower[v]
+        if run.is_boxed and not is_any_bounded and not plans[p].precise:
+            plans[p].goal = finer_goal
+            run.status = STEPPING
+            count += 1
+    return count
 
 
 @compiled
@@ -197,9 +228,9 @@ def _is_stuck(run: Any, found: Any) -> bool:
 
 @helper
 def _next_goal(found: Any, aim: float, tol: float, is_small: bool) -> float:
-    goal = 0.9 * min(aim, found.violation_limit * found.unit)
-    if found.stretch > 1:  # which doubles the violation
-        goal /= 2
+    goal = _SHORT_OF_AIM * min(aim, found.violation_limit * found.unit)
+    if found.stretch > 1:
+        goal /= _STRETCHED_VIOLATION
     if found.relative_gap > tol and found.violation < 10 * goal:
         # Near the optimum the gap falls in step with the violation.
         goal = min(goal, found.violation * max(0.5 * tol / found.relative_gap, 1e-3))

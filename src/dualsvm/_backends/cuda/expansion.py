@@ -40,7 +40,7 @@ class CudaExpansion:
                 self._right = SparseRows.of(device, vectors)
             elif kernel.is_formula:
                 if kernel.is_stationary and self._n_columns:
-                    self._origin = distant_origin(vectors)
+                    self._origin = _dense(distant_origin(vectors))
                 self._right = DenseRows(
                     device, arrays.dense_on(device, vectors, Team()), self._origin
                 )
@@ -64,7 +64,7 @@ class CudaExpansion:
             return self_similarities(self._kernel, X)
         if sp.issparse(X):
             return self._kernel.diagonal(sparse_norms(moved_to(X, origin)))
-        origin = origin.toarray()[0] if sp.issparse(origin) else origin
+        origin = _dense(origin)
         with self._device.in_use():
             pieces = (arrays.dense_on(self._device, X[span], team) for span in self._spans(X))
             norms = [DenseRows(self._device, piece, origin).norms for piece in pieces]
@@ -125,3 +125,7 @@ class CudaExpansion:
             sizes = count, count, int(columns[:, 1].max())
             values.add(Jobs(rows, self._columns, self._weights, spans, None, *sizes), out[first:])
         return out
+
+
+def _dense(origin: Matrix | None) -> Floats | None:
+    return origin.toarray()[0] if origin is not None and sp.issparse(origin) else origin
