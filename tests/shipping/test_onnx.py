@@ -114,6 +114,36 @@ def test_a_table_model_takes_its_raw_columns(tmp_path, table, options):
     assert_same(onnx.load(output), dualsvm.load(saved), table)
 
 
+@pytest.mark.parametrize("options", [["--target", "y"], ["--task", "anomaly"]])
+@pytest.mark.parametrize("match_case", [[], ["--match-case"]])
+def test_a_table_models_categories_in_any_unicode_form(tmp_path, options, match_case):
+    levels = ["m²", "ＡＢＣ", "ﬁne", "İzmir", "Việt", "ΟΔΟΣ", "½ l", "한글", "Maß"]
+    frame = pd.DataFrame({"unit": np.resize(levels, 90), "y": X[:, 0]})
+    frame["y"] += np.arange(90) % len(levels)
+    data, saved = tmp_path / "data.csv", tmp_path / "m.dsvm"
+    frame.to_csv(data, index=False)
+    fit = command("fit", data, *options, *match_case, "--categorical", "unit", "-o", saved)
+    assert fit.exit_code == 0
+
+    others = [
+        "M2",
+        "m2",
+        "abc",
+        "ABC",
+        "ⒶBC",
+        "FINE",
+        "fine\x85",
+        "izmir",
+        "Vi\u00ea\u0323t",
+        "οδος",
+    ]
+    others += ["1⁄2\u2003 l", "\u1112\u1161\u11ab글", "MASS", "Mass", "ＮＡ", "", np.nan, "unseen"]
+    rows = pd.DataFrame({"unit": levels + others, "y": 1.0})
+    rows.loc[::4, "y"] = np.nan
+    model = dualsvm.load(saved)
+    assert_same(to_onnx(model, None), model, rows)
+
+
 def test_text_and_dates_are_refused_by_name(tmp_path, table):
     table["sold"] = pd.date_range("2020-01-01", periods=90)
     table.to_csv(data := tmp_path / "data.csv", index=False)

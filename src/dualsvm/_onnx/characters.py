@@ -123,6 +123,25 @@ def without_accents(g: Graph, text: str, strip: Callable[[str], str]) -> str:
     return joined(g, results)
 
 
+def decomposed(g: Graph, text: str, alphabet: set[str], fold_case: bool) -> str:
+    """A text in Unicode's form NFKD, except that neighbouring accents keep their order.
+
+    Only characters that become part of `alphabet` are replaced, which keeps the graph small.
+    """
+    changes = _changes(_decompose_and_fold if fold_case else _decompose)
+    replacements = {old: new for old, new in changes.items() if alphabet.issuperset(new)}
+    _, results = _replaced_pieces(g, text, _class_of(replacements), replacements)
+    return joined(g, results)
+
+
+def _decompose(text: str) -> str:
+    return unicodedata.normalize("NFKD", text)
+
+
+def _decompose_and_fold(text: str) -> str:
+    return _decompose(unicodedata.normalize("NFKC", text).casefold())
+
+
 def lower_case(g: Graph, text: str, has_greek: bool) -> str:
     """``text.lower()``. Without `has_greek`, the two small forms of Σ are not told apart."""
     replacements = _changes(str.lower)

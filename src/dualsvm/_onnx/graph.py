@@ -100,6 +100,14 @@ class Graph:
             default_int64=default,
         )
 
+    def unique(self, vector: str) -> tuple[str, str]:
+        """A vector's distinct entries, and the index of each entry among them."""
+        distinct = self._name("distinct")
+        positions = self._name("positions")
+        outputs = [distinct, self._name("first_positions"), positions]
+        self._nodes.append(helper.make_node("Unique", [vector], outputs))
+        return distinct, positions
+
     def unless(self, is_invalid: str, message: str, value: str) -> str:
         """`value`, but the run fails if any entry of `is_invalid` is true.
 
@@ -173,7 +181,7 @@ class Graph:
         needed = {tensor.name for tensor in outputs.values()}
         nodes = []
         for node in reversed(self._nodes):
-            if node.output[0] in needed and node.output[0] not in given:
+            if any(name in needed and name not in given for name in node.output):
                 nodes.append(node)
                 needed.update(_operands(node))
         nodes.reverse()

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from itertools import groupby, permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dualsvm._onnx.characters import decomposed, matches, python_class
 from dualsvm._onnx.estimators import add_estimator
 from dualsvm._onnx.graph import Graph
 from dualsvm._onnx.trial import open_session
@@ -16,10 +18,9 @@ from dualsvm._tables.columns.target import VERDICTS
 from dualsvm._tables.description import Description
 from dualsvm._tables.features.preparation import CategoryColumn, NamedPreparation, NumberColumn
 
-_REGEX_OPSET = 20
-_SPACE = r"[\s\p{Z}]"
-# What reading a cell folds into these. The runtime's own patterns fold the case of one letter.
-_SPELLINGS = {" ": f"{_SPACE}+", "'": "['’]", "-": "[-–]", "ss": "(?:ss|ß)"}
+# Characters that a cell may have although its level does not.
+_PUNCTUATION = " '’-–+.,0"
+_MOST_ACCENTS_REORDERED = 4
 
 
 def table_graph(description: Description, estimator: Any) -> Any:
@@ -53,7 +54,6 @@ def prepared_rows(g: Graph, description: Description) -> str:
         if isinstance(column, NumberColumn):
             parts.append(_number(g, column, numbers))
         elif isinstance(column, CategoryColumn):
-            g.opsets[""] = _REGEX_OPSET
             parts.append(_category(g, column, words, description.match_case))
     return g("Concat", *parts, axis=1)
 
@@ -67,18 +67,31 @@ def _number(g: Graph, column: NumberColumn, markers: np.ndarray) -> str:
 
 
 def _category(g: Graph, column: CategoryColumn, markers: set[str], match_case: bool) -> str:
-    x, flags = g.input(column.name, object, (1,)), []
-    for level in column.levels:
-        choices = "|".join(map(_pattern, [level] if level else ["", *sorted(markers)]))
-        case = "" if match_case and level else "(?i)"
-        if not case:
-            choices = choices.replace(_SPELLINGS["ss"], "ss")
-        flags.append(g("RegexFullMatch", x, pattern=f"{case}{_SPACE}*(?:{choices}){_SPACE}*"))
-    features = g.cast(g("Concat", *flags, axis=1))
+    known = "".join([*column.levels, *markers, *map(str.upper, markers), _PUNCTUATION])
+    alphabet = set(unicodedata.normalize("NFKD", known))
+
+    def level_flags(cell: str) -> str:
+        cell = decomposed(g, cell, alphabet, fold_case=not match_case)
+        flags = [matches(g, cell, _cell_pattern(level, markers)) for level in column.levels]
+        return g.cast(g("Concat", *flags, axis=0))
+
+    cells = g("Reshape", g.input(column.name, object, (1,)), [-1])
+    distinct_cells, positions = g.unique(cells)
+    distinct_flags = g.by_row(g("Unsqueeze", distinct_cells, [1]), level_flags, dtype=object)
+    features = g("Gather", distinct_flags, positions)
     if column.other is None:
         return features
     is_other = g("Equal", g.total(features, axis=1, keep=True), 0.0)
     return g("Concat", features, g("Mul", g.cast(is_other), column.other), axis=1)
+
+
+def _cell_pattern(level: str, markers: set[str]) -> str:
+    """The cells that are read as this level. The level "" is that of the missing values."""
+    spaces = python_class(r"\s") + "*"
+    if level:
+        return f"{spaces}(?:{_pattern(level)}){spaces}"
+    choices = "|".join(_pattern(marker) for marker in ["", *sorted(markers)])
+    return f"(?i){spaces}(?:{choices}){spaces}"
 
 
 def _pattern(level: str) -> str:
@@ -90,11 +103,27 @@ def _pattern(level: str) -> str:
         zeros = ["0" * count for count in counts if not count or len(fraction) + count != 3]
         tails = [f"[.,]{fraction}{each}" if fraction + each else "" for each in zeros]
         return rf"\+?{sign}0*{whole}(?:{'|'.join(tails)})"
-    forms = dict.fromkeys([level, unicodedata.normalize("NFD", level)])
-    either = "|".join(re.sub(r"ss|[^0-9A-Za-z]", _literal, form) for form in forms)
+    parts = []
+    characters = unicodedata.normalize("NFKD", level)
+    for are_accents, run in groupby(characters, key=lambda c: unicodedata.combining(c) > 0):
+        text = "".join(run)
+        parts.append(_in_any_order(text) if are_accents else _literal(text))
+    # A spreadsheet puts an apostrophe before what looks like a formula.
     before = "'?" if level.startswith(tuple("=+@-")) else ""
-    return f"{before}(?:{either})" + r"\.?" * level[-1:].isalpha()
+    after = r"\.?" if level[-1:].isalpha() else ""
+    return before + "".join(parts) + after
 
 
-def _literal(match: re.Match[str]) -> str:
-    return _SPELLINGS.get(match[0]) or rf"\x{{{ord(match[0]):x}}}"
+def _in_any_order(accents: str) -> str:
+    """The orders of one letter's accents that Unicode counts as the same."""
+    if len(accents) > _MOST_ACCENTS_REORDERED:
+        return _literal(accents)
+    orders = {"".join(order) for order in permutations(accents)}
+    same = sorted(order for order in orders if unicodedata.normalize("NFD", order) == accents)
+    return f"(?:{'|'.join(map(_literal, same))})"
+
+
+def _literal(text: str) -> str:
+    """The pattern of a text, with the characters that reading a cell folds into each of its own."""
+    spellings = {" ": python_class(r"\s") + "+", "'": "['’]", "-": "[-–]"}
+    return "".join(spellings.get(c, rf"\x{{{ord(c):x}}}") for c in text)
