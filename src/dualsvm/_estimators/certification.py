@@ -17,6 +17,7 @@ from dualsvm._estimators.labels import Labels
 from dualsvm._estimators.linear_diagnosis import certify_linear
 from dualsvm._estimators.margins import class_codes, data_mismatch
 from dualsvm._estimators.one_class import SVDD, OneClassSVM
+from dualsvm._estimators.pipelines import split_model, training_rows
 from dualsvm._estimators.regressors import SVR, BaseSVR, NuSVR
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.formulations import BALL, Examples, epsilon_regression
@@ -57,8 +58,8 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     Parameters
     ----------
     model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD, LinearSVC or LinearSVR
-        Fitted by dualsvm, scikit-learn or scikit-learn-intelex. A search stands for its
-        `best_estimator_`.
+        Fitted by dualsvm, scikit-learn or scikit-learn-intelex. It may end a Pipeline, whose other
+        steps are then applied to X. A search stands for its `best_estimator_`.
     X, y, sample_weight
         What the model was fitted on. One-class models need no y.
 
@@ -69,7 +70,8 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         KKT violation are within the model's `tol`, and otherwise "suboptimal". With an indefinite
         kernel it is "stationary" if the violation is. Up to 4,096 rows, `convex` is never None.
     """
-    model = getattr(model, "best_estimator_", model)
+    steps, model = split_model(model)
+    X = training_rows(steps, X)
     if {each.__name__ for each in type(model).__mro__} & set(_LINEAR):
         return certify_linear(model, X, y, sample_weight)
     twin = _twin(model)
@@ -128,8 +130,7 @@ def _twin(model: Any) -> Any:
     if not names:
         raise TypeError(
             f"certify takes a fitted {', '.join([*_KINDS, *_LINEAR])}, but got "
-            f"{type(model).__name__}. For a Pipeline, pass pipeline[-1] and "
-            "pipeline[:-1].transform(X)."
+            f"{type(model).__name__}. It may be alone, or the last step of a Pipeline."
         )
     check_is_fitted(model)
     twin = _KINDS[names[0]]()

@@ -3,7 +3,10 @@
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import TargetEncoder
+from sklearn.utils.validation import check_is_fitted
 
 Steps = list[tuple[str, Any]]
 
@@ -14,7 +17,8 @@ def unwrapped(model: Any) -> Any:
         return unwrapped(model.estimator)
     if hasattr(model, "best_estimator_"):
         return unwrapped(model.best_estimator_)
-    if hasattr(model, "cv_results_") and not getattr(model, "refit", True):
+    if isinstance(model, BaseSearchCV):
+        check_is_fitted(model)
         raise ValueError(
             f"This {type(model).__name__} has refit=False, so it holds no model. Fit one with its "
             "best_params_."
@@ -40,7 +44,14 @@ def split_model(model: Any) -> tuple[Steps, Any]:
     return steps[:-1], steps[-1][1]
 
 
-def transformed(steps: Steps, X: Any) -> Any:
-    for _, step in steps:
+def training_rows(steps: Steps, X: Any) -> Any:
+    """The rows that the final estimator was fitted on, from those that the steps were given."""
+    for name, step in steps:
+        parts = [step, *step.get_params().values()] if hasattr(step, "get_params") else [step]
+        if any(isinstance(part, TargetEncoder) for part in parts):
+            raise ValueError(
+                f"The step {name!r} has a TargetEncoder, whose transform does not give the rows "
+                "that it gave at fit. Pass the last step, and the rows from fit_transform."
+            )
         X = step.transform(X)
     return X

@@ -8,6 +8,8 @@ import numpy as np
 from dualsvm._io.archive import explain_failure, read_archive
 from dualsvm._io.linear_record import from_linear_record
 from dualsvm._io.model_record import from_record
+from dualsvm._io.pipeline_record import Step, checked_scalers, state_of
+from dualsvm._io.scaling import scale_in_place
 from dualsvm._io.text import FilePath
 from dualsvm._kernels.reference import pieces
 from dualsvm._problems.answers import Answers
@@ -38,7 +40,8 @@ def load_predictor(path: FilePath) -> "Predictor":
     -------
     predictor
         It has those of `predict`, `decision_function`, `predict_proba`, `classes_`,
-        `n_features_in_` and `feature_names_in_` that the estimator had.
+        `n_features_in_` and `feature_names_in_` that the estimator had. If a Pipeline was saved,
+        it applies the scalers first.
 
     Raises
     ------
@@ -57,7 +60,8 @@ def load_predictor(path: FilePath) -> "Predictor":
             raise ValueError(f"unknown estimator {name!r}")
         read = from_linear_record if name.startswith("Linear") else from_record
         model = read(stored["model"], has_classes=name in _CLASSIFIERS)
-        return Predictor(name, model, stored["parameters"])
+        scalers = checked_scalers(content["pipeline"], model) if "pipeline" in content else []
+        return Predictor(name, model, stored["parameters"], scalers)
     except DAMAGE as error:
         raise explain_failure(path, error) from error
 
@@ -65,15 +69,25 @@ def load_predictor(path: FilePath) -> "Predictor":
 class Predictor:
     """What `load_predictor` returns. Threads may share it."""
 
-    def __init__(self, name: str, model: Model | LinearModel, parameters: dict[str, Any]) -> None:
-        self._name, self._model, self._functions = name, model, Functions(model)
+    def __init__(
+        self, name: str, model: Model | LinearModel, parameters: dict[str, Any], scalers: list[Step]
+    ) -> None:
+        self._name = name
+        self._model = model
+        self._functions = Functions(model)
+        self._scalers = scalers
         self._has_probabilities = model.prob_a is not None and name in _CLASSIFIERS
         self._answers = answers_of(model, parameters, name in _ONE_CLASS)
         self.n_features_in_ = model.shape_fit[1]
         if model.classes is not None:
             self.classes_ = model.classes
-        if model.feature_names is not None:
-            self.feature_names_in_ = model.feature_names
+        feature_names = model.feature_names
+        if scalers:  # The first step is the one that met the columns at fit.
+            first = scalers[0]["attributes"]
+            self.n_features_in_ = first.get("n_features_in_", self.n_features_in_)
+            feature_names = first.get("feature_names_in_")
+        if feature_names is not None:
+            self.feature_names_in_ = feature_names
 
     def __repr__(self) -> str:
         return f"<predictor of a dualsvm {self._name}>"
@@ -125,14 +139,15 @@ class Predictor:
 
     def _checked(self, X: Any) -> Matrix:
         model, names = self._model, list(getattr(X, "column_names", getattr(X, "columns", ())))
-        is_named = model.feature_names is not None and all(isinstance(n, str) for n in names)
+        is_named = hasattr(self, "feature_names_in_") and all(isinstance(n, str) for n in names)
         if names and is_named and names != self.feature_names_in_.tolist():
             raise ValueError(
                 f"The model was fitted on the columns {quoted(self.feature_names_in_)}, in that "
                 f"order, but X has {quoted(names)}."
             )
         X = _float_rows(X)
-        width, is_open = self.n_features_in_, isinstance(model, Model) and model.open_width
+        width = self.n_features_in_
+        is_open = isinstance(model, Model) and model.open_width and not self._scalers
         if isinstance(model, Model) and is_open and not model.kernel.is_formula:
             is_open = X.shape[1] >= width
         if X.shape[1] != width and not is_open:
@@ -140,6 +155,11 @@ class Predictor:
                 f"X has {X.shape[1]} features, but {self._name} is expecting {width} features as "
                 "input."
             )
+        if self._scalers:
+            X = X.copy()
+            for scaler in self._scalers:
+                scale_in_place(X, scaler["type"], state_of(scaler))
+        X = X.astype(float, copy=False)
         if isinstance(model, Model) and model.kernel.family.needs_nonnegative and X.min() < 0:
             raise ValueError(
                 f"Negative values in data: kernel={model.kernel.name!r} compares counts or shares."
@@ -167,6 +187,7 @@ def _largest(values: Floats) -> Any:
 
 
 def _float_rows(X: Any) -> Matrix:
+    """float32 stays as it is, because scikit-learn's scalers round to it."""
     is_sparse = hasattr(X, "tocsr")
     X = X if is_sparse else np.asarray(X)
     if X.ndim != 2 or not X.shape[0]:
@@ -176,8 +197,9 @@ def _float_rows(X: Any) -> Matrix:
         )
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
+    dtype = np.float32 if X.dtype == np.float32 else np.float64
     try:
-        X = X.tocsr().astype(float) if is_sparse else X.astype(float, copy=False)
+        X = X.tocsr().astype(dtype) if is_sparse else X.astype(dtype, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"X must hold numbers alone, and no missing values: {error}") from None
     if is_sparse:

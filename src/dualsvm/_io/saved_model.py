@@ -13,6 +13,8 @@ from dualsvm._io.archive import DAMAGE, explain_failure, read_archive, write_arc
 from dualsvm._io.linear_record import from_linear_record, to_linear_record
 from dualsvm._io.model_record import from_record, to_record
 from dualsvm._io.parameters import restore_parameters, store_parameters
+from dualsvm._io.pipeline_record import checked_scalers
+from dualsvm._io.saved_pipeline import put_together, taken_apart
 from dualsvm._io.text import FilePath
 from dualsvm._selection.results import Search
 
@@ -30,13 +32,24 @@ def save(model: Any, path: FilePath) -> None:
     ----------
     model : estimator
         Any fitted dualsvm estimator without a callable kernel, or a model made from a table.
+        The estimator may end a Pipeline of scikit-learn's scalers and `Normalizer`. Of a search
+        such as `GridSearchCV`, the `best_estimator_` is saved.
     path : str or path-like
         By convention it ends in ``.dsvm``.
+
+    Raises
+    ------
+    TypeError
+        If the file cannot hold a step or the estimator. The message names it.
     """
     if is_table_model(model):
         content = {"estimator": _to_content(model.estimator), **model._saved_parts()}
     else:
-        content = {"estimator": _to_content(model)}
+        steps, estimator = taken_apart(model)
+        content = {"estimator": _to_content(estimator)}
+        if steps is not None:
+            checked_scalers(steps, estimator._fitted())  # `load` would refuse steps that misfit.
+            content["pipeline"] = steps
     write_archive(content, path)
 
 
@@ -49,7 +62,7 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    estimator
+    estimator or Pipeline
         Fitted, on the CPU. A model made from a table predicts from a raw DataFrame.
 
     Raises
@@ -60,6 +73,8 @@ def load(path: FilePath) -> Any:
     content = read_archive(path)
     try:
         estimator = _from_content(content["estimator"])
+        if "pipeline" in content:
+            return put_together(content["pipeline"], estimator)
         if "table" not in content:
             return estimator
         from dualsvm._tables.model import restore  # it brings in pandas

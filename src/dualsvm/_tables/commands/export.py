@@ -53,13 +53,18 @@ def _write_onnx(model: Any, output: Path) -> None:
     import pandas as pd
 
     from dualsvm import to_onnx
+    from dualsvm._estimators.pipelines import steps_of
     from dualsvm._io.saved_model import is_table_model
     from dualsvm._runtime.files import atomic_path
 
     example: Any = None
     if not is_table_model(model):
-        example, names = np.zeros((1, model.n_features_in_)), vars(model).get("feature_names_in_")
-        example = example if names is None else pd.DataFrame(example, columns=names)
+        _, first_step = steps_of(model)[0]
+        # A scaler may turn zeros into negative values, which some kernels refuse. It never does
+        # that to the largest training values.
+        example = np.zeros((1, first_step.n_features_in_)) + getattr(first_step, "data_max_", 0)
+        if hasattr(first_step, "feature_names_in_"):
+            example = pd.DataFrame(example, columns=first_step.feature_names_in_)
     content = to_onnx(model, example).SerializeToString()
     with atomic_path(output) as draft:
         draft.write_bytes(content)
