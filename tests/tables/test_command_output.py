@@ -1,6 +1,7 @@
 """Output files that cannot be replaced, closed pipes, and hints for Windows."""
 
 import errno
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -50,6 +51,6 @@ def test_hints_quote_paths_for_cmd(monkeypatch, path, shown):
 
 
 def test_a_closed_pipe_on_windows_ends_the_command_quietly(monkeypatch):
-    monkeypatch.setattr(terminal.sys, "platform", "win32")
+    monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(BrokenPipeError), terminal.plain_errors():
         raise OSError(errno.EINVAL, "Invalid argument")

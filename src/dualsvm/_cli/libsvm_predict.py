@@ -2,9 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as, importing
+from dualsvm._cli.libsvm_shell import (
+    Arguments,
+    Command,
+    Exit,
+    check_output,
+    failing_as,
+    importing,
+    save_output,
+)
 from dualsvm._io.text import write_text
 
 if TYPE_CHECKING:
@@ -55,10 +65,14 @@ def _predict(arguments: Arguments) -> None:
     else:
         predicted = _predictions(svm_type, estimator, X, model)
         lines = [f"{value:.17g}" for value in predicted.tolist()]
-    with failing_as(f"can't open output file {target}"), write_text(target) as stream:
-        stream.write("\n".join(lines) + "\n")
+    save_output(target, partial(_write_lines, lines), f"can't open output file {target}")
     if not arguments.has("-q"):
         print(*notes, *score_lines(svm_type, predicted, data.labels), sep="\n")
+
+
+def _write_lines(lines: list[str], path: Path) -> None:
+    with write_text(path) as stream:
+        stream.write("\n".join(lines) + "\n")
 
 
 def _read_model(path: str) -> tuple[str, "Model"]:

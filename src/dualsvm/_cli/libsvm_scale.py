@@ -3,9 +3,18 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as, warn
+from dualsvm._cli.libsvm_shell import (
+    Arguments,
+    Command,
+    Exit,
+    check_output,
+    failing_as,
+    save_output,
+    warn,
+)
 from dualsvm._io.text import LineError, parse_number
 
 if TYPE_CHECKING:
@@ -58,8 +67,7 @@ def _scale(arguments: Arguments) -> None:
     if y_limits and not ranges.target:
         ranges = replace(ranges, target=(*y_limits, data.labels.min(), data.labels.max()))
     if save:
-        with failing_as(f"can't open file {save[0]}"):
-            write_ranges(ranges, save[0])
+        save_output(save[0], partial(write_ranges, ranges), f"can't open file {save[0]}")
     _print_scaled(data, ranges)
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dualsvm import __version__
-from dualsvm._cli.faults import EXPECTED_ERRORS, output_fault
+from dualsvm._cli.faults import EXPECTED_ERRORS, is_closed_pipe, output_fault, write_output
 from dualsvm._io.text import LineError, parse_integer, parse_number
 
 DEVICES = ("cpu", "cuda")
@@ -85,13 +85,13 @@ class Command:
         except LineError as error:
             print(error, file=sys.stderr)
             return 1
-        except BrokenPipeError:
-            # The reader left, as `head` does. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
         except KeyboardInterrupt:
             return 130
         except EXPECTED_ERRORS as error:
+            if is_closed_pipe(error):
+                # Python would complain again when it flushes at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return 141
             print(f"ERROR: {str(error) or 'out of memory'}", file=sys.stderr)
             return 1
         return 0
@@ -147,12 +147,17 @@ def failing_as(message: str) -> Iterator[None]:
     """Report a file that cannot be used in LIBSVM's words, with the cause on the next line."""
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if is_closed_pipe(error):
+            raise
         raise Exit(f"{message}\n{error.strerror or error}") from error
 
 
 def check_output(path: str, inputs: Sequence[str], message: str) -> None:
     if fault := output_fault(Path(path), map(Path, inputs)):
         raise Exit(f"{message}\n{fault}")
+
+
+def save_output(path: str, write: Callable[[Path], object], message: str) -> None:
+    with failing_as(message):
+        write_output(Path(path), write)

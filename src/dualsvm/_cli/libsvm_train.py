@@ -1,10 +1,19 @@
 """dualsvm-train's command line. The solver loads only after the data are read."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from dualsvm._cli.libsvm_settings import read_settings
-from dualsvm._cli.libsvm_shell import Arguments, Command, Exit, check_output, failing_as, importing
+from dualsvm._cli.libsvm_shell import (
+    Arguments,
+    Command,
+    Exit,
+    check_output,
+    failing_as,
+    importing,
+    save_output,
+)
 
 COMMAND = Command(
     name="dualsvm-train",
@@ -72,7 +81,7 @@ def _train(arguments: Arguments) -> None:
         print(*libsvm_lines.validation_lines(job.svm_type, predicted, job.y), sep="\n")
         return
     model = job.fit()
-    with failing_as(f"can't save model to file {target}"):
-        write_model_text(job.svm_type, for_kernel_predictors(model), target)
+    write = partial(write_model_text, job.svm_type, for_kernel_predictors(model))
+    save_output(target, write, f"can't save model to file {target}")
     if not arguments.has("-q"):
         print(*libsvm_lines.training_lines(job.svm_type, model, job.class_sizes), sep="\n")

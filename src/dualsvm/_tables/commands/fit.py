@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import dualsvm
+from dualsvm._cli.faults import write_output
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.commands import options
 from dualsvm._tables.commands.inputs import read_examples
-from dualsvm._tables.commands.output import check_output, write_output
+from dualsvm._tables.commands.output import check_output
 from dualsvm._tables.commands.results import Results, as_json
 from dualsvm._tables.commands.settings import ModelSettings, positive_number
 from dualsvm._tables.commands.summary import print_summary

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
+from dualsvm._cli.faults import write_output
 from dualsvm._kernels.given import take_rows
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._runtime.wording import counted, quoted
@@ -15,7 +16,7 @@ from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.numbers import TEXT
 from dualsvm._tables.columns.target import VERDICTS
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
-from dualsvm._tables.commands.output import check_output, write_output
+from dualsvm._tables.commands.output import check_output
 from dualsvm._tables.commands.saved import (
     Rows,
     Saved,

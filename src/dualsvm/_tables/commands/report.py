@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
+from dualsvm._cli.faults import write_output
 from dualsvm._estimators.shapley import has_kernel, has_shapley_values
 from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
@@ -16,7 +17,7 @@ from dualsvm._tables.columns.rows import usable_rows
 from dualsvm._tables.columns.target import Labels, place_labels
 from dualsvm._tables.commands.headline import alarm_headline, score_headline
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
-from dualsvm._tables.commands.output import check_output, write_output
+from dualsvm._tables.commands.output import check_output
 from dualsvm._tables.commands.saved import (
     Rows,
     Saved,

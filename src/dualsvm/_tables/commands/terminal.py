@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import typer
 
-from dualsvm._cli.faults import EXPECTED_ERRORS
+from dualsvm._cli.faults import EXPECTED_ERRORS, is_closed_pipe
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -36,7 +36,7 @@ def plain_errors() -> Iterator[None]:
             yield
             sys.stdout.flush()  # A closed pipe must show here, and not when Python exits.
         except EXPECTED_ERRORS as error:
-            if _is_closed_pipe(error):
+            if is_closed_pipe(error):
                 # Typer ends quietly on this error, as a command should after `| head`.
                 raise BrokenPipeError(errno.EPIPE, "Broken pipe") from None
             tell(f"Error: {_cause(error)}")
@@ -45,18 +45,6 @@ def plain_errors() -> Iterator[None]:
     kinds = {re.sub(r"[\d.,e+-]", "", str(each.message)): each.message for each in caught}
     for message in kinds.values():
         tell(f"Warning: {message}")
-
-
-def _is_closed_pipe(error: Exception) -> bool:
-    if isinstance(error, BrokenPipeError):
-        return True
-    # Windows reports a closed pipe as an invalid argument. An invalid path would have its name.
-    return (
-        sys.platform == "win32"
-        and isinstance(error, OSError)
-        and error.errno == errno.EINVAL
-        and error.filename is None
-    )
 
 
 def _cause(error: Exception) -> str:
