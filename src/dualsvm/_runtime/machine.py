@@ -1,6 +1,8 @@
 """How many cores and how much memory this process may use."""
 
+import ctypes
 import math
+import multiprocessing
 import os
 import sys
 from contextlib import suppress
@@ -11,7 +13,9 @@ import joblib
 import psutil
 
 _CACHE_SHARE = 0.25
+_WORKERS_SHARE = 0.5  # for the caches of all of joblib's worker processes together
 _MOST_SHARE = 0.5  # of what an address-space limit leaves, whatever was asked for
+_LEAST_LEFT = 1 << 24  # bytes
 # By cgroup version: the controllers in /proc/self/cgroup, the mount point, and the limits.
 _CGROUPS = (
     ("", "sys/fs/cgroup", ("memory.max", "memory.high")),
@@ -23,7 +27,7 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`. Negative values count back from all cores, as in joblib."""
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores = _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+    cores = _usable_cores()
     # joblib sets this in its workers, which is what keeps a grid search from oversubscribing.
     allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if allowed.isdecimal() and int(allowed) > 0:
@@ -34,8 +38,20 @@ def thread_count(n_jobs: int | None) -> int:
 def cache_bytes(cache_size: float | str) -> int:
     """Resolve `cache_size`, which is in MB or "auto"."""
     if isinstance(cache_size, str):
-        return int(_CACHE_SHARE * min(total_memory(), address_space_left()))
+        return int(_automatic_share() * min(total_memory(), address_space_left()))
     return int(min(float(cache_size) * 2**20, total_memory(), _MOST_SHARE * address_space_left()))
+
+
+def _automatic_share() -> float:
+    """Workers start together, so none can tell from the free memory how much the others take."""
+    if multiprocessing.parent_process() is None:
+        return _CACHE_SHARE
+    share_of_cores = thread_count(None) / _usable_cores()
+    return min(_CACHE_SHARE, _WORKERS_SHARE * share_of_cores)
+
+
+def _usable_cores() -> int:
+    return _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
 
 
 @cache
@@ -67,13 +83,32 @@ def cgroup_limit(root: Path) -> float:
 
 
 def address_space_left() -> float:
-    """Under `ulimit -v` or `ulimit -d`, pages count even if they are never touched."""
+    """On Windows, and under `ulimit -v` or `-d`, pages count even if they are never touched."""
     if sys.platform == "win32":
-        return math.inf
+        status = _MemoryStatus(length=ctypes.sizeof(_MemoryStatus))
+        if not ctypes.windll.kernel32.GlobalMemoryStatusEx(ctypes.byref(status)):
+            raise ctypes.WinError()
+        return max(status.commit_left, _LEAST_LEFT)
     import resource
 
     left = math.inf
     for kind, used in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             left = min(left, limit - getattr(psutil.Process().memory_info(), used, 0))
-    return max(left, 1 << 24)
+    return max(left, _LEAST_LEFT)
+
+
+class _MemoryStatus(ctypes.Structure):
+    """Windows' MEMORYSTATUSEX. psutil does not report how much more memory may be committed."""
+
+    _fields_ = (
+        ("length", ctypes.c_uint32),
+        ("load", ctypes.c_uint32),
+        ("physical", ctypes.c_uint64),
+        ("physical_left", ctypes.c_uint64),
+        ("commit_limit", ctypes.c_uint64),
+        ("commit_left", ctypes.c_uint64),
+        ("virtual", ctypes.c_uint64),
+        ("virtual_left", ctypes.c_uint64),
+        ("reserved", ctypes.c_uint64),
+    )

@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 
+from dualsvm._runtime.accelerate import keep_accelerate_serial
 from dualsvm._runtime.memory_access import read_shared
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.types import Ints1D
@@ -21,7 +22,9 @@ _LOOKS = 15_000_000  # at a counter, before going to sleep
 
 class Pool:
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="dualsvm")
+        self._threads = ThreadPoolExecutor(
+            _MOST_THREADS, thread_name_prefix="dualsvm", initializer=keep_accelerate_serial
+        )
         self._jobs: deque[tuple[Future[None], Callable[[], None]]] = deque()
         self._lock, self._awake = threading.Lock(), 0
         self._offered, self._finished = np.zeros(1, np.int64), np.zeros(1, np.int64)

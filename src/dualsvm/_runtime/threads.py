@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from dualsvm._runtime.accelerate import serial_accelerate
 from dualsvm._runtime.pool import Pool
 
 Task = TypeVar("Task")
@@ -103,7 +104,8 @@ def serial_blas() -> Iterator[None]:
             _shared.blas_limit = _blas_libraries().limit(limits=1)
         _shared.blas_holders += 1
     try:
-        yield
+        with serial_accelerate():
+            yield
     finally:
         with _shared.blas_lock:
             _shared.blas_holders -= 1
