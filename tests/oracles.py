@@ -174,9 +174,15 @@ def minimise(P, q, equalities, totals, inequalities, limits):
     settings.verbose, settings.max_threads = False, 1
     settings.equilibrate_enable = False  # it can make a wide box look unbounded
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
-    A = sp.vstack([sp.csc_matrix(equalities), sp.csc_matrix(inequalities)]).tocsc()
+    A = sp.vstack([sp.csc_array(equalities), sp.csc_array(inequalities)]).tocsc()
     cones = [clarabel.ZeroConeT(len(totals)), clarabel.NonnegativeConeT(len(limits))]
-    problem = sp.triu(P, format="csc"), np.asarray(q, float), A, np.r_[totals, limits], cones
+    problem = (
+        sp.triu(sp.csc_array(P), format="csc"),
+        np.asarray(q, float),
+        A,
+        np.r_[totals, limits],
+        cones,
+    )
     found = clarabel.DefaultSolver(*problem, settings).solve()
     assert str(found.status) in ("Solved", "AlmostSolved")
     return np.array(found.x), found.obj_val, np.array(found.z[: len(totals)])

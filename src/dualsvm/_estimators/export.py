@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 
 from dualsvm._problems.model import Model
 from dualsvm._problems.weight_vectors import for_kernel_predictors
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Matrix
 
 _COUNTERPARTS = {
@@ -115,11 +116,11 @@ def as_sklearn(estimator: Any, model: Model) -> BaseEstimator:
 
 def _narrow_indices(X: Matrix) -> Matrix:
     parts = X.data.copy(), X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    return sp.csr_matrix(parts, shape=X.shape)
+    return csr(parts, shape=X.shape)
 
 
 def _every_entry_stored(dense: Matrix) -> Matrix:
     """scikit-learn reads the sparse coefficients' `data` as if it were the dense array."""
     n_rows, n_columns = dense.shape
     columns, starts = np.tile(np.arange(n_columns), n_rows), np.arange(n_rows + 1) * n_columns
-    return _narrow_indices(sp.csr_matrix((dense.ravel(), columns, starts), shape=dense.shape))
+    return _narrow_indices(csr((dense.ravel(), columns, starts), shape=dense.shape))

@@ -208,7 +208,7 @@ def _ready_for_device(X: Any) -> Matrix | None:
 
 def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
     """scikit-learn's checks take longer than a tiny fit, so clean arrays go round them."""
-    is_csr = type(X) in (sp.csr_matrix, sp.csr_array)
+    is_csr = sp.issparse(X) and X.format == "csr"
     if not (is_csr or type(X) is np.ndarray) or X.dtype != np.float64 or X.ndim != 2 or not X.size:
         return False
     if not reset and (

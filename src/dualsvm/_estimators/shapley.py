@@ -17,6 +17,7 @@ from dualsvm._estimators.inputs import computed
 from dualsvm._estimators.product_shapley import dense, distances, product_shapley
 from dualsvm._kernels.kernel import EXPONENTIAL, FAMILIES
 from dualsvm._problems.decision import decider_of
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 KERNELS = ("linear", *(name for name, family in FAMILIES.items() if family.link == EXPONENTIAL))
@@ -90,7 +91,7 @@ class Shapley:
 
     def of_stored_entries(self) -> Matrix:
         """For an additive model and CSR rows: the value of each feature that a row has."""
-        X, mean = sp.csr_matrix(self._X), self._mean
+        X, mean = csr(self._X), self._mean
         values, rows = X.copy(), np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         for function, entries in _groups(self.contests.functions[rows]):
             features, signs = X.indices[entries], self.contests.signs[rows[entries]]

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_array
 
 from dualsvm._problems.model import Model
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Matrix
 
 _WIDE = 1 << 20
@@ -22,7 +23,7 @@ def at_one_width(estimator: Any, model: Model, X: Any) -> tuple[Any, Matrix]:
             model, X = _on_used_columns(model, X)
             return type(estimator)(**estimator.get_params())._adopt(model), X
         if X.shape[0] * (known - width) > _WIDE:
-            X = sp.csr_matrix(X)
+            X = csr(X)
     if width <= known:
         return estimator, _widened(X, known) if model.kernel.is_formula else X
     if not model.kernel.is_formula:
@@ -49,7 +50,7 @@ def _widened(X: Matrix, width: int) -> Matrix:
 
 def _on_used_columns(model: Model, X: Matrix) -> tuple[Model, Matrix]:
     """A large index must cost no memory. The columns of a narrow X keep their places."""
-    X = sp.csr_matrix(X)
+    X = csr(X)
     own = np.arange(X.shape[1]) if X.shape[1] <= _WIDE else X.indices
     columns = np.unique(np.concatenate([[0], own, model.vectors.indices]))
 

@@ -12,10 +12,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from dualsvm._io.limits import MAX_FEATURE_INDEX
 from dualsvm._io.text import FilePath, LineError, parse_number, read_blocks
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._runtime.wording import quote
 
@@ -49,7 +49,7 @@ class Rows(NamedTuple):
     def matrix(self) -> Matrix:
         starts = np.concatenate([[0], np.cumsum(self.lengths)])
         shape = (len(self.lengths), int(self.indices.max(initial=0)) + 1)
-        return sparse.csr_matrix((self.values, self.indices, starts), shape=shape)
+        return csr((self.values, self.indices, starts), shape=shape)
 
 
 def read_libsvm_data(path: FilePath) -> LibsvmData:

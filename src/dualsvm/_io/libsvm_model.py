@@ -31,6 +31,7 @@ from dualsvm._kernels.columns import (
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import coefficients_by_pair
 from dualsvm._problems.weight_vectors import for_kernel_predictors
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Ints, Matrix
 
 ESTIMATOR_OF: dict[str, Any] = dict(
@@ -81,7 +82,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
         fitted = reorder_classes(fitted, _file_order(fitted))
     if fitted.kernel.is_formula:
         limits.check_feature_count(fitted.shape_fit[1])
-        vectors = sparse.csr_matrix(fitted.vectors, dtype=np.float64, copy=True)
+        vectors = csr(fitted.vectors, dtype=np.float64, copy=True)
         vectors.sum_duplicates()
         fitted = replace(fitted, vectors=_shift(vectors, 0 if zero_based else 1))
     warn_if_power_is_lost(model._model, "LIBSVM's model file", stacklevel=2)

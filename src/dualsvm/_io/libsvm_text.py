@@ -9,7 +9,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dualsvm._io import limits
 from dualsvm._io.class_pairs import libsvm_sign
@@ -27,6 +26,7 @@ from dualsvm._io.text import (
 )
 from dualsvm._kernels.kernel import FAMILIES, Kernel
 from dualsvm._problems.model import Model
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.wording import quote
 
 # In the order of -s and -t.
@@ -54,7 +54,7 @@ def write_model_text(svm_type: str, model: Model, path: FilePath) -> None:
         "prob_density_marks": model.density_marks,
         "nr_sv": None if model.classes is None else model.n_support,
     }
-    vectors = model.vectors if kernel.is_formula else sparse.csr_matrix(model.support[:, None] + 1)
+    vectors = model.vectors if kernel.is_formula else csr(model.support[:, None] + 1)
     with write_text(path) as stream:
         stream.write(f"svm_type {svm_type}\n")
         stream.write(f"kernel_type {KERNEL_TYPES[KERNEL_NAMES.index(kernel.name)]}\n")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from dualsvm._kernels.columns import gather_columns, scatter_columns, used_columns
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _BLOCK_VALUES = 2**20
@@ -48,14 +48,14 @@ def rescale(
 def scale_features(features: Matrix, ranges: Ranges) -> Iterator[Matrix]:
     """Yield the scaled rows in blocks, because zeros may fill in far beyond the input's size."""
     if not len(ranges.indices):
-        yield sparse.csr_matrix((features.shape[0], 1))
+        yield csr((features.shape[0], 1))
         return
     columns = np.union1d(used_columns(features), ranges.indices)
     known = gather_columns(features, columns)[:, np.searchsorted(columns, ranges.indices)]
     minima, maxima = ranges.minima, ranges.maxima
     zero_becomes = rescale(np.zeros(len(minima)), *ranges.limits, minima, maxima)
     known.data = rescale(known.data, *ranges.limits, minima[known.indices], maxima[known.indices])
-    fill = sparse.csr_matrix(zero_becomes[None, :])
+    fill = csr(zero_becomes[None, :])
     step = 1 + _BLOCK_VALUES // (1 + fill.nnz)
     for start in range(0, known.shape[0], step):
         block = known[start : start + step]

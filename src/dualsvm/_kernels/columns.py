@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Ints, Matrix
 
 _WIDE = 1 << 20  # columns: up to here, a number for each takes at most 8 MB
@@ -38,12 +39,12 @@ def select_columns(matrix: Matrix, columns: Ints) -> Matrix:
     is_kept = np.append(columns, -1)[places] == matrix.indices
     starts = np.append(0, is_kept.cumsum())[matrix.indptr]
     parts = matrix.data[is_kept], places[is_kept], starts
-    return sparse.csr_matrix(parts, shape=(matrix.shape[0], len(columns)))
+    return csr(parts, shape=(matrix.shape[0], len(columns)))
 
 
 def scatter_columns(matrix: Matrix, columns: Ints, width: int | None = None) -> Matrix:
     """Undo `gather_columns`. By default the result ends with the last of `columns`."""
-    matrix = sparse.csr_matrix(matrix)
+    matrix = csr(matrix)
     return with_indices(matrix, columns[matrix.indices], width or int(columns[-1]) + 1)
 
 
@@ -54,4 +55,4 @@ def dense_if_it_suits(matrix: Matrix) -> Matrix:
 
 
 def with_indices(matrix: Matrix, indices: Ints, width: int) -> Matrix:
-    return sparse.csr_matrix((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], width))
+    return csr((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], width))

@@ -1,11 +1,11 @@
 """`to_onnx`."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import scipy.sparse as sp
 
 from dualsvm._io.saved_model import is_table_model
+from dualsvm._runtime.extras import require_extra
 
 _EXAMPLE_ROWS_TRIED = 64
 
@@ -38,8 +38,7 @@ def to_onnx(model: Any, X_example: Any) -> Any:
     ValueError
         If a step, a setting, a column or the kernel cannot be exported. The message names it.
     """
-    if find_spec("onnx") is None or find_spec("onnxruntime") is None:
-        raise ImportError("Export to ONNX needs the extra onnx: pip install 'dualsvm[onnx]'")
+    require_extra("onnx", "Export to ONNX")
     if is_table_model(model):
         return model._to_onnx()
     if X_example is None:

@@ -14,7 +14,6 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
-from sklearn.utils import _safe_indexing
 
 from dualsvm._estimators.pipelines import Steps, steps_of
 from dualsvm._onnx import probes
@@ -35,6 +34,7 @@ from dualsvm._onnx.graph import Graph
 from dualsvm._onnx.number_steps import NUMBER_STEPS, SELECTORS
 from dualsvm._onnx.text_steps import vectorize
 from dualsvm._onnx.trial import in_python, require_same_columns
+from dualsvm._runtime.containers import take
 
 
 @contextmanager
@@ -165,7 +165,7 @@ def _column_transformer(g: Graph, step: Any, blocks: list[Block], rows: Any) -> 
             # The columns are found by name, and may stand in another order than at fit.
             positions = {column: index for index, column in enumerate(rows.columns)}
             indices = [positions[column] for column in step.feature_names_in_[indices]]
-        own_rows = _safe_indexing(rows, indices[0] if np.isscalar(selection) else indices, axis=1)
+        own_rows = take(rows, indices[0] if np.isscalar(selection) else indices, axis=1)
         result += _branch(g, step, name, transformer, selected(g, blocks, indices), own_rows)
     return result
 

@@ -16,7 +16,7 @@ EXTRAS = {
         "typer",
         "xlsxwriter",
     ),
-    "onnx": ("onnx", "onnxruntime", "skl2onnx"),
+    "onnx": ("onnx", "onnxruntime"),
 }
 
 
