@@ -144,18 +144,30 @@ def test_a_table_models_categories_in_any_unicode_form(tmp_path, options, match_
     assert_same(to_onnx(model, None), model, rows)
 
 
-def test_text_and_dates_are_refused_by_name(tmp_path, table):
-    table["sold"] = pd.date_range("2020-01-01", periods=90)
-    table.to_csv(data := tmp_path / "data.csv", index=False)
-    saved, output = tmp_path / "m.dsvm", tmp_path / "m.onnx"
-    command(
-        "fit", data, "-t", "kind", "--text", "town", "--date", "sold", "--folds", 0, "-o", saved
-    )
-    refused = command("export", saved, "-o", output)
-    assert refused.exit_code == 1
-    assert "'sold' (date), 'town' (text)" in refused.output
+@pytest.mark.parametrize("options", [[], ["--kernel", "chi2"]])
+def test_a_table_models_text_and_dates(tmp_path, options):
+    phrases = [
+        "Café au lait, N/A",
+        "ＦＩＮＥ ﬁne day",
+        "退款 ok がんばれ",
+        "हिन्दी a≠b",
+        "한글 ΟΔΟΣ™",
+    ]
+    frame = pd.DataFrame({"note": [f"{phrases[row % 5]} no_{row % 7}" for row in range(90)]})
+    frame["sold"] = pd.date_range("1969-06-01", periods=90, freq="173h")
+    frame["y"] = X[:, 0]
+    data, saved = tmp_path / "data.csv", tmp_path / "m.dsvm"
+    frame.to_csv(data, index=False)
+    told = ["--text", "note", "--date", "sold", "--folds", 0, *options]
+    assert command("fit", data, "-t", "y", *told, "-o", saved).exit_code == 0
     assert "Export it as ONNX" in command("export", saved, "-o", tmp_path / "m.model").output
-    assert not output.exists()
+
+    rows = frame[:20].copy()
+    rows.loc[:4, "note"] = ["", "n/a", "CAFE\u0301  AU ½ lait", "unheard-of", "か\u3099んば 😀 day"]
+    rows.loc[3:5, "sold"] = [pd.NaT, pd.Timestamp("1950-01-01"), pd.Timestamp("2031-01-01 07:30")]
+    seconds = (rows["sold"] - pd.Timestamp(0)).dt.total_seconds()
+    model = dualsvm.load(saved)
+    assert_same(to_onnx(model, None), model, rows, fed=rows.assign(sold=seconds))
 
 
 def test_the_command_on_an_estimator(tmp_path):

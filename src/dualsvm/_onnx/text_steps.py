@@ -70,17 +70,21 @@ def _term_counts(g: Graph, vectorizer: Any, text: str) -> str:
     text = _preprocessed(g, vectorizer, text)
     shortest, longest = vectorizer.ngram_range
     if vectorizer.analyzer == "word":
-        terms = _n_grams(g, _words(g, vectorizer, text), shortest, longest, separator=" ")
+        terms = n_grams(g, _words(g, vectorizer, text), shortest, longest, separator=" ")
     elif vectorizer.analyzer == "char":
-        terms = _n_grams(g, _characters(g, text), shortest, longest, separator="")
+        terms = n_grams(g, _characters(g, text), shortest, longest, separator="")
     else:
         # A word that is shorter than `shortest` counts as one term, so every length is looked up.
         # An n-gram that spans two words has two spaces in a row, and is in no vocabulary.
-        terms = _n_grams(g, _characters_of_padded_words(g, text), 1, longest, separator="")
+        terms = n_grams(g, _characters_of_padded_words(g, text), 1, longest, separator="")
 
-    # Terms outside the vocabulary are counted in an extra last entry.
-    n_terms = len(vectorizer.vocabulary_)
     vocabulary = {term: int(index) for term, index in vectorizer.vocabulary_.items()}
+    return count_terms(g, terms, vocabulary, len(vocabulary))
+
+
+def count_terms(g: Graph, terms: str, vocabulary: dict[str, int], n_terms: int) -> str:
+    """How often each index below `n_terms` occurs, when `terms` are looked up in `vocabulary`."""
+    # Terms outside the vocabulary are counted in an extra last entry.
     indices = g("Concat", g.lookup(terms, vocabulary, default=n_terms), [n_terms], axis=0)
     ones = g("Expand", 1.0, g("Shape", indices))
     counts = g("ScatterElements", np.zeros(n_terms + 1), indices, ones, reduction="add")
@@ -141,7 +145,7 @@ def _characters_of_padded_words(g: Graph, text: str) -> str:
     return find_all(g, joined(g, padded), ANY_CHARACTER)
 
 
-def _n_grams(g: Graph, tokens: str, shortest: int, longest: int, separator: str) -> str:
+def n_grams(g: Graph, tokens: str, shortest: int, longest: int, separator: str) -> str:
     """All runs of `shortest` to `longest` tokens, each joined by `separator`."""
     by_length = [tokens]
     for length in range(2, longest + 1):

@@ -12,11 +12,12 @@ from dualsvm._onnx.characters import decomposed, matches, python_class
 from dualsvm._onnx.estimators import add_estimator
 from dualsvm._onnx.graph import Graph
 from dualsvm._onnx.trial import open_session
-from dualsvm._runtime.wording import quote
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.target import VERDICTS
 from dualsvm._tables.description import Description
+from dualsvm._tables.features.date_column import DateColumn
 from dualsvm._tables.features.preparation import CategoryColumn, NamedPreparation, NumberColumn
+from dualsvm._tables.onnx_columns import date_features, text_features
 
 # Characters that a cell may have although its level does not.
 _PUNCTUATION = " '’-–+.,0"
@@ -37,16 +38,6 @@ def prepared_rows(g: Graph, description: Description) -> str:
     if not isinstance(preparation, NamedPreparation):
         X = g.columns(g.input("X", float, (preparation.indices[-1] + 1,)), preparation.indices)
         return g("Div", g("Sub", X, preparation.centres), preparation.scales)
-    refused = [
-        f"{quote(column.name)} ({column.kind})"
-        for column in preparation.columns
-        if not isinstance(column, NumberColumn | CategoryColumn)
-    ]
-    if refused:
-        raise ValueError(
-            f"ONNX takes columns of numbers and categories, so it cannot take "
-            f"{', '.join(refused)}. Fit again with --drop for each, or use `dualsvm predict`"
-        )
     reader = Cells(pd.DataFrame(), description.notation)
     words, numbers = reader._missing_words, reader._missing_values
     parts = []
@@ -55,6 +46,10 @@ def prepared_rows(g: Graph, description: Description) -> str:
             parts.append(_number(g, column, numbers))
         elif isinstance(column, CategoryColumn):
             parts.append(_category(g, column, words, description.match_case))
+        elif isinstance(column, DateColumn):
+            parts.append(date_features(g, column))
+        else:
+            parts.append(text_features(g, column, _cell_pattern("", words)))
     return g("Concat", *parts, axis=1)
 
 
