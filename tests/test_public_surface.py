@@ -14,6 +14,7 @@ from oracles import blobs
 from sklearn.base import BaseEstimator
 
 import dualsvm
+import dualsvm.model_selection
 import dualsvm.plot
 
 HERE = Path(__file__).parent
@@ -77,5 +78,5 @@ def test_the_surface_is_the_released_one(request):
 
 
 def test_all_lists_every_public_name():
-    assert sorted([*dualsvm.__all__, "plot"]) == public_names(dualsvm)
+    assert sorted([*dualsvm.__all__, "model_selection", "plot"]) == public_names(dualsvm)
     assert sorted(dualsvm.plot.__all__) == public_names(dualsvm.plot)

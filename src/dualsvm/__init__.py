@@ -1,6 +1,7 @@
 """Fast, exact support vector machines that prove each answer with a duality gap.
 
-Only the names in ``__all__``, the module ``dualsvm.plot`` and the commands are public.
+Only the names in ``__all__``, the modules ``dualsvm.model_selection`` and ``dualsvm.plot``, and the
+commands are public.
 """
 
 from importlib import import_module as _import_module
@@ -19,8 +20,8 @@ if _TYPE_CHECKING:
     from dualsvm._io.predictor import load_predictor
     from dualsvm._io.saved_model import load, save
     from dualsvm._onnx.export import to_onnx
-    from dualsvm._selection.leave_one_out import leave_one_out
-    from dualsvm._selection.search import SVCCV, SVRCV
+    from dualsvm.model_selection._leave_one_out import leave_one_out
+    from dualsvm.model_selection._search import SVCCV, SVRCV
 
 __version__ = "0.2.0"
 
@@ -59,9 +60,9 @@ _HOMES = {
     "LinearSVR": "._estimators.linear",
     "l1_min_c": "._estimators.linear",
     "certify": "._estimators.certification",
-    "SVCCV": "._selection.search",
-    "SVRCV": "._selection.search",
-    "leave_one_out": "._selection.leave_one_out",
+    "SVCCV": ".model_selection._search",
+    "SVRCV": ".model_selection._search",
+    "leave_one_out": ".model_selection._leave_one_out",
     "load": "._io.saved_model",
     "compress": "._estimators.compression",
     "load_predictor": "._io.predictor",
@@ -75,8 +76,8 @@ _stored.install()
 
 
 def __getattr__(name: str) -> object:
-    if name == "plot":
-        return _import_module(".plot", __name__)
+    if name in ("model_selection", "plot"):
+        return _import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'dualsvm' has no attribute {name!r}")
     value = globals()[name] = getattr(_import_module(_HOMES[name], __name__), name)

@@ -13,6 +13,9 @@ from types import ModuleType
 
 # Each entry is "old module:old name": "new module:new name", with modules relative to dualsvm.
 MOVED = {
+    "_selection.results:Search": "model_selection._results:Search",
+    "_selection.search:SVCCV": "model_selection._search:SVCCV",
+    "_selection.search:SVRCV": "model_selection._search:SVRCV",
     "_tables.date_column:DateColumn": "_tables.features.date_column:DateColumn",
     "_tables.date_column:Trend": "_tables.features.date_column:Trend",
     "_tables.preparation:CategoryColumn": "_tables.features.preparation:CategoryColumn",

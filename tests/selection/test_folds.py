@@ -13,8 +13,8 @@ from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.svm import SVC as TheirSVC
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._selection.folds import cross_val_predictions
-from dualsvm._selection.grid import held_out_grid
+from dualsvm.model_selection._folds import cross_val_predictions
+from dualsvm.model_selection._grid import held_out_grid
 
 
 def folds_of(X, count=4):
@@ -195,7 +195,7 @@ def test_one_batch_for_every_c_gives_the_same_answers(blobs, monkeypatch):
     X, y = blobs(90, n_classes=3)
     arguments = SVC(), X, y, folds_of(X), [8, 0.1, 1], [0.1, 1]
     in_turn = {held[:3]: held.values for held in held_out_grid(*arguments)}
-    monkeypatch.setattr("dualsvm._selection.engine.Engine.wants_large_batches", True)
+    monkeypatch.setattr("dualsvm.model_selection._engine.Engine.wants_large_batches", True)
     at_once = {held[:3]: held.values for held in held_out_grid(*arguments)}
     assert at_once.keys() == in_turn.keys()
     for place, values in at_once.items():

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, leave_one_out
-from dualsvm._selection.engine import Engine
+from dualsvm.model_selection._engine import Engine
 
 
 def without_each(rows, n_rows):

@@ -28,7 +28,7 @@ from dualsvm._kernels.columns import (
 )
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._selection.folds import cross_val_predictions
+from dualsvm.model_selection._folds import cross_val_predictions
 
 SEED = 0  # as in LIBSVM, a command gives the same result each time
 _FOR_REGRESSION = "For regression, use -s 3 or -s 4"

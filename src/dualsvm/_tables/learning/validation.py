@@ -11,12 +11,12 @@ from sklearn.base import clone
 
 from dualsvm._estimators.shapley import has_kernel
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._selection.grid import held_out_grid
 from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.learning.anomalies import typicality
 from dualsvm._tables.learning.scores import HeldOut, leads
 from dualsvm._tables.learning.splitting import Fold
 from dualsvm._tables.learning.training import Prepared, Recipe, Trainer
+from dualsvm.model_selection._grid import held_out_grid
 
 # Given an activity and its number of steps, it shows a bar and gives the function that advances it.
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[], None]]]

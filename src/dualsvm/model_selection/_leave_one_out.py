@@ -16,11 +16,11 @@ from dualsvm._problems.decoding import Functions, values_at
 from dualsvm._qp.problems import MARGIN, Problems
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._runtime.wording import quoted
-from dualsvm._selection.engine import Engine, uses_gamma
-from dualsvm._selection.fold import Data, checked_data
-from dualsvm._selection.folds import Guess, Split, collect, sweep
-from dualsvm._selection.search import BaseSearch
 from dualsvm._solvers.solutions import Solutions
+from dualsvm.model_selection._engine import Engine, uses_gamma
+from dualsvm.model_selection._fold import Data, checked_data
+from dualsvm.model_selection._folds import Guess, Split, collect, sweep
+from dualsvm.model_selection._search import BaseSearch
 
 _VARIABLES_AT_ONCE = 1 << 20
 _DOUBT, _LEAST_DOUBT = 20, 1e-6  # about a decision value: in KKT violations, and beside them

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from dualsvm._backends.protocol import Workload
 from dualsvm._kernels.given import call_kernel
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._selection.fold import Data
+from dualsvm.model_selection._fold import Data
 
 _TAIL = 0.025  # the share of the weight, at each end of y, that may be outliers
 _SAMPLED_ROWS = 500

@@ -11,11 +11,11 @@ from sklearn.utils import _safe_indexing
 
 from dualsvm._estimators.labels import listed_weights
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._selection.fold import Data
-from dualsvm._selection.folds import Split
-from dualsvm._selection.grid import outcomes_of
-from dualsvm._selection.results import Search
-from dualsvm._selection.scoring import Scorer
+from dualsvm.model_selection._fold import Data
+from dualsvm.model_selection._folds import Split
+from dualsvm.model_selection._grid import outcomes_of
+from dualsvm.model_selection._results import Search
+from dualsvm.model_selection._scoring import Scorer
 
 
 class Trial(NamedTuple):

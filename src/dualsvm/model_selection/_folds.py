@@ -14,8 +14,8 @@ from dualsvm._problems.warm_start import rescaled
 from dualsvm._qp.problems import Problems, joined
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._selection.engine import Engine
-from dualsvm._selection.fold import Fold, checked_data
+from dualsvm.model_selection._engine import Engine
+from dualsvm.model_selection._fold import Fold, checked_data
 
 Split = tuple[Ints, Ints]  # the training rows and the held-out ones
 

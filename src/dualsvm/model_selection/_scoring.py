@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._selection.folds import HeldOut
+from dualsvm.model_selection._folds import HeldOut
 
 
 def _accuracy(y: NDArray[Any], predicted: NDArray[Any], weights: Floats) -> float:

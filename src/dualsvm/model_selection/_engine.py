@@ -13,9 +13,9 @@ from dualsvm._estimators.inputs import shape_of
 from dualsvm._kernels.kernel import Kernel, family_of
 from dualsvm._qp.problems import ProblemSet
 from dualsvm._runtime.types import Ints
-from dualsvm._selection.fold import Data, Fold
 from dualsvm._solvers.solutions import Solutions, certificate_of
 from dualsvm._solvers.solve import solve
+from dualsvm.model_selection._fold import Data, Fold
 
 
 def uses_gamma(estimator: Any) -> bool:

@@ -11,10 +11,10 @@ from sklearn.base import is_regressor
 from dualsvm._backends.protocol import Workload
 from dualsvm._estimators.inputs import shape_of
 from dualsvm._kernels.kernel import EXPONENTIAL, family_of
-from dualsvm._selection.engine import Engine, uses_gamma
-from dualsvm._selection.fold import Data, checked_data
-from dualsvm._selection.folds import HeldOut, Split, checked_splits, sweep
-from dualsvm._selection.scales import given_scale, linear_scale, target_scale
+from dualsvm.model_selection._engine import Engine, uses_gamma
+from dualsvm.model_selection._fold import Data, checked_data
+from dualsvm.model_selection._folds import HeldOut, Split, checked_splits, sweep
+from dualsvm.model_selection._scales import given_scale, linear_scale, target_scale
 
 N_COSTS, N_GAMMAS = 7, 6
 # The ends of the default grids. A regression's C and epsilon are in units of the targets' scale.

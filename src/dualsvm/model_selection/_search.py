@@ -18,13 +18,13 @@ from dualsvm._estimators.inputs import checked_targets, computed, shape_of
 from dualsvm._estimators.parameters import Interval, StrOptions
 from dualsvm._estimators.regressors import SVR, BaseSVR
 from dualsvm._problems.model import Model
-from dualsvm._selection.engine import may_have_several_optima
-from dualsvm._selection.fold import checked_data
-from dualsvm._selection.folds import Split, checked_splits
-from dualsvm._selection.grid import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
-from dualsvm._selection.results import Search
-from dualsvm._selection.scoring import Scorer, requested_metadata
-from dualsvm._selection.trials import Trial, separate_trials, shared_trials
+from dualsvm.model_selection._engine import may_have_several_optima
+from dualsvm.model_selection._fold import checked_data
+from dualsvm.model_selection._folds import Split, checked_splits
+from dualsvm.model_selection._grid import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
+from dualsvm.model_selection._results import Search
+from dualsvm.model_selection._scoring import Scorer, requested_metadata
+from dualsvm.model_selection._trials import Trial, separate_trials, shared_trials
 
 _FOLDS = 5
 _SEARCH_CONSTRAINTS = {
