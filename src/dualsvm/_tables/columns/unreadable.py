@@ -17,7 +17,7 @@ def read_despite_faults(
 
     Returns its result, the cells that it was last given, and a note on each change.
     """
-    notes = []
+    notes: list[str] = []
     while True:
         try:
             return read(cells), cells, notes

@@ -120,7 +120,7 @@ class _Splitter:
     def line_of(self, row: int) -> int:
         return row + sum(len(lines) - 1 for other, lines in self._spans.items() if other < row)
 
-    def _reader(self, quoting: int) -> Any:
+    def _reader(self, quoting: Any) -> Any:
         return csv.reader(
             _lines(self._text),
             delimiter=self._separator,

@@ -73,7 +73,7 @@ def _parse_line(line: str) -> Any:
 
 def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """A nested object gives columns such as `user.age`, and a list stays JSON text."""
-    cells = {}
+    cells: dict[str, Any] = {}
     for key, value in record.items():
         name = prefix + key.strip()
         if isinstance(value, dict):
