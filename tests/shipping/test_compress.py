@@ -108,7 +108,8 @@ def test_with_many_classes_only_some_pairs_choose_the_vectors(monkeypatch):
 
 def test_the_agreement_is_of_rows_that_were_not_fitted():
     """Here each vector speaks for its own row alone, so only fitted rows can be imitated."""
-    rows, y = np.eye(100), np.random.default_rng(0).normal(size=100)
+    rows = np.eye(100)
+    y = np.random.default_rng(0).normal(size=100)
     model = SVR(gamma=20, C=100, epsilon=0).fit(rows, y)
     smaller = compress(model, 80, rows)
     assert agreement(model, smaller, rows) > 0.6
@@ -121,7 +122,8 @@ def test_it_saves_and_exports_like_any_model(fitted, tmp_path):
         with pytest.raises((TypeError, ValueError), match=r"no support vectors|precomputed"):
             compress(model, 5, rows)
         return
-    smaller, path = compress(model, 6, rows), tmp_path / "model"
+    smaller = compress(model, 6, rows)
+    path = tmp_path / "model"
     expected = pytest.approx(values(smaller, rows), abs=1e-8)
     dualsvm.save(smaller, path)
     for twin in (dualsvm.load(path), pickle.loads(pickle.dumps(smaller))):

@@ -67,7 +67,8 @@ def test_a_compressed_model(count):
 @pytest.mark.parametrize("width", [2, 6])
 def test_a_model_from_libsvm_at_another_width(tmp_path, width):
     dualsvm.save_libsvm_model(SVC().fit(X, Y), tmp_path / "text")
-    model, rows = dualsvm.load_libsvm_model(tmp_path / "text"), blobs(30, features=width)[0]
+    model = dualsvm.load_libsvm_model(tmp_path / "text")
+    rows = blobs(30, features=width)[0]
     assert_same(to_onnx(model, rows), model, rows)
 
 
@@ -92,7 +93,8 @@ def test_what_cannot_be_exported_is_named(model, error, message):
 def table(tmp_path):
     towns = np.array(["Straße", "St. Ives", "Ely", "NA", "Åre"])[np.arange(90) % 5]
     frame = pd.DataFrame({"a": X[:, 0], "b c": X[:, 1], "town": towns, "code": Y + 1})
-    frame["kind"], frame["price"] = np.array(["x", "y", "z"])[Y], 1000 + 50 * X[:, 2]
+    frame["kind"] = np.array(["x", "y", "z"])[Y]
+    frame["price"] = 1000 + 50 * X[:, 2]
     frame.loc[::9, "a"] = np.nan
     frame.loc[::8, "b c"] = -999
     frame.to_csv(tmp_path / "data.csv", index=False)
@@ -104,7 +106,8 @@ def table(tmp_path):
     [["--target", "kind", "--probability"], ["--target", "price"], ["--task", "anomaly"]],
 )
 def test_a_table_model_takes_its_raw_columns(tmp_path, table, options):
-    saved, output = tmp_path / "m.dsvm", tmp_path / "m.onnx"
+    saved = tmp_path / "m.dsvm"
+    output = tmp_path / "m.onnx"
     options = [*options, "--missing", "-999", "--categorical", "code", "-o", saved]
     assert command("fit", tmp_path / "data.csv", *options).exit_code == 0
     assert command("export", saved, "-o", output).exit_code == 0
@@ -120,7 +123,8 @@ def test_a_table_models_categories_in_any_unicode_form(tmp_path, options, match_
     levels = ["m²", "ＡＢＣ", "ﬁne", "İzmir", "Việt", "ΟΔΟΣ", "½ l", "한글", "Maß"]
     frame = pd.DataFrame({"unit": np.resize(levels, 90), "y": X[:, 0]})
     frame["y"] += np.arange(90) % len(levels)
-    data, saved = tmp_path / "data.csv", tmp_path / "m.dsvm"
+    data = tmp_path / "data.csv"
+    saved = tmp_path / "m.dsvm"
     frame.to_csv(data, index=False)
     fit = command("fit", data, *options, *match_case, "--categorical", "unit", "-o", saved)
     assert fit.exit_code == 0
@@ -156,7 +160,8 @@ def test_a_table_models_text_and_dates(tmp_path, options):
     frame = pd.DataFrame({"note": [f"{phrases[row % 5]} no_{row % 7}" for row in range(90)]})
     frame["sold"] = pd.date_range("1969-06-01", periods=90, freq="173h")
     frame["y"] = X[:, 0]
-    data, saved = tmp_path / "data.csv", tmp_path / "m.dsvm"
+    data = tmp_path / "data.csv"
+    saved = tmp_path / "m.dsvm"
     frame.to_csv(data, index=False)
     told = ["--text", "note", "--date", "sold", "--folds", 0, *options]
     assert command("fit", data, "-t", "y", *told, "-o", saved).exit_code == 0
@@ -171,7 +176,8 @@ def test_a_table_models_text_and_dates(tmp_path, options):
 
 
 def test_the_command_on_an_estimator(tmp_path):
-    model, saved = SVC().fit(X, Y), tmp_path / "m.dsvm"
+    model = SVC().fit(X, Y)
+    saved = tmp_path / "m.dsvm"
     dualsvm.save(model, saved)
     for words in (["m.onnx"], ["m.model"], ["other", "--format", "libsvm"]):
         assert command("export", saved, "-o", tmp_path / words[0], *words[1:]).exit_code == 0

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from graphs import assert_same, run
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from oracles import blobs
 from scipy import sparse
@@ -19,6 +21,7 @@ from sklearn import (
 )
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.datasets import load_breast_cancer
 from sklearn.feature_extraction.text import (
     CountVectorizer,
     HashingVectorizer,
@@ -115,7 +118,7 @@ POSITIVE_STEPS = [
     FunctionTransformer(np.sqrt),
     TfidfTransformer(sublinear_tf=True, norm="l1"),
 ]
-PRECISIONS = [(np.float64, 1e-9), (np.float32, 1e-5)]
+PRECISIONS = [(np.float64, 1e-9), pytest.param(np.float32, 1e-5, marks=pytest.mark.slow)]
 
 
 def test_every_accepted_class_is_tried_in_this_file():
@@ -166,6 +169,16 @@ def test_float32_is_rounded_as_scikit_learn_rounds_it():
     rows = (1000 + X.round(1)).astype(np.float32)
     bins = preprocessing.KBinsDiscretizer(8, quantile_method="inverted_cdf")
     assert_equal_on_new_rows([StandardScaler(), bins], rows, tolerance=1e-6)
+    binarizer = preprocessing.Binarizer(threshold=0.1)
+    assert_equal_on_new_rows([binarizer], X.round(1).astype(np.float32))
+
+
+def test_probe_rows_that_overflow_a_step_do_not_count_against_it():
+    rows = load_breast_cancer().data[::2].astype(np.float32)
+    model, graph = exported([preprocessing.PowerTransformer()], rows, n_fitted=len(Y))
+    with pytest.raises(ValueError, match="infinity"), np.errstate(over="ignore"):
+        model[0].transform(np.full_like(rows, -100))
+    assert_same(graph, model, rows, tolerance=1e-4)
 
 
 def test_sparse_rows():
@@ -362,6 +375,23 @@ def texts():
 )
 def test_text(texts, vectorizer):
     assert_equal_on_new_rows([vectorizer], texts, tolerance=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("accents", [None, "unicode"])
+def test_any_text_is_read_as_python_reads_it(texts, accents):
+    vectorizer = CountVectorizer(analyzer="char", ngram_range=(1, 2), strip_accents=accents)
+    model, graph = exported([vectorizer], texts)
+    characters = (
+        st.sampled_from(SPELLINGS) | st.sampled_from("ΑΣ'.\u0301 ") | st.characters(codec="utf-8")
+    )
+
+    @settings(max_examples=10, deadline=None)
+    @given(st.lists(st.text(characters, max_size=12), min_size=20, max_size=20))
+    def check(new_texts):
+        assert_same(graph, model, np.array(new_texts, object))
+
+    check()
 
 
 def test_text_beside_numbers(texts):

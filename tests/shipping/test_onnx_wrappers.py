@@ -43,7 +43,7 @@ def assert_equal_on_new_rows(model, X, y):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("ensemble", [True, False])
+@pytest.mark.parametrize("ensemble", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
 def test_calibration(method, ensemble, n_classes):
     if method == "temperature" and not HAS_TEMPERATURE:

@@ -38,7 +38,8 @@ def test_it_answers_as_the_estimator_does(fitted, tmp_path, container, monkeypat
     for name in (*METHODS, "classes_"):
         assert hasattr(predictor, name) == hasattr(model, name)
     for method in (name for name in METHODS if hasattr(model, name)):
-        found, expected = getattr(predictor, method)(container(rows)), getattr(model, method)(rows)
+        found = getattr(predictor, method)(container(rows))
+        expected = getattr(model, method)(rows)
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         assert found.ravel().tolist() == pytest.approx(expected.ravel().tolist(), abs=1e-9)
 
@@ -62,7 +63,8 @@ TEXTBOOK = {
 @pytest.mark.parametrize("name", TEXTBOOK)
 @given(seed=st.integers(0, 99), density=st.sampled_from([0, 0.2, 1]), far=st.sampled_from([0, 1e5]))
 def test_the_reference_kernels_are_the_textbook_ones(name, seed, density, far):
-    random, kernel = np.random.default_rng(seed), Kernel(name, 0.5, 3, 1.0)
+    random = np.random.default_rng(seed)
+    kernel = Kernel(name, 0.5, 3, 1.0)
     rows = (random.normal(size=(14, 6)) + far * np.eye(6)[0]) * (random.random((14, 6)) < density)
     A, B = np.split(np.abs(rows) if kernel.family.needs_nonnegative else rows, 2)
     with pytest.MonkeyPatch.context() as patch:
@@ -107,7 +109,8 @@ def test_it_imports_numpy_alone(tmp_path):
 @pytest.mark.parametrize("width", [2, 4, 7])
 def test_a_model_from_libsvm_takes_any_width(tmp_path, width):
     dualsvm.save_libsvm_model(SVC().fit(X, Y), tmp_path / "text")
-    model, rows = dualsvm.load_libsvm_model(tmp_path / "text"), blobs(9, features=width)[0]
+    model = dualsvm.load_libsvm_model(tmp_path / "text")
+    rows = blobs(9, features=width)[0]
     found = predictor_of(model, tmp_path).decision_function(rows)
     assert found == pytest.approx(model.decision_function(rows))
 
@@ -133,7 +136,8 @@ def test_bad_rows(tmp_path, rows, message):
 
 
 def test_a_damaged_file(tmp_path):
-    save(SVC().fit(X, Y), path := tmp_path / "model.dsvm")
+    path = tmp_path / "model.dsvm"
+    save(SVC().fit(X, Y), path)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="truncated"):
         load_predictor(path)

@@ -19,7 +19,8 @@ def test_the_recipes_name_no_private_module():
 def test_the_pages_programs_run_as_they_stand(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    exec("\n".join(PROGRAMS), names := {})
+    names = {}
+    exec("\n".join(PROGRAMS), names)
     expected = names["pipeline"].predict_proba(names["X"])
     assert (names["restored"].predict_proba(names["X"]) == expected).all()
     assert names["restored"][-1].certificate_ == names["model"].certificate_
@@ -31,6 +32,7 @@ def test_the_pages_programs_run_as_they_stand(tmp_path, monkeypatch):
 def test_skops_keeps_every_kind_of_model(fitted):
     model, rows = fitted
     (recipe,) = [each for each in PROGRAMS if "skops.io.loads" in each]
-    exec(recipe, names := {"pipeline": model})
+    names = {"pipeline": model}
+    exec(recipe, names)
     assert np.array_equal(names["restored"].predict(rows), model.predict(rows))
     assert names["restored"].certificate_ == model.certificate_

@@ -233,6 +233,11 @@ def test_the_export_command_takes_a_saved_pipeline(path):
     assert CliRunner().invoke(app, ["export", str(path), "-o", str(output)]).exit_code == 0
     assert_same(onnx.load(output), model, FRAME)
 
+    FRAME.to_csv(path.with_suffix(".csv"), index=False)
+    refused = CliRunner().invoke(app, ["predict", str(path), str(path.with_suffix(".csv"))])
+    assert refused.exit_code == 1
+    assert "holds a Pipeline" in " ".join(refused.output.split())
+
 
 @pytest.mark.parametrize("last", [SVC(), svm.SVC(), LinearSVC()])
 def test_certify_takes_a_pipeline(last):

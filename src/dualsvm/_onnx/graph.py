@@ -217,7 +217,7 @@ class Graph:
 
 
 def _described(tensor: Tensor) -> onnx.ValueInfoProto:
-    shape = ["rows", *tensor.shape]
+    shape: list[str | int] = ["rows", *tensor.shape]
     return helper.make_tensor_value_info(tensor.name, type_code(tensor.dtype), shape)
 
 

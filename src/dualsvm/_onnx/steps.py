@@ -90,8 +90,18 @@ def _number_step(g: Graph, step: Any, blocks: list[Block], rows: Any) -> list[Bl
     X = as_floats(g, blocks)
     result = [NUMBER_STEPS[type(step)](g, step, X)]
     array = probes.number_probes(step, X)
+    if not _accepts(step, array):  # A PowerTransformer refuses rows on which it overflows.
+        array = array[[_accepts(step, row[None]) for row in array]]
     _try(g, step, [X], [array], array, result)
     return result
+
+
+def _accepts(step: Any, rows: Any) -> bool:
+    try:
+        in_python(step.transform, rows)
+    except ValueError:
+        return False
+    return True
 
 
 def _function(g: Graph, step: Any, blocks: list[Block], rows: Any) -> list[Block]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
 
 import dualsvm
 from dualsvm._estimators.shapley import has_kernel
@@ -79,6 +80,11 @@ class Rows:
 
 def load_model(path: Path, machine: MachineOptions) -> Saved:
     model = dualsvm.load(path)
+    if isinstance(model, Pipeline):
+        raise ValueError(
+            f"{path} holds a Pipeline, which this command does not take. Open it in Python with "
+            "dualsvm.load, or write it as ONNX with `dualsvm export`"
+        )
     saved = Saved(model, None)
     if isinstance(model, TableModel):
         saved = Saved(
