@@ -105,3 +105,24 @@ def test_bad_chunks_are_named(client, leftovers):
     with pytest.raises(ValueError, match="NaN"):
         LinearSVC().fit(da.from_array(X, (20, -1)), y)
     assert not leftovers()
+
+
+@pytest.mark.parametrize(
+    "form", ["squared hinge", pytest.param("squared tube", marks=pytest.mark.slow)]
+)
+@pytest.mark.parametrize("extreme", ["weights", "timestamps"])
+def test_extreme_weights_and_columns(form, extreme, client):
+    model = model_of(form, fit_intercept=False)
+    X, y = data_for(model, 300)
+    weights = np.ones(300)
+    if extreme == "weights":
+        X[:2] = 0
+        weights[:2] = 1e8
+    else:
+        created = np.linspace(1.6e12, 1.7e12, 300)
+        X = np.c_[X[:, 1:], created, created + 1e6 * X[:, 0]]
+    local = clone(model).fit(X, y, weights)
+    model.fit(da.from_array(X, ((2, 298), -1)), y, weights)
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.dual <= local.certificate_.primal
+    assert_allclose(X @ model.coef_.T, X @ local.coef_.T, atol=0.05)

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 
 from dualsvm import LinearSVC, LinearSVR
 from fuzzer.cases import (
@@ -29,6 +30,7 @@ FORMS = {
     "squared tube": (LinearSVR, {"loss": "squared_epsilon_insensitive"}),
 }
 MANY_FEATURES = [60, 159, 160, 400, 1500]
+EXTREMES = ["timestamps", "placeholder targets", "heavy contradiction"]
 
 
 def model_of(form, **settings):
@@ -58,8 +60,28 @@ def case_of(seed):
         settings["class_weight"] = pick([None, None, "balanced"])
     counts, spread = random.integers(0, 5, n_rows) * 1.0, 10 ** random.uniform(-3, 3, n_rows)
     weights = pick([None, None, None, counts, spread])
+    X, y, weights, extremes = with_extremes(X, y, weights, "tube" in form, seed)
+    flaws += extremes
     given = pick([np.asarray, np.asarray, sp.csr_array, np.asfortranarray, np.float32])(X)
     return model_of(form, **settings), given, y, weights, f"{form} {flaws + target_flaws}"
+
+
+def with_extremes(X, y, weights, is_regression, seed):
+    """Values that are many powers of ten beyond the rest, as real tables hold them."""
+    random = np.random.default_rng([seed, 2])
+    extremes = [extreme for extreme in EXTREMES if random.random() < 0.1 and len(X) >= 30]
+    if "timestamps" in extremes:
+        now = 1.7 * 10.0 ** random.choice([9, 12, 18])
+        X = np.column_stack([X, now * random.uniform(0.98, 1, len(X))])
+    if "placeholder targets" in extremes and is_regression:
+        y = y.copy()
+        y[: random.choice([1, len(y) // 10])] = random.choice([999_999_999, 1e20])
+    if "heavy contradiction" in extremes:
+        X = X.copy()
+        X[y.argmax()] = X[y.argmin()]
+        weights = np.ones(len(X)) if weights is None else weights.copy()
+        weights[[y.argmax(), y.argmin()]] = 10 ** random.uniform(5, 8)
+    return X, y, weights, extremes
 
 
 def verdict_on(seed):
@@ -72,6 +94,7 @@ def verdict_on(seed):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             warnings.filterwarnings("ignore", ".*stopped short")
+            warnings.filterwarnings("ignore", "LinearSVR penalises the intercept")
             model.fit(X, y, sample_weight=weights)
     except ValueError as error:
         return Verdict(seed, "refused", "", 0.0, f"{description}: {error}")
@@ -95,6 +118,31 @@ def _fault_in(model, X, y, weights):
             return f"falsely optimal: the true relative gap is {(primal - dual) / primal:.3g}"
         if not (part.primal >= primal * (1 - 1e-11) and part.dual <= dual * (1 + 1e-11)):
             return f"false bounds: {part.primal}, {part.dual} for {primal}, {dual}"
+    if told.status == "optimal":
+        return _fault_beside_outliers(model, X, y, weights)
+    return ""
+
+
+def _fault_beside_outliers(model, X, y, weights):
+    """A finer fit must not gain much beside the objective of the ordinary rows."""
+    rows, problems = problems_of(model, X, y, weights)
+    rivals = None
+    for index, (w, target, cost) in enumerate(problems):
+        losses = cost * losses_of(model, rows @ w, target)
+        is_far = np.abs(target) > 1e5 * np.median(np.abs(target)) if w.ndim == 1 else False
+        is_outlier = is_far | (cost > 1e4 * np.median(cost))
+        ordinary = penalty_of(model, w) + losses[~is_outlier].sum()
+        if not losses.sum() > 100 * ordinary > 0:
+            continue
+        if rivals is None:
+            with warnings.catch_warnings(action="ignore"):
+                finer = clone(model).set_params(tol=1e-12, max_iter=200).fit(X, y, weights)
+            rivals = problems_of(finer, X, y, weights)[1]
+        rival = rivals[index][0]
+        gain = penalty_of(model, w) - penalty_of(model, rival)
+        gain += cost @ (losses_of(model, rows @ w, target) - losses_of(model, rows @ rival, target))
+        if gain > 100 * max(model.tol, 1e-4) * ordinary + 1e-17 * losses.sum():
+            return f"outliers hid the gap: a finer fit gains {gain:.3g} beside {ordinary:.3g}"
     return ""
 
 
@@ -138,19 +186,32 @@ def objectives(model, X, y, weights):
 
 
 def primal_of(model, X, w, target, cost):
-    f = X @ w
-    if w.ndim == 2:
-        return (w**2).sum() / 2 + cost @ (f - (f * target).sum(axis=1)[:, None] + ~target).max(
-            axis=1
-        )
+    return penalty_of(model, w) + cost @ losses_of(model, X @ w, target)
+
+
+def penalty_of(model, w):
+    return np.abs(w).sum() if getattr(model, "penalty", "") == "l1" else (w**2).sum() / 2
+
+
+def losses_of(model, f, target):
+    if f.ndim == 2:
+        return (f - (f * target).sum(axis=1)[:, None] + ~target).max(axis=1)
     excess = np.abs(target - f) - model.epsilon if hasattr(model, "epsilon") else 1 - target * f
-    penalty = np.abs(w).sum() if getattr(model, "penalty", "") == "l1" else w @ w / 2
-    return penalty + cost @ np.maximum(excess, 0) ** (1 + model.loss.startswith("squared"))
+    return np.maximum(excess, 0) ** (2 if model.loss.startswith("squared") else 1)
+
+
+def _combined(X, beta):
+    """|Xᵀβ|, less what a change in the last digits of β can take off each entry.
+
+    Beside a huge column no float64 β proves anything, and the certificate rests on an exact β
+    close by. tests/linear/test_linear_extremes.py holds those bounds to Clarabel's optimum.
+    """
+    return np.maximum(np.abs(X.T @ beta) - 1e-14 * (np.abs(X).T @ np.abs(beta)), 0)
 
 
 def _single(model, X, target, cost, beta):
     """The dual at θβ is θ × linear − θ² × quadratic, for θ up to the third number."""
-    is_squared, u = model.loss.startswith("squared"), beta @ X
+    is_squared, u = model.loss.startswith("squared"), _combined(X, beta)
     limit = np.where(cost > 0, np.inf, 0) if is_squared else cost * (1 + 1e-12)
     assert (np.abs(beta) <= limit).all(), "a multiplier is out of bounds"
     assert hasattr(model, "epsilon") or (beta * target >= 0).all(), "a multiplier is negative"
@@ -164,4 +225,4 @@ def _single(model, X, target, cost, beta):
 def _joint(model, X, is_own, cost, beta):
     assert (beta <= is_own * cost[:, None] * (1 + 1e-12)).all(), "a multiplier is out of bounds"
     assert (np.abs(beta.sum(axis=1)) <= 1e-12 * np.abs(beta).sum(axis=1)).all(), "a sum is not 0"
-    return beta[is_own].sum(), ((X.T @ beta) ** 2).sum() / 2, 1
+    return beta[is_own].sum(), (_combined(X, beta) ** 2).sum() / 2, 1

@@ -1,10 +1,10 @@
 """Each method of each linear form against Clarabel, and the certificate at the edge of float64."""
 
-import clarabel
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from fuzzer.linear import FORMS, model_of, objectives, problems_of, verdict_on
+from fuzzer.linear_optimum import optimum_of
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import blobs, data_for
 from sklearn.base import clone
@@ -12,35 +12,9 @@ from sklearn.datasets import load_breast_cancer, load_wine
 
 from dualsvm import LinearSVC, LinearSVR, certify
 from dualsvm._estimators import linear_base
-from dualsvm._linear import descent, joint_newton, primal, solve, systems
+from dualsvm._linear import descent, joint_newton, methods, primal, systems
 from dualsvm._linear.design import design_of
 from dualsvm._runtime.threads import Team
-
-
-def optimum_of(model, X, w, target, cost):
-    """Of the textbook primal, over w, its sizes under the L1 penalty, and the slacks."""
-    X, (n, d), each_row = X.astype(float), X.shape, sp.eye_array(len(X))
-    if w.ndim == 2:
-        leads = [
-            sp.hstack([sp.diags_array(own) @ sp.csr_array(X) for own in (target - rival).T])
-            for rival in np.eye(w.shape[1])
-        ]
-        rows, bounds = [-lead for lead in leads], list(target.T - 1.0)
-    elif hasattr(model, "epsilon"):
-        rows, bounds = [X, -X], [model.epsilon + target, model.epsilon - target]
-    else:
-        rows, bounds = [-target[:, None] * X], [-np.ones(n)]
-    is_l1, is_squared = getattr(model, "penalty", "") == "l1", model._form.is_squared
-    blocks = [[sp.csr_array(each), None, -each_row] for each in rows]
-    blocks += [[None, None, -each_row]]
-    blocks += [[sign * sp.eye_array(d, w.size), -sp.eye_array(d), None] for sign in (1, -1)]
-    curvatures = np.r_[np.full(w.size, 1.0 - is_l1), np.full(d, 0.0), 2 * cost * is_squared]
-    slopes = np.r_[np.zeros(w.size), np.full(d, 1.0 * is_l1), cost * (not is_squared)]
-    A, b = sp.block_array(blocks, format="csc"), np.concatenate([*bounds, np.zeros(n + 2 * d)])
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel = False, 1e-10, 1e-10
-    P, cones = sp.diags_array(curvatures, format="csc"), [clarabel.NonnegativeConeT(len(b))]
-    return clarabel.DefaultSolver(P, slopes, A, b, cones, settings).solve().obj_val
 
 
 def assert_agrees_with_clarabel(model, X, y, weights):
@@ -60,14 +34,14 @@ def refuse(*_):
 def force(method, patch):
     patch.setattr(linear_base, "SMALL", 0)
     if method in ("descent", "lanes"):
-        patch.setattr(solve, "_FEWEST_SWEEPS", 0)
+        patch.setattr(methods, "_FEWEST_SWEEPS", 0)
         patch.setattr(descent, "_should_leave", lambda *_: False)
         patch.setattr(primal, "interior_cost", lambda *_: np.inf)
-        patch.setattr(solve, "by_newton", refuse)
-        patch.setattr(solve, "_gains_from_lanes", lambda *_: method == "lanes")
-        patch.setattr(solve, "DualDescent" if method == "lanes" else "LaneDescent", refuse)
+        patch.setattr(methods, "by_newton", refuse)
+        patch.setattr(methods, "_gains_from_lanes", lambda *_: method == "lanes")
+        patch.setattr(methods, "DualDescent" if method == "lanes" else "LaneDescent", refuse)
         return
-    patch.setattr(solve, "_FEWEST_SWEEPS", np.inf)
+    patch.setattr(methods, "_FEWEST_SWEEPS", np.inf)
     patch.setattr(primal, "interior_cost", lambda *_: -1)
     if method != "small":
         costs = {"columns": (0, np.inf), "rows": (np.inf, 0), "gradients": (np.inf, np.inf)}[method]

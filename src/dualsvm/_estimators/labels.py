@@ -25,6 +25,7 @@ def encode_labels(
     y: NDArray[Any], sample_weight: Floats | None, class_weight: Any, by_pairs: bool = True
 ) -> Labels:
     classes, codes = _classes_of(y)
+    refuse_row_numbers(len(classes), len(codes))
     totals = np.bincount(codes, sample_weight)
     by_class: Floats = np.ones(len(classes))
     if isinstance(class_weight, dict):
@@ -40,6 +41,15 @@ def encode_labels(
     if class_weight == "balanced":
         by_class = totals.sum() / (len(classes) * totals)
     return Labels(classes, codes, by_class, sample_weight)
+
+
+def refuse_row_numbers(n_classes: int, n_rows: int) -> None:
+    """Thousands of classes with under two rows each are a mistake that would take hours to fit."""
+    if n_classes > MOST_CLASSES and n_rows < 2 * n_classes:
+        raise ValueError(
+            f"y has {n_classes} classes in {n_rows} rows, so it looks like row numbers or a "
+            "quantity. Pass the column of class labels, or use SVR or LinearSVR for a quantity."
+        )
 
 
 def listed_weights(class_weight: dict[Any, Any], classes: list[Any]) -> Floats:

@@ -1,5 +1,6 @@
 """LinearSVC, LinearSVR and l1_min_c."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -8,24 +9,36 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from dualsvm._estimators.inputs import checked_targets, computed
 from dualsvm._estimators.labels import encode_labels
-from dualsvm._estimators.linear_base import BaseLinear, Task
+from dualsvm._estimators.linear_base import BaseLinear, Task, Training
 from dualsvm._estimators.parameters import Interval, StrOptions, check_arguments
+from dualsvm._linear.intercept import withheld_intercept
 from dualsvm._linear.problem import CrammerSinger, LinearForm, LinearProblems, OneVsRest, Regression
-from dualsvm._linear.run import LinearRun, LinearSettings
-from dualsvm._linear.solve import solve
+from dualsvm._linear.run import LinearSettings
+from dualsvm._linear.solve import Start, resume, solve
 from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.linear_probability import calibration_of, held_out
+from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
 from dualsvm._problems.softmax import probabilities_of
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
+from dualsvm._solvers.stopping import MAX_ITER, MAX_TIME
 
 _FOLD_TOLERANCE = 1e-3  # far below what the choice of folds does to the probabilities
+_SHORT_FOLDS = (
+    "LinearSVC's decision function is optimal, but the folds that its probabilities come from "
+    "stopped short at {limit}, so those are rough. Raise {limit}."
+)
+_WITHHELD_INTERCEPT = (
+    "LinearSVR penalises the intercept, as scikit-learn's does, and here that spoils the fit: one "
+    "with an intercept near {intercept:.3g} has far smaller errors. Set "
+    "intercept_scaling={scaling:g}, or standardise X and y (StandardScaler and "
+    "TransformedTargetRegressor), or use SVR(kernel='linear'), whose intercept is free."
+)
 
 
 def _offers_probabilities(estimator: "LinearSVC") -> bool:
@@ -176,25 +189,37 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     def _objective_scale(self, n_functions: int) -> float:
         return 0.5 if self._is_joint and n_functions == 1 else 1.0
 
-    def _more(
-        self, task: Task, runs: list[LinearRun], settings: LinearSettings, team: Team
-    ) -> dict[str, Any]:
-        design, problems, _ = task
+    def _train(
+        self, task: Task, settings: LinearSettings, team: Team, starts: Sequence[Start]
+    ) -> Training:
+        """With probabilities, the fit and each fold get an equal share of `max_time`."""
+        design = task.design
+        problems = task.problems
         if not self.probability or isinstance(problems, Regression):
-            return {}
-        settings = replace(settings, tol=max(settings.tol, _FOLD_TOLERANCE), polish=False)
-        settings, starts = replace(settings, observer=None), [run.answer() for run in runs]
+            return super()._train(task, settings, team, starts)
+        runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), team, starts)
+        tolerance = max(settings.tol, _FOLD_TOLERANCE)
+        fold_settings = replace(settings, tol=tolerance, polish=False, observer=None)
+        fold_statuses = set()
 
-        def values_of(answers: Sequence[LinearRun]) -> Floats:
-            return design.times(np.column_stack([run.answer()[0] for run in answers]))
+        def fit_fold(weights: Floats, fold: int) -> Floats:
+            # A fold starts from zeros. Any other model has seen the held-out rows, and a fold that
+            # stopped early would still remember them.
+            own_settings = fold_settings.with_share_of_time(N_FOLDS - fold)
+            fold_runs = solve(design, problems._replace(weights=weights), own_settings, team)
+            fold_statuses.update(run.status for run in fold_runs)
+            return design.times(np.column_stack([run.answer()[0] for run in fold_runs]))
 
-        def refit(weights: Floats) -> Floats:
-            fold = problems._replace(weights=weights)
-            return values_of(solve(design, fold, settings, team, starts))
-
-        rows, generator = (problems.codes, problems.weights), np.random.default_rng(settings.seed)
-        slopes, shifts = calibration_of(held_out(values_of(runs), *rows, generator, refit), *rows)
-        return {"prob_a": slopes, "prob_b": shifts}
+        generator = np.random.default_rng(settings.seed)
+        values = held_out_values(problems.codes, problems.weights, generator, fit_fold)
+        slopes, shifts = calibration_of(values, problems.codes, problems.weights)
+        if interrupted := [run for run in runs if run.status == MAX_TIME]:
+            resume(design, problems, interrupted, settings, team)
+        advice = None
+        if fold_statuses & {MAX_ITER, MAX_TIME} and all(run.is_optimal for run in runs):
+            limit = "max_time" if MAX_TIME in fold_statuses else "max_iter"
+            advice = ConvergenceWarning(_SHORT_FOLDS.format(limit=limit))
+        return Training(runs, {"prob_a": slopes, "prob_b": shifts}, advice)
 
     def _adopt(self, model: LinearModel) -> Self:
         self.classes_: Any = model.classes
@@ -259,6 +284,18 @@ class LinearSVR(RegressorMixin, BaseLinear):
         targets = np.array(checked_targets(self, y, n_rows, np.float64))
         weights = np.ones(n_rows) if weights is None else weights
         return Regression(self._form, targets, weights, float(self.C)), {}
+
+    def _train(
+        self, task: Task, settings: LinearSettings, team: Team, starts: Sequence[Start]
+    ) -> Training:
+        assert isinstance(task.problems, Regression)
+        training = super()._train(task, settings, team, starts)
+        intercept = withheld_intercept(task.design, task.problems, training.runs[0], team)
+        if intercept is None:
+            return training
+        scaling = 10.0 ** math.ceil(math.log10(max(abs(intercept), 10 * self._constant)))
+        message = _WITHHELD_INTERCEPT.format(intercept=intercept, scaling=scaling)
+        return training._replace(advice=UserWarning(message))
 
     def _adopt(self, model: LinearModel) -> Self:
         super()._adopt(model)

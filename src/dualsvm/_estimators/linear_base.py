@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,21 +23,25 @@ from dualsvm._estimators.parameters import (
     StrOptions,
     check_parameters,
 )
+from dualsvm._kernels.columns import gather_columns, select_columns, used_columns
 from dualsvm._kernels.costs import SMALL
 from dualsvm._linear.design import Design, design_of
 from dualsvm._linear.problem import LinearProblems
 from dualsvm._linear.run import LinearRun, LinearSettings, certificate_of
-from dualsvm._linear.solve import solve
+from dualsvm._linear.solve import Start, solve
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._runtime.machine import thread_count
 from dualsvm._runtime.threads import Team
-from dualsvm._runtime.types import Floats, Matrix
+from dualsvm._runtime.types import Floats, Ints, Matrix
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _POLISHED_ENTRIES = 1 << 15
+# The solvers hold many vectors as long as a row. With fewer values than this to a column, those
+# would outweigh a sparse X, so its empty columns are left out.
+_FEWEST_VALUES_PER_COLUMN = 4
 
 
 class Task(NamedTuple):
@@ -44,7 +49,16 @@ class Task(NamedTuple):
 
     design: Design
     problems: LinearProblems
-    fields: dict[str, Any]  # of the model
+    fields: dict[str, Any]  # The fields of the model that come from the data.
+    columns: Ints | None  # The columns of X that the design holds, or None if it holds them all.
+
+
+class Training(NamedTuple):
+    """What solving a `Task` gives."""
+
+    runs: list[LinearRun]
+    fields: dict[str, Any]  # The fields of the model that come from further fits.
+    advice: Warning | None = None
 
 
 class BaseLinear(BaseEstimator):
@@ -77,22 +91,30 @@ class BaseLinear(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of k counts a row k times."""
-        started, team = time.perf_counter(), self._team()
+        started = time.perf_counter()
+        team = self._team()
+        runs: list[LinearRun] = []
+        weights = None
+        advice = None
         if is_dask(X):
-            from dualsvm._estimators.linear_on_dask import fit_on_cluster
+            from dualsvm._estimators.linear_on_dask import fit_on_cluster  # Dask is optional.
 
-            model, runs, weights = fit_on_cluster(self, X, y, sample_weight, started), [], None
+            model = fit_on_cluster(self, X, y, sample_weight, started)
         else:
             task = self._task(X, y, sample_weight, team)
-            rows, weights = task.design.rows, task.problems.weights
+            rows = task.design.rows
+            weights = task.problems.weights
             polish = rows.n_rows <= SMALL and len(rows.values) <= _POLISHED_ENTRIES
-            starts = self._starts(task.problems, rows.n_rows, rows.n_features)
+            starts = self._starts(task.problems, task.fields["shape_fit"], task.columns)
             with self._settings(started, task.problems.size, polish) as settings:
-                runs = solve(task.design, task.problems, settings, team, starts)
-            model = self._model_of(runs, task.fields | self._more(task, runs, settings, team))
+                runs, fields, advice = self._train(task, settings, team, starts)
+            model = self._model_of(runs, task.fields | fields, task.columns)
         self._adopt(model)
-        self._multipliers, self._weights = [run.answer()[1] for run in runs], weights
+        self._multipliers = [run.answer()[1] for run in runs]
+        self._weights = weights
         warn_if_short(type(self).__name__, model.certificate, self.tol, stacklevel=2)
+        if advice is not None:
+            warnings.warn(advice, stacklevel=2)
         return self
 
     @property
@@ -153,11 +175,10 @@ class BaseLinear(BaseEstimator):
         """Each problem's w, from a matrix with a column for each function."""
         return list(functions.T.copy())
 
-    def _more(
-        self, task: Task, runs: list[LinearRun], settings: LinearSettings, team: Team
-    ) -> dict[str, Any]:
-        """The model's fields that need further fits."""
-        return {}
+    def _train(
+        self, task: Task, settings: LinearSettings, team: Team, starts: Sequence[Start]
+    ) -> Training:
+        return Training(solve(task.design, task.problems, settings, team, starts), {})
 
     def _check_parameters(self) -> None:
         check_parameters(self)
@@ -171,13 +192,20 @@ class BaseLinear(BaseEstimator):
     def _constant(self) -> float:
         return float(self.intercept_scaling) if self.fit_intercept else 0.0
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, team: Team) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, team: Team, coef: Any = None) -> Task:
+        """Where empty columns are left out, those in which `coef` has a weight are kept."""
         self._check_parameters()
         stand_in = BaseEstimator.__new__(type(self))  # a failed fit leaves the last model whole
         X = float_rows(stand_in, *computed(X), reset=True, as_given=True)
         problems, fields = self._pose(y, X.shape[0], checked_weights(sample_weight, X.shape[0]))
         fields |= {"shape_fit": X.shape, "feature_names": vars(stand_in).get("feature_names_in_")}
-        return Task(design_of(X, self._constant, team), problems, fields)
+        columns = None
+        if _is_mostly_empty_columns(X):
+            columns = used_columns(X)
+            if coef is not None:
+                columns = np.union1d(columns, coef.nonzero()[-1])
+            X = gather_columns(X, columns)
+        return Task(design_of(X, self._constant, team), problems, fields, columns)
 
     @contextmanager
     def _settings(self, started: float, n_problems: int, polish: bool) -> Iterator[LinearSettings]:
@@ -202,34 +230,50 @@ class BaseLinear(BaseEstimator):
             yield replace(settings, observer=observe)
 
     def _starts(
-        self, problems: LinearProblems, n_rows: int, n_features: int
-    ) -> list[tuple[Floats, Floats | None]]:
-        """Any start is correct; one of the same shape is likely to be good."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+        self, problems: LinearProblems, shape: tuple[int, int], columns: Ints | None
+    ) -> list[Start]:
+        """Any start is correct, and one from a fit of the same shape is likely to be good."""
+        n_rows, n_features = shape
+        if not (self.warm_start and hasattr(self, "coef_")) or self.coef_.shape[-1] != n_features:
             return []
-        functions, betas = self._stacked(), self._multipliers
-        if functions.shape != (n_features + 1, problems.n_functions):
+        functions = self._stacked(columns)
+        if functions.shape[1] != problems.n_functions:
             return []
         ws = self._ws(functions)
+        betas = self._multipliers
         if len(betas) != len(ws) or betas[0].shape != (n_rows, *ws[0].shape[1:]):
             return [(w, None) for w in ws]
         return list(zip(ws, betas, strict=True))
 
-    def _stacked(self) -> Floats:
-        """The functions' weights in columns, with the constant column's last."""
-        coef = np.atleast_2d(self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_)
+    def _stacked(self, columns: Ints | None) -> Floats:
+        """The weights of these columns and then the constant one's, with a column per function."""
+        if sp.issparse(self.coef_):
+            coef = sp.csr_matrix(self.coef_)
+            if columns is not None:
+                coef = select_columns(coef, columns)
+            coef = coef.toarray()
+        else:
+            coef = np.atleast_2d(self.coef_)
+            coef = coef if columns is None else coef[:, columns]
         last = np.zeros(len(coef)) + np.divide(self.intercept_, self._constant or np.inf)
         return np.vstack([coef.T, last])
 
-    def _model_of(self, runs: Sequence[LinearRun], fields: dict[str, Any]) -> LinearModel:
+    def _model_of(
+        self, runs: Sequence[LinearRun], fields: dict[str, Any], columns: Ints | None
+    ) -> LinearModel:
         functions = np.column_stack([run.answer()[0] for run in runs])
+        by_feature = functions[:-1]
+        if columns is not None:
+            by_feature = np.zeros((fields["shape_fit"][1], functions.shape[1]))
+            by_feature[columns] = functions[:-1]
+        scale = self._objective_scale(functions.shape[1])
         history = np.array([row for run in runs for row in run.history])
-        history[:, 3:] *= (scale := self._objective_scale(functions.shape[1]))
-        bounds = [run.bounds.scaled(scale) for run in runs]
+        history[:, 3:] *= scale
+        statuses = [run.status for run in runs]
         return LinearModel(
-            coef=functions[:-1].T,  # in this order a sparse row multiplies it without a copy
+            coef=by_feature.T,  # In this order a sparse row multiplies it without a copy.
             intercept=self._constant * functions[-1] + 0.0,
-            certificate=certificate_of([run.status for run in runs], bounds),
+            certificate=certificate_of(statuses, [run.bounds for run in runs], scale),
             n_iter=np.array([run.steps for run in runs]),
             history=history,
             **fields,
@@ -269,6 +313,18 @@ class BaseLinear(BaseEstimator):
             from dualsvm._estimators.on_dask import lazy_answers
 
             return lazy_answers(self, self._fitted(), X, read)
-        values = self._checked_rows(X) @ self.coef_.T
+        X = self._checked_rows(X)
+        coef = self.coef_
+        if sp.issparse(coef) and _is_mostly_empty_columns(X):
+            # SciPy's product of two sparse matrices sets memory aside for every column.
+            coef = sp.csr_matrix(coef)
+            columns = used_columns(X, coef)
+            X = gather_columns(X, columns)
+            coef = gather_columns(coef, columns)
+        values = X @ coef.T
         values = values.toarray() if sp.issparse(values) else np.asarray(values)
         return read(values.reshape(len(values), -1) + self.intercept_)
+
+
+def _is_mostly_empty_columns(X: Matrix) -> bool:
+    return sp.issparse(X) and X.nnz < _FEWEST_VALUES_PER_COLUMN * X.shape[1]

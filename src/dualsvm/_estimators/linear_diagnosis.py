@@ -38,12 +38,12 @@ def certify_linear(model: Any, X: Any, y: Any, sample_weight: Any) -> Certificat
     task, ws = _posed(twin, model, X, y, sample_weight)
     betas, tol = _own_multipliers(model, task, ws), max(twin.tol, FINEST_TOLERANCE)
     bounds = bounds_of(task.design, task.problems, ws, betas, tol) if betas else []
-    if not bounds or any(each.relative_gap > tol for each in bounds):
+    if not bounds or not all(each.meets(tol) for each in bounds):
         betas = best_multipliers(task.design, task.problems, ws, tol, twin._team())
         bounds = bounds_of(task.design, task.problems, ws, betas, tol)
-    statuses = [OPTIMAL if each.relative_gap <= tol else SUBOPTIMAL for each in bounds]
+    statuses = [OPTIMAL if each.meets(tol) else SUBOPTIMAL for each in bounds]
     scale = twin._objective_scale(task.problems.n_functions)
-    return certificate_of(statuses, [each.scaled(scale) for each in bounds])
+    return certificate_of(statuses, bounds, scale)
 
 
 def history_table(model: LinearModel) -> "pd.DataFrame":
@@ -64,11 +64,13 @@ def diagnosis_table(estimator: BaseLinear, X: Any, y: Any, sample_weight: Any) -
     if sample_weight is None and np.shape(X)[:1] == model.shape_fit[:1]:
         sample_weight = estimator._weights
     task, ws = _posed(estimator, estimator, X, y, sample_weight)
-    design, problems, _ = task
+    design = task.design
+    problems = task.problems
     betas = _own_multipliers(estimator, task, ws) or best_multipliers(
         design, problems, ws, estimator.tol, estimator._team()
     )
-    bounds, told = bounds_of(design, problems, ws, betas), parts_of(model.certificate).primal
+    bounds = bounds_of(design, problems, ws, betas, estimator.tol)
+    told = parts_of(model.certificate).primal
     primals = np.array([each.primal for each in bounds])
     primals *= estimator._objective_scale(problems.n_functions)
     if len(told) != len(primals) or not np.allclose(primals, told, rtol=1e-5, atol=0):
@@ -123,7 +125,10 @@ def _standing(
 def _posed(
     estimator: BaseLinear, model: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Task, list[Floats]]:
-    task, functions = estimator._task(X, y, sample_weight, estimator._team()), estimator._stacked()
+    task = estimator._task(X, y, sample_weight, estimator._team(), estimator.coef_)
+    if estimator.coef_.shape[-1] != task.fields["shape_fit"][1]:
+        raise ValueError(_MISMATCH)
+    functions = estimator._stacked(task.columns)
     classes = task.fields.get("classes")
     if classes is not None and len(classes) < len(model.classes_) == len(functions.T):
         # scikit-learn keeps a class without weight.

@@ -13,11 +13,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from dualsvm._estimators.inputs import checked_targets, checked_weights, float_rows, is_dask
+from dualsvm._estimators.labels import refuse_row_numbers
 from dualsvm._estimators.linear_base import BaseLinear
 from dualsvm._estimators.on_dask import chunks_of, current_client, plain
 from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
-from dualsvm._linear.run import LinearRun
+from dualsvm._linear.solve import runs_from
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._runtime.threads import Team
 
@@ -64,14 +65,11 @@ def fit_on_cluster(
         chunks = stack.enter_context(closing(Chunks(client, held)))
         inputs.close()
         with estimator._settings(started, problems.size, polish=False) as settings:
-            runs = [LinearRun(p, settings) for p in range(problems.size)]
-            for run, (w, _) in zip(
-                runs, estimator._starts(problems, *fields["shape_fit"]), strict=False
-            ):
-                run.w = w
+            starts = estimator._starts(problems, fields["shape_fit"], columns=None)
+            runs = runs_from(problems.size, settings, starts)
             with np.errstate(all="ignore"):
                 solve_on_cluster(chunks, runs)
-    return estimator._model_of(runs, fields)
+    return estimator._model_of(runs, fields, columns=None)
 
 
 def _refuse_other_forms(estimator: Any) -> None:
@@ -129,6 +127,7 @@ def _posed(
         raise ValueError(f"X's chunks have {widths} columns. They must all have the same.")
     # Twice each, or scikit-learn would warn that most labels are unique.
     labels = np.concatenate([summary.labels for summary in summaries]).repeat(2)
+    refuse_row_numbers(len(np.unique(labels)), n_rows)
     totals = np.concatenate([summary.totals for summary in summaries]).repeat(2) / 2
     problems, fields = blank._pose(labels, len(labels), checked_weights(totals, len(totals)))
     validate_data(named := clone(blank), X._meta, skip_check_array=True)

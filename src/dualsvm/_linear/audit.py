@@ -1,19 +1,21 @@
 """Judging a linear model that comes without multipliers."""
 
-import math
 import time
 from collections.abc import Sequence
 
+import numpy as np
+
 from dualsvm._linear.design import Design
-from dualsvm._linear.gap import Bounds, bounds_at
-from dualsvm._linear.joint import joint_bounds
-from dualsvm._linear.problem import CrammerSinger, LinearProblems
+from dualsvm._linear.gap import Bounds
+from dualsvm._linear.judge import Judge
+from dualsvm._linear.problem import LinearProblems
 from dualsvm._linear.run import LinearSettings
 from dualsvm._linear.solve import solve
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
 
-_FINER = 0.01  # than the model's tol, so that the gap is nearly all the model's own
+# The audit solves to this share of the model's tol, so that the gap is nearly all the model's own.
+_FINER = 0.01
 _MOST_STEPS = 10_000
 
 
@@ -31,14 +33,11 @@ def bounds_of(
     problems: LinearProblems,
     ws: Sequence[Floats],
     betas: Sequence[Floats],
-    tol: float = math.inf,
+    tol: float,
 ) -> list[Bounds]:
-    """In extended precision where a relative gap would be above `tol`."""
-
-    def judge(p: int, finely: bool) -> Bounds:
-        if isinstance(problems, CrammerSinger):
-            return joint_bounds(design, problems, ws[p], betas[p], finely)
-        return bounds_at(design, problems.one(p), ws[p], betas[p], finely)
-
-    found = [judge(p, False) for p in range(problems.size)]
-    return [judge(p, True) if each.relative_gap > tol else each for p, each in enumerate(found)]
+    """Each problem's bounds, from the fine check if the ordinary one does not meet `tol`."""
+    found: list[Bounds] = []
+    with np.errstate(all="ignore"):
+        for problem_id, (w, beta) in enumerate(zip(ws, betas, strict=True)):
+            found.append(Judge(design, problems, problem_id).best_bounds(w, beta, tol))
+    return found

@@ -4,7 +4,7 @@ A weight vector has an entry for each column of the rows, and a last one for the
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,6 +29,9 @@ class Design(NamedTuple):
     squared_lengths: Writable[Floats1D]
     column_norms: Writable[Floats1D]
     error_norms: Writable[Floats1D]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (tuple(self),)
 
     @property
     def width(self) -> int:
@@ -68,12 +71,55 @@ class Design(NamedTuple):
         total = precise_sum(self.rows, np.arange(len(beta)), beta)
         return np.append(total, self.constant * math.fsum(beta))
 
+    def errors_at(self, w: Floats) -> Floats:
+        """The round-off of each entry of X w, from the sizes of its own terms."""
+        X = matrix_of(self.rows)
+        sizes = np.concatenate([abs(X[span]) @ np.abs(w[:-1]) for span in self.row_spans()])
+        n_terms = np.diff(self.rows.starts)
+        return np.asarray(
+            EPSILON * (2 + np.sqrt(n_terms) / 2) * (sizes + self.constant * abs(w[-1]))
+        )
+
+    def offsets(self) -> Floats:
+        """The size of each feature's mean over its standard deviation, up to 1e8."""
+        n_rows = self.rows.n_rows
+        squared_means = np.square(self.combined(np.full(n_rows, 1 / n_rows))[:-1])
+        variances = np.square(self.column_norms[:-1]) / n_rows - squared_means
+        variances = np.maximum(variances, 1e-16 * squared_means + 1e-300)
+        return np.asarray(np.sqrt(squared_means / variances))
+
+    def row_spans(self) -> list[slice]:
+        """Runs of rows that are short enough to copy."""
+        step = 1 + int(_ENTRIES_AT_ONCE / self.row_entries)
+        return [slice(first, first + step) for first in range(0, self.rows.n_rows, step)]
+
+    def dense_columns(self, columns: Ints, rows: Ints | None = None) -> Floats:
+        """A dense copy of these columns, which ascend. It has all rows, unless some are named."""
+        features = columns[columns < self.rows.n_features]
+        X = matrix_of(self.rows)
+        block = (X if rows is None else X[rows])[:, features]
+        block = block if self.rows.is_dense else block.toarray()
+        constant = np.full((len(block), len(columns) - len(features)), self.constant)
+        return np.hstack([block, constant])
+
     def with_constant(self, rows: Ints) -> Matrix:
         """A copy of these rows."""
         parts = matrix_of(self.rows)[rows], np.full((len(rows), 1), self.constant)
         if self.rows.is_dense:
             return np.hstack(parts)
         return sp.hstack([parts[0], sp.csr_array(parts[1])], format="csr")
+
+
+def _received(fields: tuple[Any, ...]) -> Design:
+    """Arrays that Dask moves between workers may arrive unaligned or read-only."""
+    rows, constant, *norms = fields
+    rows = rows._replace(
+        values=np.require(rows.values, requirements="A"),
+        indices=np.require(rows.indices, requirements="A"),
+        starts=np.require(rows.starts, requirements="A"),
+    )
+    squared_lengths, column_norms, error_norms = (np.array(each) for each in norms)
+    return Design(rows, constant, squared_lengths, column_norms, error_norms)
 
 
 def matrix_of(rows: Rows) -> Matrix:

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dualsvm._kernels.linear import EXTENSION
 from dualsvm._linear import gap
 from dualsvm._linear.design import Design
 from dualsvm._linear.dual_descent import GAIN, GAP, SLOPE
 from dualsvm._linear.gap import Bounds
+from dualsvm._linear.outliers import classifier_stakes, classifier_summary
 from dualsvm._linear.problem import CrammerSinger
 from dualsvm._linear.wide import STRIP, add_wide, aligned, columns_of, dot_wide
 from dualsvm._qp.feasibility import EPSILON
@@ -49,21 +49,18 @@ def joint_objectives(
     beta: Floats,
     slack: Floats,
     combined: Floats,
-    finely: bool = False,
 ) -> tuple[float, float]:
     sums = np.zeros(gap.N_SUMS)
     sums[gap.LOSS], sums[gap.COUNT] = joint.cost @ slack, len(slack)
     sums[gap.LINEAR] = sums[gap.LINEAR_SIZE] = -np.minimum(beta, 0).sum()
-    sums[gap.SQUARES] = np.einsum("ij,ij->j", beta, beta).max() * (EXTENSION**2 if finely else 1)
+    sums[gap.SQUARES] = np.einsum("ij,ij->j", beta, beta).max()
     norms = design.column_norms.repeat(w.shape[1])
     return gap.objectives(sums, w.ravel(), combined.ravel(), norms, False)
 
 
-def joint_bounds(
-    design: Design, joint: CrammerSinger, w: Floats, beta: Floats, finely: bool = False
-) -> Bounds:
+def joint_bounds(design: Design, joint: CrammerSinger, w: Floats, beta: Floats) -> Bounds:
     residual = residuals_of(design, joint, w)
-    combined = design.combined_finely(beta) if finely else design.transposed_times(beta)
+    combined = design.transposed_times(beta)
     own = np.arange(len(beta)), joint.codes
     may_rise = beta < 0
     may_rise[own] = beta[own] < joint.cost * (1 - 1e-12)
@@ -73,9 +70,11 @@ def joint_bounds(
     excess = -residual.min(axis=1)
     excess += joint_errors(design, w) + EPSILON * np.abs(excess) * w.any()
     slack = np.maximum(excess, 0)
-    return Bounds(
-        *joint_objectives(design, joint, w, beta, slack, combined, finely), float(violation)
-    )
+    primal, dual = joint_objectives(design, joint, w, beta, slack, combined)
+    stakes = classifier_stakes(joint.cost, primal)
+    if stakes is None:
+        stakes = classifier_summary(joint.cost, joint.cost * slack).stakes(joint.form.penalty(w))
+    return Bounds(primal, dual, float(violation), primal - dual, stakes)
 
 
 def joint_errors(design: Design, w: Floats) -> Floats:

@@ -47,7 +47,7 @@ def system_costs(design: Design, n_classes: int, n_free: float) -> tuple[float, 
 
 
 class JointNewton:
-    at_once = 1
+    steps_per_call = 1
 
     def __init__(
         self, design: Design, joint: CrammerSinger, w: Floats, beta: Floats, team: Team

@@ -17,6 +17,8 @@ from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
 _FEWEST_COLUMNS = 512
+# Columns whose means are so many times their spread look alike in a Gram matrix.
+_FAR_OFFSET = 1e5
 _STEPS = 40  # that it usually takes
 _IDLE_STEPS, _LONGEST_RUN = 6, 150
 
@@ -32,7 +34,7 @@ def interior_cost(design: Design, n_used: int) -> float:
 
 
 class L1Interior:
-    at_once = 1
+    steps_per_call = 1
 
     def __init__(self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, team: Team):
         self._design, self._problem, self._team = design, problem, team
@@ -75,7 +77,9 @@ class L1Interior:
         values = design.values(w)
         least = (self._problem.target * values)[self._rows].min()
         for scale in (1.0, 1 / least) if 0.5 < least < 1 else (1.0,):  # the second leaves no slack
-            primal, dual, _ = bounds_from(design, self._problem, scale * w, beta, scale * values, u)
+            primal, dual = bounds_from(design, self._problem, scale * w, beta, scale * values, u)[
+                :2
+            ]
             if primal <= self._objectives[0]:
                 self._best[0], self._objectives[0] = scale * w, primal
         if dual >= self._objectives[1]:
@@ -94,6 +98,7 @@ class L1Interior:
             np.argsort(-pull[:-1])[: min(most, max(_FEWEST_COLUMNS, 2 * count))]
         )
         self._own = own = _part_of(design, self._rows, self._columns, self._team)
+        self._has_offset_columns = np.count_nonzero(own.offsets() > _FAR_OFFSET) > 1
         self._signs, self._ridge = target[self._rows], 0.5 / cost[self._rows]
         self._sizes = np.where(own.column_norms > 0, own.column_norms / len(self._rows) ** 0.5, 1)
         # The primal bounds ‖w‖₁ and Σα / 2. A start far below the optimum's size would jam.
@@ -116,6 +121,9 @@ class L1Interior:
         if is_wide := len(alpha) < own.width:
             matrix = systems.row_gram_of(own, np.arange(len(alpha)), give)
             solve = systems.factorised(matrix, 1 / curvature)
+        elif self._has_offset_columns:
+            root = systems.root_of(own, curvature, np.arange(own.width), self._team)
+            solve = systems.factorised_from_root(root, 1 / give)
         else:
             solve = systems.factorised(systems.gram_of(own, curvature, self._team, False), 1 / give)
 

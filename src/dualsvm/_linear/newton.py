@@ -56,7 +56,7 @@ class Newton:
         self._system = None if is_small(design) else System(design, problem.form.is_squared, team)
         self._matrix = np.empty((len(w), len(w)) if self._system is None else (0, 0))
         self._sums, self._stage = np.empty(N_SUMS), np.zeros(1, STAGE)
-        self.at_once = 1 if self._system else 1 + _ENTRIES_PER_CALL // (len(beta) * len(w))
+        self.steps_per_call = 1 if self._system else 1 + _ENTRIES_PER_CALL // (len(beta) * len(w))
         columns.w[:] = columns.best[:] = w
         np.divide(beta, problem.cost, out=rows.centre, where=problem.cost > 0)
         self.refresh()

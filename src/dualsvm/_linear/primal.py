@@ -1,81 +1,80 @@
-"""The course of the methods that step on w: when to check, and when to give up."""
+"""The loops of the methods that step on w: when to check, and when to give up."""
 
 import math
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
 from dualsvm._linear.design import Design
-from dualsvm._linear.gap import Bounds
+from dualsvm._linear.judge import Judge
 from dualsvm._linear.l1_interior import interior_cost
 from dualsvm._linear.proximal import ProximalNewton
 from dualsvm._linear.run import LinearRun
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
 
-Judge = Callable[..., Bounds]  # of a w and a β, and whether to sum in extended precision
+_MOST_CHECKS = 5
+# While the relative gap is above `_NEARLY_DONE`, proximal steps may take only this share of the
+# time that interior-point steps would.
+_TRIAL_SHARE = 0.3
+_NEARLY_DONE = 0.01
+_MOST_PROXIMAL_STEPS = 300  # The default max_iter must leave enough for interior-point steps.
 
-_FAILED_CHECKS = 4
-_TRIAL = 0.3
-_MOST_PROXIMAL_STEPS = 300  # the default max_iter must leave enough for interior points
 
+class SecondOrderMethod(Protocol):
+    """Newton's method or an interior-point method."""
 
-class NewtonSteps(Protocol):
-    at_once: int
+    steps_per_call: int
 
     @property
-    def is_stuck(self) -> bool: ...
+    def is_stuck(self) -> bool:
+        """Whether its steps have stopped gaining anything."""
 
     def advance(self, goal: float, count: int) -> Floats:
-        """Step until the relative gap meets `goal`. Returns each step's primal and dual."""
+        """Take up to `count` steps towards this relative gap. Returns their primals and duals."""
 
     def best(self) -> tuple[Floats, Floats]:
-        """w and β."""
+        """The best w and the best β so far."""
 
     def refresh(self) -> None:
-        """Clear the residuals of drift, and forget the objectives that rested on them."""
+        """Compute the residuals afresh, and forget the objectives that rested on the old ones."""
 
 
-def by_newton(
-    method: NewtonSteps,
-    judge: Judge,
-    least_margin: Callable[[Floats, Floats], float] | None,
-    run: LinearRun,
-    team: Team,
-) -> None:
-    goal = run.settings.goal * 0.99
-    for _ in range(_FAILED_CHECKS):
-        while (left := run.steps_left(team)) > 0:
-            trace = method.advance(goal, min(left, method.at_once)).tolist()
-            run.note(trace)
-            if method.is_stuck or trace[-1][0] - trace[-1][1] <= goal * trace[-1][0]:
+def by_newton(method: SecondOrderMethod, judge: Judge, run: LinearRun, team: Team) -> None:
+    """Step until a check passes, a limit is reached, or the run has stalled."""
+    goal = 0.99 * run.goal
+    for _ in range(_MOST_CHECKS):
+        while (steps_left := run.steps_left(team)) > 0:
+            trace = method.advance(goal, min(steps_left, method.steps_per_call)).tolist()
+            for primal, dual in trace:
+                run.count_step(primal, dual)
+            if method.is_stuck or primal - dual <= goal * primal:
                 break
         w, beta = method.best()
-        run.offer(w, beta, judge(w, beta))
-        if finely := method.is_stuck and not run.is_done:
-            run.offer(w, beta, judge(w, beta, finely))
-        # A slightly larger w leaves no slack of rounding's size, which C would multiply.
-        if not run.is_done and least_margin and (least := least_margin(w, beta)) > 0.5:
-            run.offer(w / least, beta, judge(w / least, beta, finely))
-        if run.is_done or left <= 0:
+        judge.submit(run, w, beta, finely=method.is_stuck)
+        if run.is_done or steps_left <= 0:
             return
-        if method.is_stuck and run.bounds.relative_gap <= run.settings.tol:
+        if method.is_stuck and run.is_optimal:
             break
         method.refresh()
-        goal /= 10
+        goal = min(goal / 10, 0.99 * run.goal)
     run.is_stalled = True
 
 
 def descend_l1(method: ProximalNewton, design: Design, run: LinearRun, team: Team) -> None:
-    """Until it is done, or has taken a good part of the time that interior points would."""
-    bounds, goal = method.check(is_fresh=False)[1], run.settings.goal
-    most = run.steps + _MOST_PROXIMAL_STEPS
-    while bounds.relative_gap > goal and run.steps_left(team) > 0:
-        rival = interior_cost(design, int(np.count_nonzero(method.w)))
-        is_late = method.cost > rival * (1 if bounds.relative_gap < 0.01 else _TRIAL)
-        if is_late or (run.steps >= most and rival < math.inf) or not method.step(bounds.violation):
+    """Step until the run is done, or interior-point steps would probably finish it sooner."""
+    _, bounds = method.check(afresh=False)
+    last_step = run.steps + _MOST_PROXIMAL_STEPS
+    while not run.is_satisfied_by(bounds) and run.steps_left(team) > 0:
+        rival_cost = interior_cost(design, int(np.count_nonzero(method.w)))
+        allowed_share = 1.0 if bounds.relative_gap < _NEARLY_DONE else _TRIAL_SHARE
+        if method.cost > allowed_share * rival_cost:
             break
-        bounds = method.check(is_fresh=False)[1]
-        run.note([bounds[:2]])
-    run.offer(method.w, *method.check(is_fresh=True))
+        if run.steps >= last_step and rival_cost < math.inf:
+            break
+        if not method.step(bounds.violation):
+            break
+        _, bounds = method.check(afresh=False)
+        run.count_step(bounds.primal, bounds.dual)
+    beta, bounds = method.check(afresh=True)
+    run.offer(method.w, beta, bounds)

@@ -13,31 +13,49 @@ from dualsvm._runtime.types import Floats, Floats1D, Ints
 
 
 class LinearForm(NamedTuple):
-    is_hinge: bool  # targets are ±1, and only residuals of the target's sign cost anything
+    """The loss and the penalty."""
+
+    is_hinge: bool  # The targets are ±1, and only residuals of the target's sign have a loss.
     is_squared: bool
     is_l1: bool = False
     epsilon: float = 0.0
 
+    def loss(self, target: Floats, residual: Floats) -> Floats:
+        """Each row's loss, before its cost is applied."""
+        excess = target * residual if self.is_hinge else np.abs(residual) - self.epsilon
+        slack: Floats = np.maximum(excess, 0)
+        return slack**2 if self.is_squared else slack
+
+    def penalty(self, w: Floats) -> float:
+        return float(np.abs(w).sum() if self.is_l1 else np.vdot(w, w) / 2)
+
+
+HINGE = LinearForm(is_hinge=True, is_squared=False)
+
 
 class LinearProblem(NamedTuple):
+    """One problem with one decision function. Both arrays are (n_rows,)."""
+
     form: LinearForm
     target: Floats1D
-    cost: Floats1D  # 0 for a row that is left out
+    cost: Floats1D  # It is 0 for a row that is left out.
 
     def feasible(self, beta: Floats) -> Floats:
-        most = np.where(self.cost > 0, np.inf, 0.0) if self.form.is_squared else self.cost
-        beta = beta.clip(-most, most)
+        """The nearest β within the limits."""
+        largest = np.where(self.cost > 0, np.inf, 0.0) if self.form.is_squared else self.cost
+        beta = beta.clip(-largest, largest)
         return np.where(beta * self.target > 0, beta, 0.0) if self.form.is_hinge else beta
 
     def linear_term(self, beta: Floats) -> float:
-        """Of the dual."""
+        """The linear term of the dual objective."""
         return float(self.target @ beta - self.form.epsilon * np.abs(beta).sum())
 
 
 class OneVsRest(NamedTuple):
     """Problem p sets class `positives[p]` against the rest.
 
-    A row's cost is its weight × `own` of its class in that class's problem, and × `rest` in others.
+    A row's cost is its weight times `own` of its class in that class's problem, and times `rest`
+    of its class in the other problems.
     """
 
     form: LinearForm
@@ -55,19 +73,22 @@ class OneVsRest(NamedTuple):
     def n_functions(self) -> int:
         return self.size
 
-    def one(self, p: int) -> LinearProblem:
-        signs, costs = self.tables(self.positives[p : p + 1])
-        return LinearProblem(
-            self.form, signs.take(self.codes), costs.take(self.codes) * self.weights
-        )
+    def one(self, problem_id: int) -> LinearProblem:
+        signs, costs = self.tables(self.positives[problem_id : problem_id + 1])
+        cost = costs.take(self.codes) * self.weights
+        return LinearProblem(self.form, signs.take(self.codes), cost)
 
     def tables(self, positives: Ints) -> tuple[Floats, Floats]:
-        """The target and the cost of each class (down) in the problems of these (across)."""
+        """The targets and the costs, each (n_classes, n_positives), in these classes' problems."""
         is_own = np.arange(len(self.own))[:, None] == positives
-        return 2.0 * is_own - 1, np.where(is_own, self.own[:, None], self.rest[:, None])
+        signs = np.where(is_own, 1.0, -1.0)
+        costs = np.where(is_own, self.own[:, None], self.rest[:, None])
+        return signs, costs
 
 
 class Regression(NamedTuple):
+    """The one problem of LinearSVR."""
+
     form: LinearForm
     targets: Floats
     weights: Floats
@@ -81,16 +102,25 @@ class Regression(NamedTuple):
     def n_functions(self) -> int:
         return 1
 
-    def one(self, p: int) -> LinearProblem:
-        return LinearProblem(self.form, self.targets, self.cost * self.weights)
+    def one(self, problem_id: int) -> LinearProblem:
+        # Targets that have crossed a network may be unaligned.
+        targets = np.require(self.targets, requirements="A")
+        return LinearProblem(self.form, targets, self.cost * self.weights)
 
 
 class CrammerSinger(NamedTuple):
-    """Crammer and Singer's one problem for all classes (JMLR 2, 2001). w has a column for each."""
+    """One problem for all classes (Crammer and Singer, JMLR 2, 2001).
+
+    w and β have a column for each class. A row's cost is its weight times `own` of its class.
+    """
 
     codes: Ints
     weights: Floats
     own: Floats
+
+    @property
+    def form(self) -> LinearForm:
+        return HINGE
 
     @property
     def size(self) -> int:
@@ -104,18 +134,26 @@ class CrammerSinger(NamedTuple):
     def n_functions(self) -> int:
         return len(self.own)
 
-    def one(self, p: int) -> "CrammerSinger":
+    @property
+    def own_entries(self) -> tuple[Ints, Ints]:
+        """The index of each row's own class in an array of shape (n_rows, n_classes)."""
+        return np.arange(len(self.codes)), self.codes
+
+    def one(self, problem_id: int) -> "CrammerSinger":
         return self
 
     def feasible(self, beta: Floats) -> Floats:
-        own, beta = (np.arange(len(beta)), self.codes), np.minimum(beta, 0, order="C")
-        beta[own] = 0
+        """A β within the limits, which is the same if this one is."""
+        cost = self.cost
+        beta = np.minimum(beta, 0, order="C")
+        beta[self.own_entries] = 0
         totals = -beta.sum(axis=1)
-        beta *= (self.cost / np.maximum(totals, np.maximum(self.cost, 1e-300)))[:, None]
-        beta[own] = np.minimum(totals, self.cost)
+        beta *= (cost / np.maximum(totals, np.maximum(cost, 1e-300)))[:, None]
+        beta[self.own_entries] = np.minimum(totals, cost)
         return beta
 
     def linear_term(self, beta: Floats) -> float:
+        """The linear term of the dual objective."""
         return float(-np.minimum(beta, 0).sum())
 
 
@@ -124,10 +162,11 @@ LinearProblems = OneVsRest | Regression | CrammerSinger
 
 @helper
 def limits_of(form: LinearForm, target: float) -> tuple[float, float]:
-    """Of β / C."""
-    most = np.inf if form.is_squared else 1.0
-    lowest = 0.0 if form.is_hinge & (target > 0) else -most
-    return lowest, 0.0 if form.is_hinge & (target < 0) else most
+    """The lower and the upper limit of β / C."""
+    largest = np.inf if form.is_squared else 1.0
+    lowest = 0.0 if form.is_hinge & (target > 0) else -largest
+    highest = 0.0 if form.is_hinge & (target < 0) else largest
+    return lowest, highest
 
 
 @helper
@@ -138,5 +177,5 @@ def shrunk(value: float, by: float) -> float:
 
 @helper
 def excess_of(form: LinearForm, target: float, residual: float) -> float:
-    """The slack ξ where this is positive."""
+    """How far a row is inside the margin or outside the tube. If positive, it is the slack ξ."""
     return target * residual if form.is_hinge else abs(residual) - form.epsilon

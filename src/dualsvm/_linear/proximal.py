@@ -38,10 +38,10 @@ class ProximalNewton:
             self._counts[:-1] = 0
             _count(design.rows.indices, self._counts)
 
-    def check(self, is_fresh: bool) -> tuple[Floats, Bounds]:
+    def check(self, afresh: bool) -> tuple[Floats, Bounds]:
         """β and the bounds at w. It precedes each step."""
         design, (_, target, cost) = self._design, self._problem
-        if is_fresh:
+        if afresh:
             self._values = design.values(self.w)
         self._beta = beta = 2 * cost * target * np.maximum(1 - target * self._values, 0)
         self._combined = design.combined(beta)

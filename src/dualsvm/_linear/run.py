@@ -3,58 +3,93 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._linear.gap import Bounds
+from dualsvm._linear.gap import NO_BOUNDS, Bounds
 from dualsvm._qp.gap import FINEST_TOLERANCE
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.certificate import CONVEXITY, Certificate, Parts, combined
 from dualsvm._solvers.stopping import MAX_ITER, MAX_TIME, OPTIMAL, STALLED
 
-# Hears of a problem's number and its relative gap. Several threads may call at once.
-Observer = Callable[[int, float], None]
+# It is called with a problem's id and its relative gap. Several threads may call it at once.
+GapObserver = Callable[[int, float], None]
 
 
 @dataclass(frozen=True)
 class LinearSettings:
+    """When to stop. The times are those of `time.perf_counter`."""
+
     tol: float
     max_steps: int
     started: float
     deadline: float = math.inf
-    polish: bool = False  # go on down to rounding
+    polish: bool = False  # Whether to go on past `tol`, until only round-off is left.
     seed: int = 0
-    observer: Observer | None = None
+    observer: GapObserver | None = None
 
     @property
     def goal(self) -> float:
         return FINEST_TOLERANCE if self.polish else max(self.tol, FINEST_TOLERANCE)
 
+    def with_share_of_time(self, n_shares: int) -> "LinearSettings":
+        """These settings, with one of so many equal shares of the time that is left."""
+        now = time.perf_counter()
+        return replace(self, deadline=now + (self.deadline - now) / n_shares)
+
+
+class HistoryRow(NamedTuple):
+    problem_id: int
+    steps: int
+    seconds: float
+    primal: float
+    dual: float
+
 
 class LinearRun:
     """Before the first check, `w` and `beta` are where to start, or None for zeros."""
 
-    def __init__(self, number: int, settings: LinearSettings) -> None:
-        self.number, self.settings, self.deadline = number, settings, settings.deadline
+    def __init__(self, problem_id: int, settings: LinearSettings) -> None:
+        self.problem_id = problem_id
+        self.settings = settings
+        self.deadline = settings.deadline
         self.w: Floats | None = None
         self.beta: Floats | None = None
-        self.bounds, self.is_checked = Bounds(math.inf, 0.0, math.inf), False
-        self.steps, self.is_stalled = 0, False
-        self.history: list[tuple[float, ...]] = []  # problem, steps, seconds, primal, dual
+        self.bounds = NO_BOUNDS
+        self.is_checked = False
+        self.is_stalled = False
+        self.steps = 0
+        self.history: list[HistoryRow] = []
+
+    @property
+    def goal(self) -> float:
+        """The relative gap that a method should aim for, as far as the last check could tell."""
+        return self.bounds.goal_for(self.settings.goal, FINEST_TOLERANCE)
+
+    @property
+    def is_optimal(self) -> bool:
+        return self.bounds.meets(max(self.settings.tol, FINEST_TOLERANCE))
 
     @property
     def is_done(self) -> bool:
-        return self.is_stalled or self.bounds.relative_gap <= self.settings.goal
+        return self.is_stalled or self.is_satisfied_by(self.bounds)
 
     @property
     def status(self) -> int:
-        if self.bounds.relative_gap <= max(self.settings.tol, FINEST_TOLERANCE):
+        if self.is_optimal:
             return OPTIMAL
         if self.is_stalled:
             return STALLED
         return MAX_ITER if self.steps >= self.settings.max_steps else MAX_TIME
+
+    def is_satisfied_by(self, bounds: Bounds) -> bool:
+        """Whether an answer with these bounds would need no more work."""
+        if not bounds.meets(self.settings.goal):
+            return False
+        return bounds.gap <= bounds.goal_for(self.settings.goal, FINEST_TOLERANCE) * bounds.primal
 
     def answer(self) -> tuple[Floats, Floats]:
         """w and β, after a check."""
@@ -62,41 +97,61 @@ class LinearRun:
         return self.w, self.beta
 
     def steps_left(self, team: Team) -> int:
-        """0 once its time is up. This is also where Ctrl-C is heard."""
+        """It is 0 once the time is up. This is also where Ctrl-C is heard."""
         team.stop_if_cancelled()
-        return (self.settings.max_steps - self.steps) * (time.perf_counter() < self.deadline)
+        if time.perf_counter() >= self.deadline:
+            return 0
+        return self.settings.max_steps - self.steps
 
     def wants_more(self, team: Team) -> bool:
-        """Even with no step left, it needs one checked answer."""
+        """Even with no step left, a problem needs one checked answer."""
         return not self.is_done and (self.steps_left(team) > 0 or not self.is_checked)
 
-    def note(self, objectives: Sequence[Sequence[float]]) -> None:
-        """Count steps, each with the primal and the dual by its method's working values."""
-        seconds = time.perf_counter() - self.settings.started
-        for primal, dual in objectives:
-            self.steps += 1
-            self.history.append((self.number, self.steps, seconds, primal, dual))
+    def count_step(self, primal: float, dual: float) -> None:
+        """The objectives are the method's own estimates, which no check has confirmed."""
+        self.steps += 1
+        self._record(primal, dual)
         if self.settings.observer and primal > 0:
-            self.settings.observer(self.number, 1 - dual / primal)
+            self.settings.observer(self.problem_id, 1 - dual / primal)
 
-    def offer(self, w: Floats, beta: Floats, found: Bounds) -> None:
-        """Keep a checked answer if it is the best. It replaces the last step in the history."""
-        if not self.is_checked or (found.relative_gap, found.primal) < (
-            self.bounds.relative_gap,
-            self.bounds.primal,
-        ):
-            self.w, self.beta, self.bounds, self.is_checked = w, beta, found, True
-        if self.history and self.history[-1][1] == self.steps:
+    def offer(self, w: Floats, beta: Floats, bounds: Bounds) -> None:
+        """Keep a checked answer if it is the best. The best replaces the history's last step."""
+        if not self.is_checked or self._prefers(bounds):
+            self.w = w
+            self.beta = beta
+            self.bounds = bounds
+            self.is_checked = True
+        if self.history and self.history[-1].steps == self.steps:
             self.history.pop()
-        seconds = time.perf_counter() - self.settings.started
-        self.history.append((self.number, self.steps, seconds, *self.bounds[:2]))
+        self._record(self.bounds.primal, self.bounds.dual)
         if self.settings.observer:
-            self.settings.observer(self.number, 0.0 if self.is_done else self.bounds.relative_gap)
+            gap = 0.0 if self.is_done else self.bounds.gap_at_stake
+            self.settings.observer(self.problem_id, gap)
+
+    def _prefers(self, new: Bounds) -> bool:
+        """A clearly better model wins. Between similar models, the better proof wins."""
+        old = self.bounds
+        tolerance = max(self.settings.tol, FINEST_TOLERANCE)
+        if abs(new.primal - old.primal) > tolerance * max(new.primal, old.primal):
+            return new.primal < old.primal
+        return (new.gap_at_stake, new.primal) < (old.gap_at_stake, old.primal)
+
+    def _record(self, primal: float, dual: float) -> None:
+        seconds = time.perf_counter() - self.settings.started
+        self.history.append(HistoryRow(self.problem_id, self.steps, seconds, primal, dual))
 
 
-def certificate_of(statuses: Sequence[int], bounds: Sequence[Bounds]) -> Certificate:
-    primal, dual, violation = np.array(bounds).T.copy()
-    relative = np.array([each.relative_gap for each in bounds])
-    convex = np.full(len(bounds), CONVEXITY.index(True), np.int8)
-    status = np.array(statuses, np.int8)
-    return combined(Parts(status, primal, dual, primal - dual, relative, violation, convex))
+def certificate_of(statuses: Sequence[int], bounds: Sequence[Bounds], scale: float) -> Certificate:
+    """`scale` is the estimator's objective over that of the problems."""
+    primal = scale * np.array([each.primal for each in bounds])
+    dual = scale * np.array([each.dual for each in bounds])
+    parts = Parts(
+        status=np.array(statuses, np.int8),
+        primal=primal,
+        dual=dual,
+        gap=primal - dual,
+        relative_gap=np.array([each.relative_gap for each in bounds]),
+        kkt_violation=np.array([each.violation for each in bounds]),
+        convex=np.full(len(bounds), CONVEXITY.index(True), np.int8),
+    )
+    return combined(parts)

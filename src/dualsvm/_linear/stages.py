@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._linear.design import Design
+from dualsvm._linear.outliers import typical_size
 from dualsvm._linear.problem import LinearProblem
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import ArrayOf, Floats, RecordOf
@@ -14,6 +15,7 @@ from dualsvm._runtime.types import ArrayOf, Floats, RecordOf
 _SOLVED = 0.1  # Newton's decrement beside the multipliers' movement, at which a stage ends
 _FIRST_STIFFNESS = 1e4  # C |x|² / width, above which the first stage is made wider
 _STIFF = 1e3  # times that, from which a squared loss needs stages too
+_MOST_ABOVE_MEDIAN = 1e3
 _NARROWEST = 1e-13
 _ROUND_OFF = 1e-14
 _IDLE_STEPS, _SLOW_STEPS = 8, 300
@@ -40,6 +42,10 @@ def first_stage(stage: Any, design: Design, problem: LinearProblem, residual: Fl
     form, cost = problem.form, problem.cost
     stage["marked_gap"] = np.inf
     width = float(cost @ design.squared_lengths) / len(cost) / _FIRST_STIFFNESS
+    if width > 1:
+        # A few outlying rows or weights must not set the width.
+        typical = typical_size(cost * design.squared_lengths)
+        width = min(width, _MOST_ABOVE_MEDIAN * typical / _FIRST_STIFFNESS)
     if not form.is_squared:
         unit = 1.0 if form.is_hinge else float(cost @ np.abs(residual) / cost.sum()) or 1.0
         stage["width"], stage["least_width"] = max(unit, width), _NARROWEST * unit

@@ -155,6 +155,25 @@ def factorised(matrix: Floats, diagonal: Floats | float) -> Callable[[Floats], F
     return lambda right: right / whole
 
 
+def root_of(design: Design, curvature: Floats, columns: Ints, team: Team) -> Floats:
+    """A triangular R with RᵀR = Xᵀ H X on these columns, by QR factorisations of blocks of rows."""
+    free = np.flatnonzero(curvature)
+    root = np.zeros((len(columns), len(columns)))
+    block_size = max(4 * len(columns), 4096)
+    for first in range(0, len(free), block_size):
+        team.stop_if_cancelled()
+        rows = free[first : first + block_size]
+        block = np.sqrt(curvature[rows, None]) * design.dense_columns(columns, rows)
+        root = np.linalg.qr(np.vstack([root, block]), mode="r")
+    return root
+
+
+def factorised_from_root(root: Floats, diagonal: Floats) -> Callable[[Floats], Floats]:
+    """A function that solves equations with the matrix RᵀR plus this diagonal."""
+    triangle = np.linalg.qr(np.vstack([root, np.diag(np.sqrt(diagonal))]), mode="r")
+    return partial(cho_solve, (triangle, False), check_finite=False)
+
+
 def row_gram_of(design: Design, rows: Ints, weights: Floats) -> Floats:
     """X diag(weights) Xᵀ for these rows."""
     X, roots = design.with_constant(rows), np.sqrt(weights)

@@ -11,27 +11,41 @@ import numpy as np
 from dualsvm._problems.probability import sigmoids_of
 from dualsvm._runtime.types import Floats, Ints
 
-_FOLDS = 5
+N_FOLDS = 5
 
 
-def held_out(
-    values: Floats,
+def held_out_values(
     codes: Ints,
     weights: Floats,
     generator: np.random.Generator,
-    refit: Callable[[Floats], Floats],
+    fit_fold: Callable[[Floats, int], Floats],
 ) -> Floats:
-    """`refit` gives all rows' values under other weights. The smallest classes keep theirs."""
-    fold_of, dealt, order = np.full(len(codes), -1), 0, generator.permutation(len(codes))
+    """Each row's decision values under a model that was fitted without it.
+
+    `fit_fold` takes the rows' weights and the number of the fold, and returns all rows' values.
+    """
+    order = generator.permutation(len(codes))
     order = order[weights[order] > 0]
     order = order[np.argsort(codes[order], kind="stable")]
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        # With fewer rows, holding one out would tip the balance against its own class.
-        if len(rows) >= _FOLDS:
-            fold_of[rows], dealt = (dealt + np.arange(len(rows))) % _FOLDS, dealt + len(rows)
-    for fold in range(_FOLDS if dealt else 0):
-        is_held = fold_of == fold
-        values[is_held] = refit(weights * ~is_held)[is_held]
+    fold_of = np.zeros(len(codes), np.int64)
+    fold_of[order] = np.arange(len(order)) % N_FOLDS
+    class_totals = np.bincount(codes, weights)
+    is_small = np.bincount(codes[order], minlength=len(class_totals)) < N_FOLDS
+
+    values = np.empty(0)
+    for fold in range(min(N_FOLDS, len(order))):
+        is_held_out = fold_of == fold
+        fold_weights = np.where(is_held_out, 0.0, weights)
+        # Holding out a row of a small class would tip the balance against that very class, so
+        # its other rows make up for the lost weight.
+        kept_totals = np.bincount(codes, fold_weights)
+        factors = np.ones(len(class_totals))
+        usual_totals = class_totals * (1 - 1 / N_FOLDS)
+        np.divide(usual_totals, kept_totals, out=factors, where=is_small & (kept_totals > 0))
+        fold_values = fit_fold(fold_weights * factors[codes], fold)
+        if fold == 0:
+            values = fold_values
+        values[is_held_out] = fold_values[is_held_out]
     return values
 
 
