@@ -186,3 +186,19 @@ def test_the_kernels_that_libsvm_lacks(client, kernel):
         X[650, 1] = -1
         with pytest.raises(ValueError, match="Negative values"):
             model.fit(ragged(X), y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "status"),
+    [
+        (SVC(C=1e4, gamma=2.0), "optimal"),
+        (SVR(epsilon=0), "optimal"),
+        (SVC(kernel="sigmoid", gamma=0.01), "stationary"),
+    ],
+    ids=["stretched", "no tube", "indefinite"],
+)
+def test_the_certificate_is_that_of_the_returned_model(client, estimator, status):
+    X, y = data_for(estimator, 600)
+    model = clone(estimator).fit(ragged(X), y)
+    assert model.certificate_.status == status
+    assert_certified(model, X, y, rounding=1e-8)
