@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
@@ -32,9 +33,7 @@ def build_library(target: Target, levels: list[str], folder: Path, n_jobs: int) 
     ]
     if missing:
         print(f"Compiling {len(missing)} of {len(entries)} functions", file=sys.stderr)
-        n_processes = min(n_jobs, len(missing), _MOST_PROCESSES)
-        with ProcessPoolExecutor(n_processes, get_context("spawn"), _configure_numba) as pool:
-            list(pool.map(_compile, missing, repeat(target), repeat(levels)))
+        _compile_all(missing, target, levels, min(n_jobs, len(missing), _MOST_PROCESSES))
 
     def linked() -> bytes:
         objects = [_object_path(entry, target, level) for entry in entries for level in levels]
@@ -52,6 +51,17 @@ def build_in_place(target: Target, levels: list[str], n_jobs: int) -> None:
     SOURCE_LIST.unlink(missing_ok=True)
     build_library(target, levels, SOURCE_LIST.parent, n_jobs)
     _write(SOURCE_LIST, json.dumps(hashes, indent=0).encode())
+
+
+def _compile_all(entries: list[Entry], target: Target, levels: list[str], n_processes: int) -> None:
+    try:
+        with ProcessPoolExecutor(n_processes, get_context("spawn"), _configure_numba) as pool:
+            list(pool.map(_compile, entries, repeat(target), repeat(levels)))
+    except BrokenProcessPool:
+        raise SystemExit(
+            f"One of the build's {n_processes} processes was killed, perhaps for lack of memory: "
+            "each takes about 400 MB. Set DUALSVM_BUILD_JOBS=1 and try again."
+        ) from None
 
 
 def _configure_numba() -> None:

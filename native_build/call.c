@@ -3,9 +3,18 @@
  * It checks a call's arguments, packs them into 64-bit words, and runs the machine code without
  * the GIL. dualsvm/_runtime/native.py makes the checks from a function's annotations.
  */
-#include <string.h>
-
 #include "python_abi.h"
+
+/* The library for Windows is built without a C library's headers or start-up code. */
+size_t strlen(const char *text);
+int strcmp(const char *a, const char *b);
+
+#ifdef _WIN32
+int DllMainCRTStartup(void *library, unsigned reason, void *reserved)
+{
+    return 1;
+}
+#endif
 
 typedef union {
     int64_t integer;

@@ -19,14 +19,14 @@ class NativeLibraryHook(BuildHookInterface):  # type: ignore[type-arg]
         self._folder = tempfile.TemporaryDirectory()
         command = [sys.executable, "-m", "native_build"]
         if version == "editable":
-            subprocess.run(command, cwd=self.root, check=True)
+            self._run(command)
             return
 
         # Hatchling loads this file by its path, so it cannot import its neighbours.
         find_target = run_path(str(Path(__file__).with_name("targets.py")))["find_target"]
         target = find_target(os.environ.get("DUALSVM_TARGET"))
         command += ["--target", target.name, "--output", self._folder.name]
-        subprocess.run(command, cwd=self.root, check=True)
+        self._run(command)
 
         library = Path(self._folder.name, target.library_name)
         build_data["force_include"][str(library)] = f"dualsvm/_runtime/{library.name}"
@@ -35,3 +35,9 @@ class NativeLibraryHook(BuildHookInterface):  # type: ignore[type-arg]
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._folder.cleanup()
+
+    def _run(self, command: list[str]) -> None:
+        """A traceback from here would bury the build's own message."""
+        if subprocess.run(command, cwd=self.root).returncode:
+            self._folder.cleanup()
+            raise SystemExit("dualsvm's native library could not be built. The cause is above.")

@@ -14,6 +14,13 @@ from dualsvm._runtime.library import CPU_LEVELS
 from native_build.functions import BUILD, Entry
 from native_build.targets import Target
 
+# What `call.c`, the compiled functions and the code that LLVM generates may call on Windows.
+_C_RUNTIME_EXPORTS = [
+    *("memcpy", "memmove", "memset", "strcmp", "strlen"),
+    *("exp", "expm1", "exp2", "log", "log1p", "log2", "pow", "hypot", "tanh", "sqrt"),
+    *("floor", "ceil", "trunc", "rint", "nearbyint", "round", "fma", "fmod", "ldexp"),
+]
+
 
 def link(
     entries: list[Entry], levels: list[str], objects: list[Path], target: Target, folder: Path
@@ -30,7 +37,12 @@ def link(
 
     options = ["-target", target.zig_triple, "-shared", "-O2", "-s", "-Wall", "-Werror"]
     if target.system == "windows":
-        inputs.append(_python_import_library(folder))
+        # Zig would spend minutes on compiling MinGW's C library, so use that of Windows itself.
+        options += ["-nostdlib", "-ffreestanding"]
+        inputs.append(_import_library("python3", _python_exports(), folder))
+        inputs.append(_import_library("ucrtbase", _C_RUNTIME_EXPORTS, folder))
+        # A function with a large frame calls this to grow the stack. LLVM uses MinGW's name for it.
+        inputs.append(_import_library("ntdll", ["___chkstk_ms == __chkstk"], folder))
     elif target.system == "macos":
         options += ["-undefined", "dynamic_lookup"]
     else:
@@ -40,7 +52,8 @@ def link(
 
 
 def _zig(arguments: list[str], folder: Path) -> None:
-    subprocess.run([sys.executable, "-m", "ziglang", *arguments], cwd=folder, check=True)
+    if subprocess.run([sys.executable, "-m", "ziglang", *arguments], cwd=folder).returncode:
+        raise SystemExit(f"`zig {arguments[0]}` could not link the library. Its message is above.")
 
 
 def _entry_table(entries: list[Entry], levels: list[str]) -> str:
@@ -56,13 +69,16 @@ def _entry_table(entries: list[Entry], levels: list[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _python_import_library(folder: Path) -> str:
-    """On Windows the linker must be told that Python's symbols come from python3.dll."""
+def _python_exports() -> list[str]:
     header = (BUILD / "python_abi.h").read_text(encoding="utf-8")
     functions = re.findall(r"^PYTHON_API [^;(]*?(\w+)\(", header, re.MULTILINE)
     variables = re.findall(r"^PYTHON_API [^;(]*?(\w+);", header, re.MULTILINE)
-    lines = ["LIBRARY python3.dll", "EXPORTS", *functions]
-    lines += [f"{name} DATA" for name in variables]
-    (folder / "python3.def").write_text("\n".join(lines) + "\n", encoding="ascii")
-    _zig(["dlltool", "-m", "i386:x86-64", "-d", "python3.def", "-l", "python3.lib"], folder)
-    return "python3.lib"
+    return functions + [f"{name} DATA" for name in variables]
+
+
+def _import_library(dll: str, exports: list[str], folder: Path) -> str:
+    """On Windows the linker must be told which DLL each symbol comes from."""
+    lines = [f"LIBRARY {dll}.dll", "EXPORTS", *exports]
+    (folder / f"{dll}.def").write_text("\n".join(lines) + "\n", encoding="ascii")
+    _zig(["dlltool", "-m", "i386:x86-64", "-d", f"{dll}.def", "-l", f"{dll}.lib"], folder)
+    return f"{dll}.lib"

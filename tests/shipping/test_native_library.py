@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 import tomllib
@@ -129,10 +130,11 @@ def test_a_function_that_the_build_has_not_seen_names_the_cure():
 
 def test_a_library_that_is_older_than_its_source_is_not_loaded(tmp_path, monkeypatch):
     (tmp_path / "native_build").mkdir()
+    (tmp_path / "src").mkdir()
     source = tmp_path / "smo.py"
     source.write_text("STEPS = 1")
     monkeypatch.setattr(library, "CHECKOUT", tmp_path)
-    monkeypatch.setattr(library, "SOURCE_LIST", tmp_path / "sources.json")
+    monkeypatch.setattr(library, "SOURCE_LIST", tmp_path / "src" / "sources.json")
     load = library.native_library.__wrapped__
 
     with pytest.raises(ImportError, match="has not been built"):
@@ -162,9 +164,38 @@ def test_the_build_extra_has_the_versions_of_the_build_system():
     assert set(extra) <= set(project["build-system"]["requires"])
 
 
+BUILD_ENVIRONMENT = """
+import importlib, sys
+
+class Absent:
+    def find_spec(self, name, path, target=None):
+        is_standard = name in sys.stdlib_module_names or name.startswith("_sysconfigdata")
+        if not (path or is_standard or name in ("dualsvm", "numpy", "scipy", "threadpoolctl")):
+            raise ModuleNotFoundError(f"{name} is not among the build's requirements")
+
+sys.meta_path.insert(0, Absent())
+for module in sys.argv[1:]:
+    importlib.import_module(module)
+"""
+
+
+def test_the_modules_that_the_build_imports_need_only_its_requirements():
+    package = Path(dualsvm.__file__).parent
+    modules = [
+        ".".join(path.relative_to(package.parent).with_suffix("").parts)
+        for path in package.rglob("*.py")
+        if re.search(r"^@(compiled|helper)\b", path.read_text(encoding="utf-8"), re.MULTILINE)
+    ]
+    assert "dualsvm._kernels.rows" in modules
+    command = [sys.executable, "-c", BUILD_ENVIRONMENT, *modules]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize(
     ("module", "command", "extra"),
     [
+        ("onnx", "import dualsvm; dualsvm.to_onnx(None, None)", "onnx"),
         ("matplotlib", "import dualsvm.plot", "plot"),
         ("typer", "from dualsvm.__main__ import main; main()", "tables"),
         ("pyarrow", "from dualsvm.__main__ import main; main()", "tables"),
@@ -176,7 +207,7 @@ def test_a_missing_extra_is_named_in_one_line(module, command, extra):
     lines = done.stderr.splitlines()
     assert done.returncode == 1
     assert lines[-1].endswith(f'pip install "dualsvm[{extra}]"')
-    assert extra == "plot" or len(lines) == 1
+    assert extra != "tables" or len(lines) == 1
 
 
 def memory_mapped(array, folder):

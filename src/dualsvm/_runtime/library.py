@@ -11,15 +11,15 @@ from typing import Any
 # From the least to the most capable. A library for Arm has only the first.
 CPU_LEVELS = ("baseline", "avx2", "avx512")
 
-CHECKOUT = Path(__file__).resolve().parents[3]
+CHECKOUT = Path(__file__, "../../../..").resolve()
 # In a checkout, the build lists here each source file that the library depends on, with its hash.
-SOURCE_LIST = Path(__file__).with_name("_native.sources.json")
+SOURCE_LIST = Path(__file__).resolve().with_name("_native.sources.json")
 REBUILD = f"Run scripts/build in {CHECKOUT}, or `pip install --editable .` again."
 
 
 @cache
 def native_library() -> Any:
-    if (CHECKOUT / "native_build").is_dir():
+    if (CHECKOUT / "native_build").is_dir() and SOURCE_LIST.is_relative_to(CHECKOUT / "src"):
         _require_current_sources()
     return import_module("dualsvm._runtime._native")
 
