@@ -3,8 +3,9 @@ import signal
 import pytest
 from devices import make_cuda_the_default, open_device
 from hypothesis import HealthCheck, settings
+from wide_registers import use_wide_registers
 
-# The same examples on every run, and no deadline: the first call of a leaf compiles it.
+# The same examples on every run, and no deadline, since a busy machine would miss it.
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -22,6 +23,19 @@ def pytest_addoption(parser):
         choices=["real", "emulated"],
         help='make device="cuda" every estimator\'s default',
     )
+    parser.addoption(
+        "--wide-registers",
+        action="store_true",
+        help="run the source that is written for AVX-512, compiled for AVX2",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def chosen_library(request, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--wide-registers"):
+            use_wide_registers(patch, tmp_path_factory.mktemp("library"))
+        yield
 
 
 @pytest.fixture(autouse=True)

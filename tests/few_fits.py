@@ -1,4 +1,4 @@
-"""A few small fits of every kind, for a machine that is too slow for the tests, such as an emulator.
+"""A few small fits of every kind, for an emulator that is too slow for the tests.
 
 It needs only a light install. The argument names the instruction set that must be chosen.
 """

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from libsvm import svmutil
 from libsvm_helpers import (
     make_data,
     needs_programs,
@@ -96,6 +95,7 @@ def test_probabilities_go_both_ways(flags, labels):
 
 
 def test_one_class_probabilities():
+    svmutil = pytest.importorskip("libsvm.svmutil", reason="needs libsvm-official")
     """The programs have had them since 3.31, so the reference is LIBSVM's library."""
     write_both(None)
     succeed(ours("train", "-s 2 -b 1 -e 1e-8 train ours"))
