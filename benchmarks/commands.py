@@ -3,7 +3,7 @@
     python benchmarks/commands.py a9a --test a9a.t --flags "-c 1 -g 0.05"
 
 Both programs must be on the PATH. svm-train gets a large cache, and a compressed file is unpacked
-first. The first run of dualsvm-train may compile its loops, so it is reported apart.
+first.
 """
 
 import argparse
@@ -40,7 +40,6 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     train, model = plain_copy(options.train, folder / "train"), str(folder / "model")
     test = plain_copy(options.test or options.train, folder / "test")
     flags = ["-q", *shlex.split(options.flags)]
-    first, _ = run(["dualsvm-train", *flags, train, model])
     print("| Program | Train, s | Predict, s | Score |\n|---|---|---|---|")
     seconds = {}
     for prefix, extra, repeats in ("dualsvm", [], options.repeats), ("svm", ["-m", "4000"], 1):
@@ -49,7 +48,6 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
         score = "; ".join(score.splitlines())
         print(f"| {prefix}-train | {seconds[prefix]:.2f} | {predicting:.2f} | {score} |")
     print(f"\nsvm-train / dualsvm-train: {seconds['svm'] / seconds['dualsvm']:.1f}")
-    print(f"dualsvm-train's first run, with any compilation: {first:.2f} s")
 
 
 def main() -> None:

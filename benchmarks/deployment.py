@@ -1,8 +1,9 @@
 """Cold starts, the predictor's start, and what `compress` costs and gains.
 
-    python benchmarks/deployment.py DATA_FOLDER [--only iris large compile predictor compress]
+    python benchmarks/deployment.py [DATA_FOLDER] [--only cold-start predictor compress]
 
-The folder holds a9a.libsvm and a9a.test.libsvm, compressed with xz or not.
+The folder holds a9a.libsvm and a9a.test.libsvm, compressed with xz or not. Without it, only
+cold starts are measured. Run those in a fresh environment with the wheel installed, on Linux.
 """
 
 import argparse
@@ -15,29 +16,22 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 
 import dualsvm
 
-RUNS = 3
+RUNS = 7
 A9A = {"C": 1, "gamma": 0.05}
-IRIS = """
-from sklearn.datasets import load_iris
-from {} import SVC
-X, y = load_iris(return_X_y=True)
-SVC().fit(X, y).predict(X)
-"""
-TWO_FITS = f"""
-import pickle, time
-from dualsvm import SVC
-X, y = pickle.load(open("rows.pickle", "rb"))
-for _ in range(2):
-    started = time.perf_counter()
-    SVC(**{A9A}).fit(X, y)
-    print(time.perf_counter() - started)
+COLD_START_ROWS = (150, 5000)
+CROSS_VALIDATION = """
+from sklearn.datasets import make_classification
+from sklearn.model_selection import cross_val_score
+from {module} import SVC
+X, y = make_classification({n_rows}, random_state=0)
+print(cross_val_score(SVC(), X, y).mean())
 """
 ONE_ROW = {
     "scikit-learn, unpickled": "import pickle; model = pickle.load(open('theirs.pickle', 'rb'))",
@@ -48,12 +42,35 @@ ONE_ROW = {
 PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
-def process(source: str, folder: Path, cache: str | None = None) -> tuple[float, list[str]]:
-    """Its seconds from start to exit, and what it printed."""
-    variables = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+class Run(NamedTuple):
+    seconds: float  # from the start of the process to its exit
+    peak_mb: float
+    printed: str
+
+
+def run_program(source: str, folder: Path) -> Run:
+    # pip compiles bytecode when it installs, so no user's process has to.
+    variables = os.environ.copy()
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    command = [sys.executable, "-c", f"{source}\n{PEAK}"]
     started = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-c", source], cwd=folder, env=variables)
-    return time.perf_counter() - started, printed.decode().split()
+    output = subprocess.check_output(command, cwd=folder, env=variables, text=True)
+    seconds = time.perf_counter() - started
+    *printed, peak_kb = output.splitlines()
+    return Run(seconds, int(peak_kb) / 1024, "\n".join(printed))
+
+
+def median_runs(sources: list[str], folder: Path) -> list[Run]:
+    """The programs run in turn. The first round only fills the system's file cache."""
+    rounds = [[run_program(source, folder) for source in sources] for _ in range(1 + RUNS)]
+    return [
+        Run(
+            seconds=statistics.median(run.seconds for run in runs),
+            peak_mb=statistics.median(run.peak_mb for run in runs),
+            printed=runs[0].printed,
+        )
+        for runs in zip(*rounds[1:], strict=True)
+    ]
 
 
 def a9a(data: Path, name: str = "a9a") -> tuple[Any, Any]:
@@ -62,33 +79,20 @@ def a9a(data: Path, name: str = "a9a") -> tuple[Any, Any]:
         return load_svmlight_file(file, n_features=123)
 
 
-def iris(data: Path, folder: Path) -> None:
-    times = [
-        [
-            process(IRIS.format(module), folder, tempfile.mkdtemp(dir=folder))[0]
-            for module in ("sklearn.svm", "dualsvm")
+def cold_start(data: Path, folder: Path) -> None:
+    print("| Rows | dualsvm | scikit-learn | Ratio | Peak memory | scikit-learn's | Accuracies |")
+    print("|---|---|---|---|---|---|---|")
+    for n_rows in COLD_START_ROWS:
+        sources = [
+            CROSS_VALIDATION.format(module=module, n_rows=n_rows)
+            for module in ("dualsvm", "sklearn.svm")
         ]
-        for _ in range(RUNS)
-    ]
-    theirs, ours = np.median(times, axis=0)
-    print(f"iris, empty cache: {ours:.2f} s; scikit-learn {theirs:.2f} s; {ours / theirs:.2f}×")
-
-
-def large(data: Path, folder: Path) -> None:
-    (folder / "rows.pickle").write_bytes(pickle.dumps(a9a(data)))
-    cache = tempfile.mkdtemp(dir=folder)
-    for what in ("compiling", "loading the cache"):
-        first, second = map(float, process(TWO_FITS, folder, cache)[1])
-        print(f"a9a, {what}: {first - second:.1f} s, beside a fit of {second:.1f} s")
-
-
-def compile_all(data: Path, folder: Path) -> None:
-    cache = tempfile.mkdtemp(dir=folder)
-    seconds, _ = process(
-        "from dualsvm._tables.commands.app import app; app(['compile'])", folder, cache
-    )
-    size = sum(path.stat().st_size for path in Path(cache).rglob("*.nbc"))
-    print(f"dualsvm compile: {seconds:.0f} s, {size / 2**20:.0f} MB")
+        ours, theirs = median_runs(sources, folder)
+        print(
+            f"| {n_rows:,} | {ours.seconds:.2f} s | {theirs.seconds:.2f} s "
+            f"| {ours.seconds / theirs.seconds:.2f} | {ours.peak_mb:.0f} MB "
+            f"| {theirs.peak_mb:.0f} MB | {float(ours.printed):.4f}, {float(theirs.printed):.4f} |"
+        )
 
 
 def predictor(data: Path, folder: Path) -> None:
@@ -98,13 +102,9 @@ def predictor(data: Path, folder: Path) -> None:
     theirs = model.to_sklearn()
     (folder / "theirs.pickle").write_bytes(pickle.dumps(theirs))
     predicting = f"model.predict({X[:1].toarray().tolist()})"
-    runs = [
-        [process(f"{loading}; {predicting}; {PEAK}", folder) for loading in ONE_ROW.values()]
-        for _ in range(RUNS)
-    ]
-    for name, own in zip(ONE_ROW, zip(*runs, strict=True), strict=True):
-        seconds, peak = statistics.median(each[0] for each in own), int(own[0][1][0]) / 1024
-        print(f"one row, {name}: {seconds:.2f} s, {peak:.0f} MB")
+    runs = median_runs([f"{loading}; {predicting}" for loading in ONE_ROW.values()], folder)
+    for name, run in zip(ONE_ROW, runs, strict=True):
+        print(f"one row, {name}: {run.seconds:.2f} s, {run.peak_mb:.0f} MB")
 
 
 def compress(data: Path, folder: Path) -> None:
@@ -128,18 +128,16 @@ def compress(data: Path, folder: Path) -> None:
 
 
 PARTS = {
-    "iris": iris,
-    "large": large,
-    "compile": compile_all,
+    "cold-start": cold_start,
     "predictor": predictor,
     "compress": compress,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for part in arguments.only:
+        for part in arguments.only if arguments.data else ["cold-start"]:
             PARTS[part](arguments.data, Path(scratch))
