@@ -24,6 +24,7 @@ from dualsvm._linear.solve import Start, resume, solve
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
 from dualsvm._problems.softmax import probabilities_of
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.stopping import MAX_ITER, MAX_TIME
@@ -122,7 +123,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which saves memory after the L1 penalty."""
         check_is_fitted(self)
-        return self._holding(sp.csr_matrix(self.coef_))
+        return self._holding(csr(self.coef_))
 
     def densify(self) -> Self:
         """Hold `coef_` as an array again."""

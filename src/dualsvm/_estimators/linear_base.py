@@ -30,6 +30,7 @@ from dualsvm._linear.problem import LinearProblems
 from dualsvm._linear.run import LinearRun, LinearSettings, certificate_of
 from dualsvm._linear.solve import Start, solve
 from dualsvm._problems.linear_model import LinearModel
+from dualsvm._runtime.containers import csr
 from dualsvm._runtime.machine import thread_count
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -248,7 +249,7 @@ class BaseLinear(BaseEstimator):
     def _stacked(self, columns: Ints | None) -> Floats:
         """The weights of these columns and then the constant one's, with a column per function."""
         if sp.issparse(self.coef_):
-            coef = sp.csr_matrix(self.coef_)
+            coef = csr(self.coef_)
             if columns is not None:
                 coef = select_columns(coef, columns)
             coef = coef.toarray()
@@ -317,7 +318,7 @@ class BaseLinear(BaseEstimator):
         coef = self.coef_
         if sp.issparse(coef) and _is_mostly_empty_columns(X):
             # SciPy's product of two sparse matrices sets memory aside for every column.
-            coef = sp.csr_matrix(coef)
+            coef = csr(coef)
             columns = used_columns(X, coef)
             X = gather_columns(X, columns)
             coef = gather_columns(coef, columns)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.blas import dsymv
-from sklearn.utils import _safe_indexing
 
 from dualsvm._kernels.costs import CALLING_COST
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Stored
 from dualsvm._kernels.rows import read_only
 from dualsvm._kernels.stored import StoredMatrix
+from dualsvm._runtime.containers import take
 from dualsvm._runtime.threads import Team, serial_blas
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -107,7 +107,7 @@ def count_rows(X: Matrix) -> int:
 
 def take_rows(X: Matrix, rows: Ints, team: Team | None = None) -> Matrix:
     if type(X) is not np.ndarray:
-        return X[rows] if sp.issparse(X) and X.format == "csr" else _safe_indexing(X, rows)
+        return take(X, rows)
     step = 1 + _VALUES_AT_ONCE * len(X) // max(1, X.size)
     if team is None or len(rows) <= step:
         return X.take(rows, axis=0)

@@ -15,7 +15,7 @@ from dualsvm._problems.decoding import Functions
 from dualsvm._problems.formulations import Examples, c_classification
 from dualsvm._problems.one_against_one import ClassPairs
 from dualsvm._problems.pairs import class_pairs
-from dualsvm._problems.power import PowerSample
+from dualsvm._problems.power_sample import PowerSample
 from dualsvm._problems.probability import sigmoids_of
 from dualsvm._qp.problems import Problems, ProblemSet
 from dualsvm._qp.state import Settings
