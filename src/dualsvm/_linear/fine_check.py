@@ -209,9 +209,10 @@ def _fine_joint_bounds(
     design: Design, joint: CrammerSinger, large: Ints, w: Floats, beta: Floats
 ) -> Bounds:
     # In float64 a row's multipliers sum to 0 only roughly, which a large column would magnify.
-    exact = np.minimum(beta, 0).astype(np.longdouble)
-    exact[np.arange(len(beta)), joint.codes] = -exact.sum(axis=1)
-    plain = fine_combination(design, exact)
+    remainders = np.zeros(beta.shape)
+    remainders[joint.own_entries] = [-math.fsum(row) for row in beta.tolist()]
+    plain = fine_combination(design, beta)
+    plain = plain._replace(values=plain.values + design.transposed_times(remainders))
     sums = np.zeros(gap.N_SUMS)
     sums[gap.COUNT] = len(beta)
     sums[gap.LINEAR] = sums[gap.LINEAR_SIZE] = joint.linear_term(beta)

@@ -9,11 +9,12 @@ from dualsvm._linear.design import Design
 from dualsvm._linear.fine_check import balanced_multipliers, fine_bounds
 from dualsvm._linear.gap import Bounds, bounds_at, reach_of
 from dualsvm._linear.joint import joint_bounds, joint_errors, residuals_of
-from dualsvm._linear.large_columns import MOST_LARGE_COLUMNS, large_columns, penalised_norm
+from dualsvm._linear.large_columns import large_columns_of
 from dualsvm._linear.problem import CrammerSinger, LinearProblems
 from dualsvm._linear.run import LinearRun
 from dualsvm._runtime.types import Floats, Ints
 
+_FEW_COLUMNS = 64
 _NEARLY_ALL = 1 - 1e-9  # A multiplier that has reached this share of its bound is on it.
 
 
@@ -66,8 +67,8 @@ class Judge:
     def _columns_to_balance(self) -> list[Ints]:
         """First the large columns. Then all, if they are few: heavy rows make any column large."""
         design = self.design
-        large = large_columns(design.column_norms, penalised_norm(self._problems))
-        if len(large) < design.width <= MOST_LARGE_COLUMNS:
+        large = large_columns_of(design, self._problems)
+        if len(large) < design.width <= _FEW_COLUMNS:
             return [large, np.arange(design.width)]
         return [large]
 

@@ -22,17 +22,26 @@ from dualsvm._runtime.types import Bools, Floats, Ints
 # reaches the second. Below that the methods need no help.
 _LARGE = 3e4
 _HARMFUL = 3e6
-MOST_LARGE_COLUMNS = 256
+_MOST_LARGE_COLUMNS = 1024
+_ENTRIES_TO_SPARE = 1 << 22
+_SAMPLE_SIZE = 255
 _DEPENDENT = 1e-13  # A unit column with less than this left in a QR factorisation is dependent.
+
+
+def large_columns_of(design: Design, problems: LinearProblems) -> Ints:
+    """There are none if a dense copy of them would far outweigh a sparse design."""
+    most = max(2 * design.row_entries, _ENTRIES_TO_SPARE / design.rows.n_rows)
+    large = large_columns(design.column_norms, penalised_norm(problems))
+    return large if len(large) <= most else large[:0]
 
 
 def penalised_norm(problems: LinearProblems) -> float:
     """The norm of a column at which the penalty holds its weight back as much as the loss does."""
-    weight = typical_size(problems.weights)
+    weight = _rough_median(problems.weights)
     if isinstance(problems, Regression):
         curvature = problems.cost * weight
         if not problems.form.is_squared:
-            curvature /= typical_size(np.abs(problems.targets)) or 1.0
+            curvature /= _rough_median(problems.targets) or 1.0
     else:
         curvature = float(problems.own.min()) * weight
     if curvature == 0:
@@ -43,11 +52,17 @@ def penalised_norm(problems: LinearProblems) -> float:
     return 1 / math.sqrt(curvature)
 
 
+def _rough_median(values: Floats) -> float:
+    """Of the sizes that are not 0. A sample is enough, since only the power of ten matters."""
+    sample = values[:: 1 + len(values) // _SAMPLE_SIZE]
+    return typical_size(np.abs(sample)) or typical_size(np.abs(values))
+
+
 def large_columns(column_norms: Floats, unit: float) -> Ints:
     """The large columns, given the `penalised_norm`. There are none if they are too many."""
     if column_norms.max() > _HARMFUL * unit:
         columns = np.flatnonzero(column_norms > _LARGE * unit)
-        if len(columns) <= MOST_LARGE_COLUMNS:
+        if len(columns) <= _MOST_LARGE_COLUMNS:
             return columns
     return np.empty(0, np.int64)
 

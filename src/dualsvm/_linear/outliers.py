@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._linear.problem import LinearProblem, Regression
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._linear.problem import LinearProblem, Regression, excess_of
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.types import Floats, Floats1D, Ints
 
 # Rows are sorted by size into bins that each span a factor of 4. Unlike a median, a histogram can
 # be summed over the chunks of a cluster.
@@ -97,9 +98,35 @@ def loss_summary(problem: LinearProblem, values: Floats) -> LossSummary:
 
 
 def stakes_of(problem: LinearProblem, w: Floats, values: Floats, primal: float) -> Stakes:
+    """The histogram is made only if a quicker look cannot rule out outliers."""
     if problem.form.is_hinge and (stakes := classifier_stakes(problem.cost, primal)):
         return stakes
-    return loss_summary(problem, values).stakes(problem.form.penalty(w))
+    penalty = problem.form.penalty(w)
+    if not problem.form.is_hinge:
+        # If most rows have a quarter of the mean loss, then outliers cannot hold nearly all of it.
+        threshold = (primal - penalty) / (4 * len(values))
+        n_above, at_zero = _count_losses_above(problem, values, threshold)
+        if 2 * n_above > len(values):
+            return Stakes(primal, at_zero - primal, _LEAST_SHARE * at_zero)
+    return loss_summary(problem, values).stakes(penalty)
+
+
+@compiled(reorder_sums=True)
+def _count_losses_above(
+    problem: LinearProblem, values: Floats1D, threshold: float
+) -> tuple[int, float]:
+    """How many rows have a larger loss at `values` (n_rows,), and the total loss at w = 0."""
+    form = problem.form
+    count = 0
+    at_zero = 0.0
+    for i in range(len(values)):
+        target = problem.target[i]
+        slack = max(excess_of(form, target, target - values[i]), 0.0)
+        loss = problem.cost[i] * (slack * slack if form.is_squared else slack)
+        count += 1 if loss > threshold else 0
+        slack = max(excess_of(form, target, target), 0.0)
+        at_zero += problem.cost[i] * (slack * slack if form.is_squared else slack)
+    return count, at_zero
 
 
 def gap_of_rows(

@@ -61,12 +61,15 @@ class LinearRun:
         self.bounds = NO_BOUNDS
         self.is_checked = False
         self.is_stalled = False
+        self._is_satisfied = False
         self.steps = 0
         self.history: list[HistoryRow] = []
 
     @property
     def goal(self) -> float:
         """The relative gap that a method should aim for, as far as the last check could tell."""
+        if not self.is_checked:
+            return self.settings.goal
         return self.bounds.goal_for(self.settings.goal, FINEST_TOLERANCE)
 
     @property
@@ -75,7 +78,7 @@ class LinearRun:
 
     @property
     def is_done(self) -> bool:
-        return self.is_stalled or self.is_satisfied_by(self.bounds)
+        return self.is_stalled or self._is_satisfied
 
     @property
     def status(self) -> int:
@@ -121,6 +124,7 @@ class LinearRun:
             self.beta = beta
             self.bounds = bounds
             self.is_checked = True
+            self._is_satisfied = self.is_satisfied_by(bounds)
         if self.history and self.history[-1].steps == self.steps:
             self.history.pop()
         self._record(self.bounds.primal, self.bounds.dual)

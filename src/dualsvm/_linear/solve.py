@@ -13,7 +13,7 @@ import numpy as np
 
 from dualsvm._linear.design import Design
 from dualsvm._linear.judge import Judge
-from dualsvm._linear.large_columns import Rescaling, large_columns, penalised_norm, rescaling_of
+from dualsvm._linear.large_columns import Rescaling, large_columns_of, penalised_norm, rescaling_of
 from dualsvm._linear.methods import run_methods
 from dualsvm._linear.outliers import with_far_targets_clipped
 from dualsvm._linear.problem import LinearProblems, Regression
@@ -87,10 +87,10 @@ def _stand_ins(design: Design, problems: LinearProblems, team: Team) -> Iterator
     if isinstance(problems, Regression) and (clipped := with_far_targets_clipped(problems)):
         clipped_loss = problems.cost * problems.weights @ np.abs(problems.targets - clipped.targets)
         problems = clipped
-    unit = penalised_norm(problems)
-    large = large_columns(design.column_norms, unit)
+    large = large_columns_of(design, problems)
     # With no more rows than that, the large columns fit every row, and only the penalty counts.
     if 0 < len(large) < design.rows.n_rows:
+        unit = penalised_norm(problems)
         for size in _RESCALED_SIZES:
             rescaling = rescaling_of(design, large, unit, size, not problems.form.is_l1, team)
             yield _StandIn(problems, rescaling, clipped_loss)
