@@ -168,6 +168,16 @@ def test_a_steady_table_keeps_its_shuffled_folds(run):
     assert (split["order_by"], split["time_check"]["column"]) == (None, "date")
 
 
+def test_smaller_training_sets_are_not_mistaken_for_drift(run):
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 40, 240)
+    table = pd.DataFrame({"date": pd.date_range("2023-01-01", periods=240), "shop": words(shop)})
+    table.assign(y=rng.normal(size=40)[shop]).to_csv("t.csv", index=False)
+    split = run.json("fit t.csv -t y --drop date -C 10")["split"]
+    assert split["time_check"]["later"] < split["time_check"]["shuffled"] - 0.1
+    assert split["order_by"] is None
+
+
 def test_a_trend_is_extended_to_later_rows(run):
     table = sales(np.arange(240) / 10).sort_values("date")
     table[:200].to_csv("t.csv", index=False)

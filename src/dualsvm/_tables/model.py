@@ -173,7 +173,7 @@ def predictions_of(estimator: Any, target: Target, X: Matrix) -> Labels:
         return target.decode(estimator.predict(X))
     anomaly, normal = VERDICTS
     scores = target.decode(estimator.decision_function(X))
-    return np.where(scores >= 0, normal, anomaly).astype(object)
+    return np.array(np.where(scores >= 0, normal, anomaly), dtype=object)
 
 
 def votes_on(

@@ -174,7 +174,7 @@ def _split_facts(results: Results) -> dict[str, Any] | None:
         return None
     split = results.findings.split
     check = results.findings.time_check
-    facts = {
+    facts: dict[str, Any] = {
         "order_by": split.order_by,
         "group": results.examples.group_by,
         "identifiers": list(split.relations.identifiers),

@@ -37,10 +37,11 @@ class NumberColumn(Stored):
     scale: Positive
 
     @classmethod
-    def learn(cls, series: pd.Series, scaling: Scaling) -> Self:
-        fill = float(series.median()) if series.notna().any() else 0.0
-        centre, spread = scaling.learn(series.fillna(fill).to_numpy())
-        return cls(name=series.name, fill=fill, centre=centre, scale=spread)
+    def learn(cls, name: str, values: Floats, scaling: Scaling) -> Self:
+        is_empty = np.isnan(values)
+        fill = 0.0 if is_empty.all() else float(np.median(values[~is_empty]))
+        centre, spread = scaling.learn(np.where(is_empty, fill, values))
+        return cls(name=name, fill=fill, centre=centre, scale=spread)
 
     @property
     def feature_names(self) -> list[str]:
@@ -50,7 +51,9 @@ class NumberColumn(Stored):
         return cells.numbers(column)
 
     def encode(self, series: pd.Series) -> Floats:
-        return ((series.fillna(self.fill).to_numpy() - self.centre) / self.scale)[:, None]
+        values = series.to_numpy()
+        filled = np.where(np.isnan(values), self.fill, values)
+        return ((filled - self.centre) / self.scale)[:, None]
 
 
 class CategoryColumn(Stored):
@@ -196,6 +199,8 @@ class Preparer:
 
     def __init__(self, features: Features) -> None:
         self._features = features
+        # Taking a column out of a DataFrame costs more than preparing it, so that is done once.
+        self._series = dict(features.items()) if isinstance(features, pd.DataFrame) else {}
         self._term_counts: dict[str, TermCounts] = {}
 
     def learn(
@@ -210,8 +215,9 @@ class Preparer:
             return preparation, preparation.apply(self._features)
         columns = []
         parts = []
-        for name, series in self._features.items():
-            if names is None or name in names:
+        wanted = set(self._series if names is None else names)
+        for name, series in self._series.items():
+            if name in wanted:
                 column, part = self._learn_column(series, scaling, train)
                 columns.append(column)
                 parts.append(part)
@@ -230,7 +236,7 @@ class Preparer:
         elif series.dtype.kind == "M":
             column = DateColumn.learn(series.iloc[train], scaling)
         else:
-            column = NumberColumn.learn(series.iloc[train], scaling)
+            column = NumberColumn.learn(series.name, series.to_numpy()[train], scaling)
         return column, column.encode(series)
 
 

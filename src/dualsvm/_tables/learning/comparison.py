@@ -50,7 +50,7 @@ class Judge(NamedTuple):
         other_losses = self._losses(actual, other.predicted[rows])
         weights = self._weights(actual)
         gains = other_losses - losses
-        deviations = weights * (gains - weights @ gains)
+        deviations: np.ndarray = weights * (gains - weights @ gains)
         if self.groups is not None:
             deviations = np.bincount(self.groups[rows], weights=deviations)
         return Difference(

@@ -1,5 +1,8 @@
 """Finding a column that alone gives the answer away, as one filled in after the event does."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
@@ -28,6 +31,7 @@ def giveaway_columns(examples: Examples, groups: Ints | None) -> list[str]:
     rows = rows[:_MOST_ROWS]
     if len(rows) < _LEAST_ROWS:
         return []
+    is_told_by_order: Callable[[Any], bool]
     if examples.task == "regression":
         target = rankdata(examples.y[rows])
         is_told_by_order = _neighbours_have_close_ranks
@@ -43,7 +47,7 @@ def giveaway_columns(examples: Examples, groups: Ints | None) -> list[str]:
 
 def _sorting_order(series: pd.Series, target: np.ndarray) -> Ints:
     """Categories have no order of their own, so the common ones go by their mean target."""
-    codes = pd.factorize(series, sort=True)[0] + 1  # Empty cells come first.
+    codes = pd.factorize(series.to_numpy(), sort=True)[0] + 1  # Empty cells come first.
     if series.dtype.kind in "fM":
         return np.argsort(codes, kind="stable")
     counts = np.bincount(codes)

@@ -1,6 +1,6 @@
 """Scoring predictions, beside those of a model that knows nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -112,21 +112,21 @@ def choose_metric(asked: str | None, task: Task, y: Labels) -> str:
     return name
 
 
-def _balanced_accuracy(actual: Floats, predicted: Floats) -> float:
+def _balanced_accuracy(actual: Ints, predicted: Ints) -> float:
     """`balanced_accuracy_score` gives the same, but warns of a predicted class that no row has."""
     return metrics.recall_score(actual, predicted, labels=np.unique(actual), average="macro")
 
 
-def _f1_macro(actual: Floats, predicted: Floats) -> float:
+def _f1_macro(actual: Ints, predicted: Ints) -> float:
     return metrics.f1_score(actual, predicted, average="macro")
 
 
-def _f1_of_rarer_class(actual: Floats, predicted: Floats) -> float:
+def _f1_of_rarer_class(actual: Ints, predicted: Ints) -> float:
     rarer = 1 if np.mean(actual) <= 0.5 else 0
     return metrics.f1_score(actual, predicted, pos_label=rarer)
 
 
-_FUNCTIONS: dict[str, Callable[[Floats, Floats], float]] = {
+_FUNCTIONS: dict[str, Callable[[Labels, Labels], float]] = {
     "balanced_accuracy": _balanced_accuracy,
     "accuracy": metrics.accuracy_score,
     "f1_macro": _f1_macro,
@@ -145,12 +145,28 @@ def measure(held_out: HeldOut, metric: str) -> float:
         return np.nan
     if metric in _TWO_CLASS_METRICS and np.ptp(actual) == 0:
         return np.nan
+    predicted = held_out.predicted[rows]
+    if metric in _REGRESSION_METRICS:
+        return float(_FUNCTIONS[metric](actual, predicted))
     if metric != "roc_auc":
-        return float(_FUNCTIONS[metric](actual, held_out.predicted[rows]))
+        # scikit-learn checks labels far more quickly if they are integers.
+        return float(_FUNCTIONS[metric](actual.astype(int), predicted.astype(int)))
     lead = held_out.lead[rows]
     if np.isnan(lead).any():
         return np.nan
     return float(metrics.roc_auc_score(actual, np.where(actual == 1, lead, -lead)))
+
+
+def measure_each(records: Iterable[HeldOut], metric: str) -> list[float]:
+    """The scores of several models of the same rows. Those that predict alike are scored once."""
+    known: dict[bytes, float] = {}
+    scores = []
+    for held_out in records:
+        key = (held_out.lead if metric == "roc_auc" else held_out.predicted).tobytes()
+        if key not in known:
+            known[key] = measure(held_out, metric)
+        scores.append(known[key])
+    return scores
 
 
 def _measure_all(held_out: HeldOut, n_classes: int | None) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from dualsvm._tables.learning.class_weights import ClassWeights
 from dualsvm._tables.learning.column_choice import Alternative, ColumnSearch, RecipeMaker
 from dualsvm._tables.learning.comparison import Difference, Judge
-from dualsvm._tables.learning.scores import measure
+from dualsvm._tables.learning.scores import measure, measure_each
 from dualsvm._tables.learning.selection import Choice, Trials, choose_in_each_fold, contenders
 from dualsvm._tables.learning.splitting import Fold, Split, can_be_learnt
 from dualsvm._tables.learning.training import Recipe
@@ -98,27 +98,29 @@ class Search:
         split: Split,
         judge: Judge,
     ) -> tuple[Choice, Grid]:
+        gamma_axis: list[float | None] = list(gammas) if gammas else [None]
         recipes = [
-            recipe._replace(cost=cost, gamma=gamma)
-            for cost, gamma in product(costs, gammas or [None])
+            recipe._replace(cost=cost, gamma=gamma) for cost, gamma in product(costs, gamma_axis)
         ]
 
         def grid_of(trials: Trials) -> Grid:
             scores = [np.nan] * len(recipes)
-            for index, held_out in trials.items():
-                scores[index] = measure(held_out, self.metric)
+            for index, score in zip(
+                trials, measure_each(trials.values(), self.metric), strict=True
+            ):
+                scores[index] = score
             return Grid.of(costs, gammas, scores, self.metric)
 
         def best(trials: Trials) -> int:
-            grid = grid_of(trials)
-            index = int(np.ravel_multi_index(grid.best, grid.values.shape))
+            index = grid_of(trials).best_index
             return index if index in trials else next(iter(trials))  # No score may be defined.
 
         trials = dict(enumerate(self.validator.held_out(recipes, split.folds)))
-        winner = best(trials)
+        grid = grid_of(trials)
+        winner = grid.best_index
         close = {index: trials[index] for index in contenders(trials, winner, judge)}
         choice = choose_in_each_fold(self.validator, recipes, close, winner, best, split.folds)
-        return choice, grid_of(trials)
+        return choice, grid
 
     def _check_time(self, choice: Choice, shuffled: Split, in_time: Split) -> TimeCheck:
         judge = Judge(self.metric, shuffled.relations.groups)
@@ -126,8 +128,8 @@ class Search:
         is_much_worse = _is_much_better(judge.compare(choice.held_out, later))
         if is_much_worse:
             # Folds in order of time learn from fewer rows, which alone may explain the loss.
-            n_train = round(np.mean([len(train) for train, _ in in_time.folds]))
-            (control,) = self.validator.held_out([choice.recipe], self._thinned(shuffled, n_train))
+            sizes = [len(train) for train, _ in in_time.folds]
+            (control,) = self.validator.held_out([choice.recipe], self._thinned(shuffled, sizes))
             is_much_worse = judge.compare(control, later).exceeds(_BEYOND_CHANCE)
         return TimeCheck(
             name=str(in_time.order_by),
@@ -136,11 +138,11 @@ class Search:
             is_much_worse=is_much_worse,
         )
 
-    def _thinned(self, split: Split, n_train: int) -> list[Fold]:
-        """The same folds, each with a sample of its training rows."""
+    def _thinned(self, split: Split, sizes: list[int]) -> list[Fold]:
+        """The same folds, with samples of their training rows that have these sizes in turn."""
         generator = np.random.default_rng(0)
         folds = []
-        for train, test in split.folds:
+        for (train, test), n_train in zip(split.folds, cycle(sizes)):
             sample = np.sort(generator.permutation(train)[:n_train])
             folds.append(
                 (sample if can_be_learnt(self.validator.examples, sample) else train, test)

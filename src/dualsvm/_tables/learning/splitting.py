@@ -76,7 +76,7 @@ def _deal_groups(codes: Ints, groups: Ints, n_folds: int, seed: int) -> list[Fol
     if n_folds < 2:
         return []
     splitter = StratifiedKFold(n_folds, shuffle=True, random_state=seed)
-    folds = []
+    folds: list[Fold] = []
     for _, held_out_groups in splitter.split(class_of_group, class_of_group):
         is_held_out = np.isin(groups, held_out_groups)
         folds.append((np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)))
@@ -96,7 +96,7 @@ def split_in_order(
     if len(last_ranks) > n_folds + 1:
         block_ends = np.linspace(0, len(ranks), n_folds + 2)[1:]
         last_ranks = np.unique([np.abs(rows_up_to_rank - end).argmin() for end in block_ends])
-    folds = []
+    folds: list[Fold] = []
     for last_before, last in pairwise(last_ranks):
         is_train = ranks <= last_before
         is_test = ~is_train & (ranks <= last)

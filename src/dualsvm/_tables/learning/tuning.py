@@ -49,6 +49,11 @@ class Grid(Stored):
         row, column = tied[np.count_nonzero(is_on_edge, axis=1).argmin()].tolist()
         return row, column
 
+    @property
+    def best_index(self) -> int:
+        """The best point's index, counting along the rows."""
+        return int(np.ravel_multi_index(self.best, self.values.shape))
+
     def edge_warnings(self) -> list[str]:
         found = []
         axes = [("C", self.costs), ("gamma", self.gammas or [])]

@@ -183,7 +183,7 @@ def _draw_fit(ax: Axes, study: Study) -> None:
 def _draw_grid(ax: Axes, grid: Grid) -> None:
     gammas = [{}] if grid.gammas is None else [{"gamma": gamma} for gamma in grid.gammas]
     points = [{"C": cost, **gamma} for cost in grid.costs for gamma in gammas]
-    best = int(np.ravel_multi_index(grid.best, grid.values.shape))
+    best = grid.best_index
     name = metric_title(grid.metric)
     is_error = grid.metric in LOWER_IS_BETTER
     draw_grid(ax, points, grid.values.ravel(), best, canvas.plain(name), is_error=is_error)

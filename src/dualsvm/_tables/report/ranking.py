@@ -58,7 +58,7 @@ def _telling_terms(terms: list[str], values: Matrix) -> list[str]:
     n_rows = np.asarray(sizes.sign().sum(axis=0)).ravel()
     totals = np.asarray(sizes.sum(axis=0)).ravel()
     weights = totals / np.maximum(n_rows, 1) * np.log1p(n_rows)
-    telling = []
+    telling: list[str] = []
     for index in np.argsort(-weights, kind="stable"):
         if len(telling) == _MOST_WORDS or weights[index] == 0:
             break
