@@ -55,8 +55,8 @@ def warn_if_short(name: str, certificate: Certificate, tol: float, stacklevel: i
 
 def warn_if_constant(model: Model, stacklevel: int) -> None:
     """For a one-class model that is exactly optimal, but of no use."""
-    is_plane = model.coef is not None and model.squared_radius is None
-    if is_plane and not abs(model.coef).sum():
+    is_ball = model.squared_radius is not None
+    if model.coef is not None and not is_ball and not abs(model.coef).sum():
         warnings.warn(_NO_BOUNDARY, stacklevel=stacklevel + 1)
 
 

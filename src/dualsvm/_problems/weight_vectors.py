@@ -56,6 +56,7 @@ def with_weight_vectors(model: Model, origin: Matrix | None, known: dict[int, Ma
         return replace(model, coef=coef)
     if model.squared_radius is None:
         return replace(model, coef=coef, intercept=moved_intercepts(model.intercept, coef, -origin))
+    assert model.squared_norm is not None
     distance = entries_of_origin(origin)[1]
     squared_norm = moved_intercepts(model.squared_norm + distance @ distance, 2 * coef, origin)
     return replace(
