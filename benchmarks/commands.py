@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from dualsvm._io.text import COMPRESSORS
+from dualsvm._runtime.text_files import COMPRESSORS
 
 COMMANDS = ("dualsvm", "dualsvm-train", "dualsvm-predict", "dualsvm-scale")
 

@@ -26,7 +26,7 @@ from sklearn.preprocessing import scale
 from typer.testing import CliRunner
 
 import dualsvm
-from dualsvm._io.libsvm_data import read_libsvm_data
+from dualsvm._libsvm.data_file import read_libsvm_data
 from dualsvm._tables.commands.app import app
 
 SHAPLEY_RATIO = 50
@@ -49,7 +49,7 @@ MOST_SLOWDOWN = 2
 # This runs the command of whichever checkout is first on the path.
 COMMAND = """
 try:
-    from dualsvm._cli.tables.app import app
+    from dualsvm._tables.commands.app import app
 except ImportError:
     from dualsvm._tables.commands.app import app
 app()

@@ -19,8 +19,8 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 from sklearn.preprocessing import minmax_scale
 
 from dualsvm import SVC, SVCCV, leave_one_out
-from dualsvm._io.libsvm_data import read_libsvm_data
 from dualsvm._kernels.columns import gather_columns, used_columns
+from dualsvm._libsvm.data_file import read_libsvm_data
 
 COSTS, FOLDS = [0.5, 2, 8, 32, 128], 5
 GAMMAS = {"svmguide1": [0.5, 2, 8], "usps": [1 / 512, 1 / 128, 1 / 32]}

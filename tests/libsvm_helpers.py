@@ -19,7 +19,7 @@ needs_programs = pytest.mark.skipif(
 
 def ours(program, line):
     """Run dualsvm-<program> in this process."""
-    main = importlib.import_module(f"dualsvm._cli.libsvm_{program}").main
+    main = importlib.import_module(f"dualsvm._libsvm.commands.{program}").main
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main(shlex.split(line))

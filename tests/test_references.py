@@ -13,7 +13,9 @@ from typer.testing import CliRunner
 
 import dualsvm
 from dualsvm import plot
-from dualsvm._cli import libsvm_predict, libsvm_scale, libsvm_train
+from dualsvm._libsvm.commands import predict as libsvm_predict
+from dualsvm._libsvm.commands import scale as libsvm_scale
+from dualsvm._libsvm.commands import train as libsvm_train
 from dualsvm._tables.commands.app import app
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -16,9 +16,9 @@ if _TYPE_CHECKING:
     from dualsvm._estimators.linear import LinearSVC, LinearSVR, l1_min_c
     from dualsvm._estimators.one_class import SVDD, OneClassSVM
     from dualsvm._estimators.regressors import SVR, NuSVR
-    from dualsvm._io.libsvm_model import load_libsvm_model, save_libsvm_model
     from dualsvm._io.predictor import load_predictor
     from dualsvm._io.saved_model import load, save
+    from dualsvm._libsvm.estimators import load_libsvm_model, save_libsvm_model
     from dualsvm._onnx.export import to_onnx
     from dualsvm.model_selection._leave_one_out import leave_one_out
     from dualsvm.model_selection._search import SVCCV, SVRCV
@@ -68,8 +68,8 @@ _HOMES = {
     "load_predictor": "._io.predictor",
     "to_onnx": "._onnx.export",
     "save": "._io.saved_model",
-    "load_libsvm_model": "._io.libsvm_model",
-    "save_libsvm_model": "._io.libsvm_model",
+    "load_libsvm_model": "._libsvm.estimators",
+    "save_libsvm_model": "._libsvm.estimators",
 }
 
 _stored.install()

@@ -282,7 +282,7 @@ def test_usage_needs_no_heavy_import(program):
     assert (bare.returncode, bare.stderr) == (1, "")
     assert bare.stdout.startswith(f"Usage: dualsvm-{program} ")
     code = (
-        f"import sys; from dualsvm._cli.libsvm_{program} import main; "
+        f"import sys; from dualsvm._libsvm.commands.{program} import main; "
         "sys.exit(main(['--help']) or 'numpy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == bare.stdout
@@ -294,7 +294,8 @@ def test_grid_py_drives_it():
     rate = NUMBER.search(succeed(ours("train", "-c 2 -g 0.25 -v 5 train")))[0]
     program = Path("dualsvm-train").resolve()
     program.write_text(
-        f"#!{sys.executable}\nfrom dualsvm._cli.libsvm_train import main\nraise SystemExit(main())"
+        f"#!{sys.executable}\nfrom dualsvm._libsvm.commands.train import main\n"
+        "raise SystemExit(main())"
     )
     program.chmod(0o755)
     grid = f"-log2c 1,1,1 -log2g -2,-2,1 -gnuplot null -out null -svmtrain {program} train"

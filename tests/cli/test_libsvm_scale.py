@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from libsvm_helpers import make_data, needs_programs, ours, succeed, theirs, write_data
 
-from dualsvm._io import ranges
+from dualsvm._libsvm import ranges
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._estimators import margins
+from dualsvm._explain import margins
 
 ALLOWED = {"zero": {"beyond", "on"}, "free": {"on"}, "upper": {"on", "inside", "misclassified"}}
 

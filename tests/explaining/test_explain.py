@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 import dualsvm
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._estimators import explanation
+from dualsvm._explain import explanation
 
 KINDS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD]
 COLUMNS = ["sample", "term", "row", "label", "alpha", "similarity", "contribution"]

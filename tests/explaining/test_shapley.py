@@ -14,8 +14,8 @@ from sklearn.base import is_regressor
 
 import dualsvm
 from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._estimators import product_shapley
-from dualsvm._estimators.shapley import Shapley
+from dualsvm._explain import product_shapley
+from dualsvm._explain.shapley import Shapley
 
 
 def function_of(model):

@@ -3,7 +3,7 @@
 import pytest
 
 import dualsvm
-from dualsvm._cli.libsvm_predict import main as predict
+from dualsvm._libsvm.commands.predict import main as predict
 
 MODEL = "solver_type L2R_L2LOSS_SVC_DUAL\nnr_class 2\nlabel 1 -1\nnr_feature 1\nbias -1\nw\n0.5 \n"
 

@@ -12,15 +12,16 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from dualsvm._io import limits, text
-from dualsvm._io.libsvm_data import (
+from dualsvm._io import limits
+from dualsvm._libsvm import text
+from dualsvm._libsvm.data_file import (
     format_rows,
     parse_clean_lines,
     parse_each_line,
     parse_rows,
     read_libsvm_data,
 )
-from dualsvm._io.text import LineError
+from dualsvm._libsvm.text import LineError
 
 quick = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

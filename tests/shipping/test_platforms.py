@@ -19,8 +19,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import dense
 
 import dualsvm
-from dualsvm._cli import libsvm_predict
-from dualsvm._cli.libsvm_shell import Command, failing_as
+from dualsvm._libsvm.commands import predict as libsvm_predict
+from dualsvm._libsvm.commands.shell import Command, failing_as
 from dualsvm._runtime import accelerate, machine
 from dualsvm._runtime.containers import take
 from dualsvm._runtime.pool import Pool
@@ -77,7 +77,7 @@ def test_windows_error_for_a_closed_pipe_ends_libsvms_commands_quietly(tmp_path,
 
 
 def test_a_real_closed_pipe_ends_a_command_quietly(trained):
-    program = "from dualsvm._cli.libsvm_scale import main; raise SystemExit(main(['data']))"
+    program = "from dualsvm._libsvm.commands.scale import main; raise SystemExit(main(['data']))"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
         process.stdout.close()

@@ -109,7 +109,7 @@ def test_a_file_that_the_shell_opened_keeps_all_its_lines(tmp_path, name):
     (log := tmp_path / "log").write_text("earlier\n")
     with log.open("a") as stream:
         source = f"""
-            from dualsvm._io.text import write_text
+            from dualsvm._runtime.text_files import write_text
             print("before")
             with write_text({name!r}) as stream:
                 stream.write("rows\\n")

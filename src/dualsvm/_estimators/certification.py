@@ -14,11 +14,11 @@ from dualsvm._backends.protocol import Backend, Workload
 from dualsvm._estimators.classifiers import SVC, NuSVC
 from dualsvm._estimators.inputs import Input, checked_targets, computed, shape_of
 from dualsvm._estimators.labels import Labels
-from dualsvm._estimators.linear_diagnosis import certify_linear
-from dualsvm._estimators.margins import class_codes, data_mismatch
+from dualsvm._estimators.linear_certification import certify_linear
 from dualsvm._estimators.one_class import SVDD, OneClassSVM
 from dualsvm._estimators.pipelines import split_model, training_rows
 from dualsvm._estimators.regressors import SVR, BaseSVR, NuSVR
+from dualsvm._explain.margins import class_codes, data_mismatch
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._problems.formulations import BALL, Examples, epsilon_regression
 from dualsvm._problems.model import Model

@@ -143,7 +143,7 @@ class FittedSVM(BaseEstimator):
     @property
     def history_(self) -> "pd.DataFrame":
         """Steps, seconds, dual objective and violation after each round, or each step if tiny."""
-        from dualsvm._estimators.diagnosis import history_table
+        from dualsvm._explain.diagnosis import history_table
 
         return history_table(self._fitted())
 
@@ -160,7 +160,7 @@ class FittedSVM(BaseEstimator):
         (zero, free, upper) and position (beyond, on, inside, misclassified). Beyond two classes
         a row appears once for each of its pairs, and there is a pair column.
         """
-        from dualsvm._estimators.diagnosis import diagnosis_table
+        from dualsvm._explain.diagnosis import diagnosis_table
 
         model, (X, y) = self._fitted(), computed(X, y)
         return diagnosis_table(model, checked_rows(self, X, reset=False), y, self._team())
@@ -181,7 +181,7 @@ class FittedSVM(BaseEstimator):
         value. Beyond two classes that is the value of the predicted class against the
         runner-up, and the pair column holds those two in that order.
         """
-        from dualsvm._estimators.explanation import vote_table
+        from dualsvm._explain.explanation import vote_table
 
         return vote_table(self, X_new, top, side)
 
@@ -199,8 +199,9 @@ class FittedSVM(BaseEstimator):
         background's mean one. Beyond two classes that is the value of the pair that `explain`
         uses. The kernel must be linear, rbf, laplacian or chi2.
         """
-        from dualsvm._estimators.shapley import shapley_array
+        from dualsvm._explain.shapley import shapley_array
 
+        X_new, background = computed(X_new, background)
         return shapley_array(self, X_new, background)
 
     def to_sklearn(self) -> BaseEstimator:

@@ -121,7 +121,7 @@ class BaseLinear(BaseEstimator):
     @property
     def history_(self) -> "pd.DataFrame":
         """Steps, seconds, primal and dual objectives and their relative gap after each step."""
-        from dualsvm._estimators.linear_diagnosis import history_table
+        from dualsvm._explain.linear_diagnosis import history_table
 
         return history_table(self._fitted())
 
@@ -139,7 +139,7 @@ class BaseLinear(BaseEstimator):
         (zero, free, upper) and position (beyond, on, inside, misclassified). With a problem for
         each class, a row appears once in each, and there is a class column.
         """
-        from dualsvm._estimators.linear_diagnosis import diagnosis_table
+        from dualsvm._explain.linear_diagnosis import diagnosis_table
 
         return diagnosis_table(self, X, y, sample_weight)
 
@@ -148,8 +148,9 @@ class BaseLinear(BaseEstimator):
 
         Beyond two classes the value is that of the predicted class less the runner-up's.
         """
-        from dualsvm._estimators.shapley import shapley_array
+        from dualsvm._explain.shapley import shapley_array
 
+        X_new, background = computed(X_new, background)
         return shapley_array(self, X_new, background)
 
     def to_sklearn(self) -> BaseEstimator:

@@ -1,1 +1,1 @@
-"""Data files and model files."""
+"""Saved models, and the predictor that needs only NumPy."""

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from dualsvm import __version__
 from dualsvm._io import limits
-from dualsvm._io.text import FilePath, refuse_liblinear_model
+from dualsvm._io.liblinear import refuse_liblinear_model
 from dualsvm._runtime.compressed import Compressed
-from dualsvm._runtime.files import DAMAGE, atomic_path
+from dualsvm._runtime.files import DAMAGE, FilePath, atomic_path
 
 FORMAT, VERSION = "dualsvm", 3
 DOCUMENT = "model.json"

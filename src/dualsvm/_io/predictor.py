@@ -10,7 +10,6 @@ from dualsvm._io.linear_record import from_linear_record
 from dualsvm._io.model_record import from_record
 from dualsvm._io.pipeline_record import Step, checked_scalers, state_of
 from dualsvm._io.scaling import scale_in_place
-from dualsvm._io.text import FilePath
 from dualsvm._kernels.reference import pieces
 from dualsvm._problems.answers import Answers
 from dualsvm._problems.coupling import model_probabilities
@@ -19,7 +18,7 @@ from dualsvm._problems.model import Model
 from dualsvm._problems.reference import Functions
 from dualsvm._problems.softmax import probabilities_of
 from dualsvm._runtime.compressed import is_compressed
-from dualsvm._runtime.files import DAMAGE
+from dualsvm._runtime.files import DAMAGE, FilePath
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._runtime.wording import quoted
 

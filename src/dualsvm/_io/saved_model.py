@@ -15,7 +15,7 @@ from dualsvm._io.model_record import from_record, to_record
 from dualsvm._io.parameters import restore_parameters, store_parameters
 from dualsvm._io.pipeline_record import checked_scalers
 from dualsvm._io.saved_pipeline import put_together, taken_apart
-from dualsvm._io.text import FilePath
+from dualsvm._runtime.files import FilePath
 from dualsvm.model_selection._results import Search
 
 LINEAR = ("LinearSVC", "LinearSVR")

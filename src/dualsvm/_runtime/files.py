@@ -13,6 +13,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
 
 # What zipfile, json, NumPy and our own look-ups raise on bytes that they did not write.
 DAMAGE = (
@@ -34,7 +37,7 @@ DAMAGE = (
 
 
 @contextmanager
-def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(destination: FilePath) -> Iterator[Path]:
     """Yield a path to write to, which replaces `destination` once the block succeeds."""
     target = Path(destination)
     if target.exists() and not target.is_file():

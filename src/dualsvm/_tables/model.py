@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from dualsvm._estimators.explanation import vote_table
+from dualsvm._explain.explanation import vote_table
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._stored import forwarder
 from dualsvm._tables.columns.cells import Cells

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_outlier_detector, is_regressor
 
-from dualsvm._estimators.shapley import check_kernel
+from dualsvm._explain.shapley import check_kernel
 from dualsvm._runtime.types import Matrix
 from dualsvm._tables.description import Description, Target
 from dualsvm._tables.model import predictions_of, votes_on

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualsvm._estimators.shapley import Shapley, has_shapley_values, is_additive
+from dualsvm._explain.shapley import Shapley, has_shapley_values, is_additive
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.features.preparation import NamedPreparation, Preparation

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from matplotlib.axes import Axes
 from sklearn.base import is_regressor
 
-from dualsvm._estimators.margins import class_margins, training_mismatch, values_in_pieces
+from dualsvm._explain.margins import class_margins, training_mismatch, values_in_pieces
 from dualsvm._runtime.types import Floats
 from dualsvm.plot._canvas import (
     AS_TEXT,

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from dualsvm._estimators.diagnosis import names_of_pairs
+from dualsvm._explain.diagnosis import names_of_pairs
 from dualsvm._problems.history import history_of
 from dualsvm._qp.gap import FINEST_TOLERANCE
 from dualsvm.plot._canvas import (

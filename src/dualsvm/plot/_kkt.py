@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from dualsvm._estimators.diagnosis import names_of_pairs
+from dualsvm._explain.diagnosis import names_of_pairs
 from dualsvm._runtime.types import Floats
 from dualsvm.plot._canvas import (
     AS_TEXT,

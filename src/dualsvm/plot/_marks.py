@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from dualsvm._estimators.margins import class_codes, is_at_bound, support_codes, upper_bounds
+from dualsvm._explain.margins import class_codes, is_at_bound, support_codes, upper_bounds
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats
 from dualsvm.plot._canvas import BLUE, GREY, INK, ORANGE, Key, class_name, line_key, scatter

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from dualsvm._estimators.base import BaseSVM
-from dualsvm._estimators.diagnosis import names_of_pairs
-from dualsvm._estimators.shapley import has_kernel
 from dualsvm._estimators.width import at_one_width
+from dualsvm._explain.diagnosis import names_of_pairs
+from dualsvm._explain.shapley import has_kernel
 from dualsvm._io.saved_model import is_table_model
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Matrix

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dualsvm
-from dualsvm._cli.faults import write_output
+from dualsvm._runtime.command_faults import write_output
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.commands import options

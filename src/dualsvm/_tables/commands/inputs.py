@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from dualsvm._io.libsvm_data import read_libsvm_data
 from dualsvm._io.limits import check_class_count
+from dualsvm._libsvm.data_file import read_libsvm_data
 from dualsvm._tables.columns.cells import Cells, UnreadableCells
 from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import (

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from dualsvm._cli.faults import output_fault
+from dualsvm._runtime.command_faults import output_fault
 
 _IS_WINDOWS = os.name == "nt"
 _CMD_OPERATORS = set("&|<>^()")

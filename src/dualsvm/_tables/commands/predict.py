@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from dualsvm._cli.faults import write_output
 from dualsvm._kernels.given import take_rows
+from dualsvm._runtime.command_faults import write_output
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._runtime.wording import counted, quoted
 from dualsvm._tables.columns.cells import Cells

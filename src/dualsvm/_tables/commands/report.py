@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
-from dualsvm._cli.faults import write_output
-from dualsvm._estimators.shapley import has_kernel, has_shapley_values
+from dualsvm._explain.shapley import has_kernel, has_shapley_values
+from dualsvm._runtime.command_faults import write_output
 from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import quote, quoted

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualsvm._estimators.shapley import has_kernel
+from dualsvm._explain.shapley import has_kernel
 from dualsvm._kernels.kernel import family_of
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.examples import Examples

@@ -10,8 +10,8 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 import dualsvm
-from dualsvm._estimators.shapley import has_kernel
-from dualsvm._io.libsvm_data import read_libsvm_data
+from dualsvm._explain.shapley import has_kernel
+from dualsvm._libsvm.data_file import read_libsvm_data
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.cells import Cells

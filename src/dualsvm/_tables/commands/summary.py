@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dualsvm._estimators.shapley import has_kernel
+from dualsvm._explain.shapley import has_kernel
 from dualsvm._runtime.types import Ints
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.target import Labels

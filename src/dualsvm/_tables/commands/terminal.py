@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import typer
 
-from dualsvm._cli.faults import EXPECTED_ERRORS, is_closed_pipe
+from dualsvm._runtime.command_faults import EXPECTED_ERRORS, is_closed_pipe
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 

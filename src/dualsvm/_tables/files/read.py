@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from dualsvm._io.text import UNPACKING_ERRORS, is_compressed, opener
+from dualsvm._runtime.text_files import UNPACKING_ERRORS, is_compressed, opener
 from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.files.delimited import read_delimited
 from dualsvm._tables.files.json_records import begins_as_json, read_json

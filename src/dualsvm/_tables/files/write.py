@@ -17,8 +17,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from dualsvm._io.text import is_compressed, opener
 from dualsvm._runtime.files import atomic_path
+from dualsvm._runtime.text_files import is_compressed, opener
 from dualsvm._tables.files.read import JSON_LINES, PARQUET, SPREADSHEET, format_suffix
 
 _XLSX_ROWS = 2**20

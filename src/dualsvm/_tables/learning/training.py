@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from dualsvm._estimators.shapley import has_kernel
+from dualsvm._explain.shapley import has_kernel
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.target import Labels

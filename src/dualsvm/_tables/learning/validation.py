@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from dualsvm._estimators.shapley import has_kernel
+from dualsvm._explain.shapley import has_kernel
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.learning.anomalies import typicality

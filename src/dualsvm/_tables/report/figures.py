@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dualsvm import plot
-from dualsvm._estimators.explanation import vote_table
+from dualsvm._explain.explanation import vote_table
 from dualsvm._kernels.given import take_rows
 from dualsvm._problems.history import history_of
 from dualsvm._tables.learning.scores import LOWER_IS_BETTER, metric_title

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from dualsvm._estimators.shapley import is_additive
+from dualsvm._explain.shapley import is_additive
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._tables.features.preparation import Preparation
 from dualsvm._tables.reasons import column_values

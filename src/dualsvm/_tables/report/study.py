@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dualsvm._estimators.diagnosis import diagnosis_table
-from dualsvm._estimators.margins import (
+from dualsvm._explain.diagnosis import diagnosis_table
+from dualsvm._explain.margins import (
     class_codes,
     class_margins,
     training_mismatch,

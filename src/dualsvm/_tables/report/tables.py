@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dualsvm._estimators.margins import is_at_bound, support_codes, upper_bounds
+from dualsvm._explain.margins import is_at_bound, support_codes, upper_bounds
 from dualsvm._runtime.wording import counted
 from dualsvm._tables.learning.scores import confusion_table
 from dualsvm._tables.report.ranking import Ranking

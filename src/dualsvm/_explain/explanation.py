@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from dualsvm._estimators.diagnosis import pair_names
-from dualsvm._estimators.margins import values_in_pieces
+from dualsvm._explain.diagnosis import pair_names
+from dualsvm._explain.margins import values_in_pieces
 from dualsvm._kernels.choice import self_similarities
 from dualsvm._kernels.given import count_rows
 from dualsvm._problems.decision import decider_of

@@ -1,30 +1,16 @@
 """Lines and numbers, as LIBSVM's three kinds of text file share them."""
 
-import bz2
-import gzip
-import lzma
 import math
 import os
 import re
 import sys
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, TypeAlias
+from collections.abc import Iterator
 
 from dualsvm._io import limits
-from dualsvm._runtime.files import atomic_path
+from dualsvm._runtime.files import FilePath
+from dualsvm._runtime.text_files import UNPACKING_ERRORS, is_compressed, opener
 from dualsvm._runtime.wording import quote
 
-FilePath: TypeAlias = str | os.PathLike[str]
-
-COMPRESSORS: dict[str, Callable[..., IO[Any]]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-}
-UNPACKING_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
 _BLOCK_LENGTH = 2**18  # characters; the work on one block stays in the CPU's cache
 _DECIMAL = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d++)?", re.ASCII | re.IGNORECASE)
 _HEXADECIMAL = re.compile(r"[+-]?0x[\da-f]++\.?[\da-f]*+(p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
@@ -39,15 +25,6 @@ class LineError(ValueError):
     def __str__(self) -> str:
         path, line, cause = self.args
         return f"Wrong input format at line {line}\n{path}: {cause}"
-
-
-def refuse_liblinear_model(start: str, path: FilePath) -> None:
-    """LIBLINEAR's model file resembles LIBSVM's, and is told from it by its first word."""
-    if start.split()[:1] == ["solver_type"]:
-        raise ValueError(
-            f"{path} is a LIBLINEAR model file, which dualsvm does not read. Predict with "
-            "LIBLINEAR's `predict`, or fit the model again with dualsvm.LinearSVC or LinearSVR"
-        )
 
 
 def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]]:
@@ -85,24 +62,6 @@ def _read_text(path: FilePath) -> Iterator[str]:
                 yield block + rest
         except UNPACKING_ERRORS as error:
             raise ValueError(f"{path} is damaged, or is not what its name says: {error}") from None
-
-
-def is_compressed(path: FilePath) -> bool:
-    return opener(path) is not open
-
-
-def opener(path: FilePath) -> Callable[..., IO[Any]]:
-    return COMPRESSORS.get(Path(path).suffix.lower(), open)
-
-
-@contextmanager
-def write_text(path: FilePath) -> Iterator[IO[str]]:
-    """Write a file whole or not at all, compressed if its name says so."""
-    with (
-        atomic_path(path) as draft,
-        opener(path)(draft, "wt", encoding="ascii", newline="\n") as stream,
-    ):
-        yield stream
 
 
 def parse_number(text: str, role: str) -> float:

@@ -17,10 +17,7 @@ from dualsvm._estimators.export import (
 from dualsvm._estimators.one_class import OneClassSVM
 from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._io import limits
-from dualsvm._io.class_pairs import reorder_classes
-from dualsvm._io.libsvm_text import KERNEL_PARAMETERS, SVM_TYPES, read_model_text, write_model_text
 from dualsvm._io.saved_model import LINEAR, SEARCHES, fitted_type, is_table_model
-from dualsvm._io.text import FilePath
 from dualsvm._kernels.columns import (
     dense_if_it_suits,
     gather_columns,
@@ -28,10 +25,18 @@ from dualsvm._kernels.columns import (
     used_columns,
     with_indices,
 )
+from dualsvm._libsvm.class_pairs import reorder_classes
+from dualsvm._libsvm.model_file import (
+    KERNEL_PARAMETERS,
+    SVM_TYPES,
+    read_model_text,
+    write_model_text,
+)
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import coefficients_by_pair
 from dualsvm._problems.weight_vectors import for_kernel_predictors
 from dualsvm._runtime.containers import csr
+from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.types import Ints, Matrix
 
 ESTIMATOR_OF: dict[str, Any] = dict(

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from dualsvm._io.libsvm_data import parse_index
-from dualsvm._io.ranges import Ranges
-from dualsvm._io.text import FilePath, LineError, parse_number, read_blocks, write_text
+from dualsvm._libsvm.data_file import parse_index
+from dualsvm._libsvm.ranges import Ranges
+from dualsvm._libsvm.text import LineError, parse_number, read_blocks
+from dualsvm._runtime.files import FilePath
+from dualsvm._runtime.text_files import write_text
 
 
 def write_ranges(ranges: Ranges, path: FilePath) -> None:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._estimators.diagnosis import pair_names
-from dualsvm._estimators.explanation import Contests, contests_of
-from dualsvm._estimators.inputs import computed
-from dualsvm._estimators.product_shapley import dense, distances, product_shapley
+from dualsvm._explain.diagnosis import pair_names
+from dualsvm._explain.explanation import Contests, contests_of
+from dualsvm._explain.product_shapley import dense, distances, product_shapley
 from dualsvm._kernels.kernel import EXPONENTIAL, FAMILIES
 from dualsvm._problems.decision import decider_of
 from dualsvm._runtime.containers import csr
@@ -39,7 +38,7 @@ def shapley_array(estimator: Any, X_new: Any, background: Any) -> Floats:
         estimator._model_and_rows(each)[1]
         if has_kernel(estimator)
         else estimator._checked_rows(each)
-        for each in computed(X_new, background)
+        for each in (X_new, background)
     )
     if X.shape[1] != others.shape[1]:  # a model from a LIBSVM file takes any width
         raise ValueError(f"X_new has {X.shape[1]} features, and background has {others.shape[1]}.")

@@ -11,22 +11,17 @@ from typing import Any
 import numpy as np
 
 from dualsvm._io import limits
-from dualsvm._io.class_pairs import libsvm_sign
-from dualsvm._io.libsvm_data import Rows, format_rows, parse_rows
+from dualsvm._io.liblinear import refuse_liblinear_model
 from dualsvm._io.limits import DENSITY_MARKS
-from dualsvm._io.precomputed import serial_numbers
-from dualsvm._io.text import (
-    FilePath,
-    LineError,
-    parse_integer,
-    parse_number,
-    read_blocks,
-    refuse_liblinear_model,
-    write_text,
-)
 from dualsvm._kernels.kernel import FAMILIES, Kernel
+from dualsvm._libsvm.class_pairs import libsvm_sign
+from dualsvm._libsvm.data_file import Rows, format_rows, parse_rows
+from dualsvm._libsvm.precomputed import serial_numbers
+from dualsvm._libsvm.text import LineError, parse_integer, parse_number, read_blocks
 from dualsvm._problems.model import Model
 from dualsvm._runtime.containers import csr
+from dualsvm._runtime.files import FilePath
+from dualsvm._runtime.text_files import write_text
 from dualsvm._runtime.wording import quote
 
 # In the order of -s and -t.

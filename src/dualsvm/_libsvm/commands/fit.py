@@ -6,26 +6,27 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from dualsvm._cli.libsvm_settings import Settings
-from dualsvm._cli.libsvm_shell import warn
-from dualsvm._io import libsvm_probability, limits
-from dualsvm._io.libsvm_data import LibsvmData
-from dualsvm._io.libsvm_model import ESTIMATOR_OF
-from dualsvm._io.libsvm_text import (
-    CLASSIFIERS,
-    KERNEL_NAMES,
-    KERNEL_PARAMETERS,
-    REGRESSORS,
-    SVM_TYPES,
-)
-from dualsvm._io.precomputed import kernel_values, serial_numbers
-from dualsvm._io.text import LineError
+from dualsvm._io import limits
 from dualsvm._kernels.columns import (
     dense_if_it_suits,
     gather_columns,
     scatter_columns,
     used_columns,
 )
+from dualsvm._libsvm import probability as libsvm_probability
+from dualsvm._libsvm.commands.settings import Settings
+from dualsvm._libsvm.commands.shell import warn
+from dualsvm._libsvm.data_file import LibsvmData
+from dualsvm._libsvm.estimators import ESTIMATOR_OF
+from dualsvm._libsvm.model_file import (
+    CLASSIFIERS,
+    KERNEL_NAMES,
+    KERNEL_PARAMETERS,
+    REGRESSORS,
+    SVM_TYPES,
+)
+from dualsvm._libsvm.precomputed import kernel_values, serial_numbers
+from dualsvm._libsvm.text import LineError
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm.model_selection._folds import cross_val_predictions

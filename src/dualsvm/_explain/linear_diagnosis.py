@@ -1,22 +1,15 @@
-"""A linear model beside its training data: its certificate anew, and where each row stands."""
+"""A linear model beside its training data: where each row stands."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
-from dualsvm._estimators.linear import LinearSVC, LinearSVR
-from dualsvm._estimators.linear_base import BaseLinear, Task
 from dualsvm._linear.audit import best_multipliers, bounds_of
 from dualsvm._linear.joint import leads_of
 from dualsvm._linear.problem import CrammerSinger
-from dualsvm._linear.run import certificate_of
 from dualsvm._problems.linear_model import LinearModel
-from dualsvm._qp.gap import FINEST_TOLERANCE
 from dualsvm._runtime.types import Floats
-from dualsvm._solvers.certificate import Certificate, parts_of
-from dualsvm._solvers.stopping import OPTIMAL, SUBOPTIMAL
+from dualsvm._solvers.certificate import parts_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,25 +18,6 @@ _MISMATCH = (
     "X, y and sample_weight must be those that the model was fitted on, in the same order, and "
     "its parameters as they were."
 )
-
-
-def certify_linear(model: Any, X: Any, y: Any, sample_weight: Any) -> Certificate:
-    """The primal is the model's own. The dual comes from its multipliers, or from a solve."""
-    check_is_fitted(model)
-    twin = LinearSVC() if is_classifier(model) else LinearSVR()
-    twin.set_params(
-        **{key: getattr(model, key) for key in twin.get_params() if hasattr(model, key)}
-    )
-    twin.__dict__.update(coef_=model.coef_, intercept_=model.intercept_)
-    task, ws = _posed(twin, model, X, y, sample_weight)
-    betas, tol = _own_multipliers(model, task, ws), max(twin.tol, FINEST_TOLERANCE)
-    bounds = bounds_of(task.design, task.problems, ws, betas, tol) if betas else []
-    if not bounds or not all(each.meets(tol) for each in bounds):
-        betas = best_multipliers(task.design, task.problems, ws, tol, twin._team())
-        bounds = bounds_of(task.design, task.problems, ws, betas, tol)
-    statuses = [OPTIMAL if each.meets(tol) else SUBOPTIMAL for each in bounds]
-    scale = twin._objective_scale(task.problems.n_functions)
-    return certificate_of(statuses, bounds, scale)
 
 
 def history_table(model: LinearModel) -> "pd.DataFrame":
@@ -56,17 +30,17 @@ def history_table(model: LinearModel) -> "pd.DataFrame":
     return table.astype({"steps": np.int64})
 
 
-def diagnosis_table(estimator: BaseLinear, X: Any, y: Any, sample_weight: Any) -> "pd.DataFrame":
+def diagnosis_table(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "pd.DataFrame":
     """`bound` comes from α and `position` from the margin: neither implies the other."""
     import pandas as pd
 
     model = estimator._fitted()
     if sample_weight is None and np.shape(X)[:1] == model.shape_fit[:1]:
         sample_weight = estimator._weights
-    task, ws = _posed(estimator, estimator, X, y, sample_weight)
+    task, ws = posed(estimator, estimator, X, y, sample_weight)
     design = task.design
     problems = task.problems
-    betas = _own_multipliers(estimator, task, ws) or best_multipliers(
+    betas = own_multipliers(estimator, task, ws) or best_multipliers(
         design, problems, ws, estimator.tol, estimator._team()
     )
     bounds = bounds_of(design, problems, ws, betas, estimator.tol)
@@ -88,9 +62,9 @@ def diagnosis_table(estimator: BaseLinear, X: Any, y: Any, sample_weight: Any) -
 
 
 def _standing(
-    task: Task, p: int, beta: Floats, values: Floats, has_converged: bool
+    task: Any, p: int, beta: Floats, values: Floats, has_converged: bool
 ) -> dict[str, Any]:
-    from dualsvm._estimators.diagnosis import BOUNDS, POSITIONS
+    from dualsvm._explain.diagnosis import BOUNDS, POSITIONS
 
     problems, rows, level, unit = task.problems, np.arange(len(beta)), 1.0, 1.0
     if isinstance(problems, CrammerSinger):
@@ -122,9 +96,9 @@ def _standing(
     }
 
 
-def _posed(
-    estimator: BaseLinear, model: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[Task, list[Floats]]:
+def posed(
+    estimator: Any, model: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[Any, list[Floats]]:
     task = estimator._task(X, y, sample_weight, estimator._team(), estimator.coef_)
     if estimator.coef_.shape[-1] != task.fields["shape_fit"][1]:
         raise ValueError(_MISMATCH)
@@ -136,14 +110,14 @@ def _posed(
     if (
         functions.shape != (task.design.width, task.problems.n_functions)
         or not (classes is None or np.isin(classes, model.classes_).all())
-        or (isinstance(model, BaseLinear) and model._fitted().shape_fit != task.fields["shape_fit"])
+        or (hasattr(model, "_fitted") and model._fitted().shape_fit != task.fields["shape_fit"])
         or (np.any(model.intercept_) and not estimator.fit_intercept)
     ):
         raise ValueError(_MISMATCH)
     return task, estimator._ws(functions)
 
 
-def _own_multipliers(model: Any, task: Task, ws: list[Floats]) -> list[Floats]:
+def own_multipliers(model: Any, task: Any, ws: list[Floats]) -> list[Floats]:
     betas: list[Floats] = list(getattr(model, "_multipliers", []))
     if len(betas) != len(ws) or betas[0].ndim != ws[0].ndim:
         return []

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dualsvm._io.class_pairs import libsvm_sign
-from dualsvm._io.libsvm_text import DENSITY_MARKS
+from dualsvm._libsvm.class_pairs import libsvm_sign
+from dualsvm._libsvm.model_file import DENSITY_MARKS
 from dualsvm._problems import coupling
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from dualsvm._cli.libsvm_settings import read_settings
-from dualsvm._cli.libsvm_shell import (
+from dualsvm._libsvm.commands.settings import read_settings
+from dualsvm._libsvm.commands.shell import (
     Arguments,
     Command,
     Exit,
@@ -62,7 +62,7 @@ def _train(arguments: Arguments) -> None:
     target = named[0] if named else f"{'stdin' if source == '-' else Path(source).name}.model"
 
     with importing():
-        from dualsvm._io.libsvm_data import read_libsvm_data
+        from dualsvm._libsvm.data_file import read_libsvm_data
 
     with failing_as(f"can't open input file {source}"):
         data = read_libsvm_data(source)
@@ -71,8 +71,9 @@ def _train(arguments: Arguments) -> None:
         check_output(target, [source], f"can't save model to file {target}")
 
     with importing():
-        from dualsvm._cli import libsvm_fit, libsvm_lines
-        from dualsvm._io.libsvm_text import write_model_text
+        from dualsvm._libsvm.commands import fit as libsvm_fit
+        from dualsvm._libsvm.commands import lines as libsvm_lines
+        from dualsvm._libsvm.model_file import write_model_text
         from dualsvm._problems.weight_vectors import for_kernel_predictors
 
     job = libsvm_fit.prepare(data, settings, source)

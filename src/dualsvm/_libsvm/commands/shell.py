@@ -13,8 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dualsvm import __version__
-from dualsvm._cli.faults import EXPECTED_ERRORS, is_closed_pipe, output_fault, write_output
-from dualsvm._io.text import LineError, parse_integer, parse_number
+from dualsvm._libsvm.text import LineError, parse_integer, parse_number
+from dualsvm._runtime.command_faults import (
+    EXPECTED_ERRORS,
+    is_closed_pipe,
+    output_fault,
+    write_output,
+)
 
 DEVICES = ("cpu", "cuda")
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from dualsvm._cli.libsvm_shell import Arguments
-from dualsvm._io.text import parse_integer, parse_number
+from dualsvm._libsvm.commands.shell import Arguments
+from dualsvm._libsvm.text import parse_integer, parse_number
 
 
 @dataclass(frozen=True)

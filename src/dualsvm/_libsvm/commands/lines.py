@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._io.class_pairs import class_blocks, libsvm_sign
-from dualsvm._io.libsvm_text import CLASSIFIERS, REGRESSORS
+from dualsvm._libsvm.class_pairs import class_blocks, libsvm_sign
+from dualsvm._libsvm.model_file import CLASSIFIERS, REGRESSORS
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dualsvm._cli.libsvm_shell import (
+from dualsvm._libsvm.commands.shell import (
     Arguments,
     Command,
     Exit,
@@ -15,10 +15,10 @@ from dualsvm._cli.libsvm_shell import (
     importing,
     save_output,
 )
-from dualsvm._io.text import write_text
+from dualsvm._runtime.text_files import write_text
 
 if TYPE_CHECKING:
-    from dualsvm._io.libsvm_data import LibsvmData
+    from dualsvm._libsvm.data_file import LibsvmData
     from dualsvm._problems.model import Model
     from dualsvm._runtime.types import Floats, Matrix
 
@@ -46,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _predict(arguments: Arguments) -> None:
     with importing():
-        from dualsvm._cli.libsvm_lines import score_lines
-        from dualsvm._io.libsvm_data import read_libsvm_data
+        from dualsvm._libsvm.commands.lines import score_lines
+        from dualsvm._libsvm.data_file import read_libsvm_data
 
     source, model_path, target = arguments.files
     probability, device = arguments.integer("-b", 0), arguments.device
@@ -76,7 +76,7 @@ def _write_lines(lines: list[str], path: Path) -> None:
 
 
 def _read_model(path: str) -> tuple[str, "Model"]:
-    from dualsvm._io.libsvm_text import read_model_text
+    from dualsvm._libsvm.model_file import read_model_text
 
     failure = f"can't open model file {path}"
     with failing_as(failure):
@@ -88,7 +88,7 @@ def _read_model(path: str) -> tuple[str, "Model"]:
 
 
 def _probability_notes(model: "Model", wanted: bool) -> list[str]:
-    from dualsvm._cli.libsvm_lines import laplace_lines
+    from dualsvm._libsvm.commands.lines import laplace_lines
 
     if all(part is None for part in (model.prob_a, model.laplace_scale, model.density_marks)):
         if wanted:
@@ -106,9 +106,9 @@ def _estimator_and_rows(
     with importing():
         import numpy as np
 
-        from dualsvm._io.libsvm_model import as_estimator
-        from dualsvm._io.precomputed import kernel_values
         from dualsvm._kernels.columns import gather_columns, used_columns
+        from dualsvm._libsvm.estimators import as_estimator
+        from dualsvm._libsvm.precomputed import kernel_values
 
     if model.kernel.is_formula:
         columns = used_columns(model.vectors, data.features)
@@ -139,7 +139,7 @@ def _unrounded(estimator: Any, X: "Matrix") -> "Floats":
 def _with_probabilities(estimator: Any, X: "Matrix", model: "Model") -> tuple["Floats", list[str]]:
     import numpy as np
 
-    from dualsvm._io.libsvm_probability import class_probabilities, normal_probability
+    from dualsvm._libsvm.probability import class_probabilities, normal_probability
 
     if model.density_marks is not None:
         decisions = _unrounded(estimator, X)

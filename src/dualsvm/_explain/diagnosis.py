@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dualsvm._estimators.margins import (
+from dualsvm._explain.margins import (
     class_codes,
     class_margins,
     contests,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from dualsvm._io.libsvm_data import LibsvmData
-from dualsvm._io.text import FilePath, LineError
+from dualsvm._libsvm.data_file import LibsvmData
+from dualsvm._libsvm.text import LineError
+from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dualsvm._cli.libsvm_shell import (
+from dualsvm._libsvm.commands.shell import (
     Arguments,
     Command,
     Exit,
@@ -15,11 +15,11 @@ from dualsvm._cli.libsvm_shell import (
     save_output,
     warn,
 )
-from dualsvm._io.text import LineError, parse_number
+from dualsvm._libsvm.text import LineError, parse_number
 
 if TYPE_CHECKING:
-    from dualsvm._io.libsvm_data import LibsvmData
-    from dualsvm._io.ranges import Ranges
+    from dualsvm._libsvm.data_file import LibsvmData
+    from dualsvm._libsvm.ranges import Ranges
 
 COMMAND = Command(
     name="dualsvm-scale",
@@ -47,8 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _scale(arguments: Arguments) -> None:
-    from dualsvm._io.range_file import write_ranges
-    from dualsvm._io.ranges import measure_features
+    from dualsvm._libsvm.range_file import write_ranges
+    from dualsvm._libsvm.ranges import measure_features
 
     limits = arguments.number("-l", -1.0), arguments.number("-u", 1.0)
     y_limits = [parse_number(word, "a value of -y") for word in arguments.get("-y") or ()]
@@ -72,7 +72,7 @@ def _scale(arguments: Arguments) -> None:
 
 
 def _read_data(path: str) -> "LibsvmData":
-    from dualsvm._io.libsvm_data import LabelError, read_libsvm_data
+    from dualsvm._libsvm.data_file import LabelError, read_libsvm_data
 
     with failing_as(f"can't open file {path}"):
         try:
@@ -84,7 +84,7 @@ def _read_data(path: str) -> "LibsvmData":
 
 
 def _restore(path: str, measured: "Ranges", data_path: str) -> "Ranges":
-    from dualsvm._io.range_file import read_ranges
+    from dualsvm._libsvm.range_file import read_ranges
 
     with failing_as(f"can't open file {path}"):
         try:
@@ -100,8 +100,8 @@ def _restore(path: str, measured: "Ranges", data_path: str) -> "Ranges":
 
 
 def _print_scaled(data: "LibsvmData", ranges: "Ranges") -> None:
-    from dualsvm._io.libsvm_data import format_rows
-    from dualsvm._io.ranges import rescale, scale_features
+    from dualsvm._libsvm.data_file import format_rows
+    from dualsvm._libsvm.ranges import rescale, scale_features
 
     labels = data.labels
     if ranges.target:

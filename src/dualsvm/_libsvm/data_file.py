@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._io.limits import MAX_FEATURE_INDEX
-from dualsvm._io.text import FilePath, LineError, parse_number, read_blocks
+from dualsvm._libsvm.text import LineError, parse_number, read_blocks
 from dualsvm._runtime.containers import csr
+from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._runtime.wording import quote
 

@@ -1,0 +1,1 @@
+"""LIBSVM's commands, and its data, model and range files."""

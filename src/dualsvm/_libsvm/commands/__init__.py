@@ -1,0 +1,1 @@
+"""The commands dualsvm-train, dualsvm-predict and dualsvm-scale."""
