@@ -93,7 +93,7 @@ class JointDescent:
         self._w, self._scratch = aligned((design.width, width)), aligned((2, width))
         self._w[:, : beta.shape[1]] = design.transposed_times(beta)
 
-    def sweep(self, order: Ints, clearance: float, is_live: Bools, sums: Floats) -> int:
+    def sweep(self, order: Ints, clearance: float, is_stepping: Bools, sums: Floats) -> int:
         rows = self._design, self._columns, self._joint.codes, self._cost
         state = self._beta, self._w, self._scratch, self.gains
         return int(_sweep(*rows, order, clearance, *state, sums))

@@ -93,14 +93,14 @@ class LaneDescent:
         if any(beta is not None for beta in starts):
             self._refresh()
 
-    def sweep(self, order: Ints, clearance: float, is_live: Bools, sums: Floats) -> int:
-        classes, self._lanes.live[0, : len(is_live)] = self._classes, is_live * OVERSHOOT
+    def sweep(self, order: Ints, clearance: float, is_stepping: Bools, sums: Floats) -> int:
+        classes, self._lanes.live[0, : len(is_stepping)] = self._classes, is_stepping * OVERSHOOT
         found = np.zeros((3, LANES))
         rows = self._design, self._columns, classes.codes, classes.weights, classes.form.is_squared
         kept = _sweep(
             *rows, order, min(clearance, _HUGE), self._lanes, self._row, self.gains, found
         )
-        sums[:SLOPE] += found[:SLOPE, : len(is_live)]
+        sums[:SLOPE] += found[:SLOPE, : len(is_stepping)]
         np.maximum(sums[SLOPE], found[SLOPE, 0], out=sums[SLOPE])
         return int(kept)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from dualsvm._linear.design import Design, combine, multiply
 from dualsvm._linear.gap import N_SUMS, ROW_GAP, objectives, sum_rows
-from dualsvm._linear.problem import LinearProblem, limits_of, shrunk
+from dualsvm._linear.problem import LinearProblem, limits_of
 from dualsvm._linear.stages import (
     STAGE,
     StageRecords,
@@ -23,6 +23,7 @@ from dualsvm._linear.stages import (
     note_step,
 )
 from dualsvm._linear.systems import System, is_small, solve_small
+from dualsvm._qp.coordinate_descent import shrunk
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Writable

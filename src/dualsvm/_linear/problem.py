@@ -170,12 +170,6 @@ def limits_of(form: LinearForm, target: float) -> tuple[float, float]:
 
 
 @helper
-def shrunk(value: float, by: float) -> float:
-    """Soft thresholding."""
-    return value - min(max(value, -by), by)
-
-
-@helper
 def excess_of(form: LinearForm, target: float, residual: float) -> float:
     """How far a row is inside the margin or outside the tube. If positive, it is the slack ξ."""
     return target * residual if form.is_hinge else abs(residual) - form.epsilon

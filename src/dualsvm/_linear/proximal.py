@@ -8,7 +8,8 @@ import numpy as np
 
 from dualsvm._linear.design import Design
 from dualsvm._linear.gap import Bounds, bounds_from
-from dualsvm._linear.problem import LinearProblem, shrunk
+from dualsvm._linear.problem import LinearProblem
+from dualsvm._qp.coordinate_descent import shrunk
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import (

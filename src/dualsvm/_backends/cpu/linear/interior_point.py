@@ -1,12 +1,13 @@
-"""A primal-dual interior-point method for few features (Mehrotra's predictor and corrector).
+"""A primal-dual interior-point method for kernel="linear" with few features.
 
-With w kept as a variable, a step solves one system with a row per feature and per group (Ferris and
-Munson, SIAM J. Optimization 13, 2002). Some tens
-of steps suffice whatever C and the columns' scales are. The iterates never touch a bound, so the
-result is rounded to a vertex, and working sets finish from there.
+With w kept as a variable, a step solves one system with a row for each feature and each group
+(Ferris and Munson, SIAM Journal on Optimization 13, 2002). Some tens of steps suffice, whatever C
+and the columns' scales are. The iterates never touch a bound, so the result is rounded to a
+vertex, and working sets finish from there.
+
+In an iterate, `slack` and `dual` have one row for the lower bounds and one for the upper bounds.
+`free` holds w, and then each group's intercept.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -15,143 +16,121 @@ from dualsvm._backends.cpu.linear.limits import Limits
 from dualsvm._kernels.gram import weighted_gram
 from dualsvm._kernels.linear import dot_rows, weight_vector
 from dualsvm._kernels.rows import Rows
+from dualsvm._qp.mehrotra import InteriorPoint, mehrotra_step
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime.threads import Team, serial_blas
 from dualsvm._runtime.types import Floats
 
 _MOST_STEPS = 200
 _RELATIVE_GAP = 1e-11
-_SHORT_OF_THE_BOUND = 0.995
-
-
-class _Point(NamedTuple):
-    """Also a direction. `slack` and `price` have a row for the lower and the upper bounds."""
-
-    slack: Floats
-    price: Floats
-    model: Floats  # w, then each group's b
 
 
 def interior_point(data: Rows, problem: Problems, limits: Limits) -> tuple[Floats, int]:
     """A β near the optimum, and the steps taken. The bounds must be finite."""
-    system = _System(data, problem, limits.team)
-    live = system.live
-    width = (problem.upper - problem.lower)[live]
-    level = float(np.abs(problem.target).max()) or 1.0
-    model = np.zeros(data.n_features + problem.form.n_groups)
-    point = _Point(np.tile(width / 2, (2, 1)), np.full((2, len(width)), level), model)
+    equations = _NewtonEquations(data, problem, limits.team)
+    lower = problem.lower[equations.movable]
+    upper = problem.upper[equations.movable]
+    target = problem.target[equations.movable]
+    box = upper - lower
+    point = InteriorPoint(
+        slack=np.tile(box / 2, (2, 1)),
+        dual=np.full((2, len(box)), float(np.abs(problem.target).max()) or 1.0),
+        free=np.zeros(data.n_features + problem.form.n_groups),
+    )
+    # Centring in proportion to each box makes a weight act like that many rows.
+    shares = box / (2 * box.sum())
     steps = 0
     with serial_blas(), np.errstate(all="ignore"):
         while steps < _MOST_STEPS and limits.allow(steps + 1):
-            following = _step(system, point)
+            try:
+                equations.factorise(point)
+            except LinAlgError:
+                break
+            following = mehrotra_step(point, equations.direction, shares, damps_correction=False)
             if following is None:
                 break
-            point, steps = following, steps + 1
-            w = point.model[: data.n_features]
-            size = abs(problem.target[live] @ (problem.lower[live] + point.slack[0])) + w @ w
-            if (point.slack * point.price).sum() <= _RELATIVE_GAP * size:
+            point = following
+            steps += 1
+            w = point.free[: data.n_features]
+            objective_size = abs(target @ (lower + point.slack[0])) + w @ w
+            if point.complementarity <= _RELATIVE_GAP * objective_size:
                 break
-        beta = _nearest_vertex(problem.lower[live], problem.upper[live], point)
-    return system.expanded(beta), steps
+        beta = _nearest_vertex(lower, upper, point)
+    return equations.expanded(beta), steps
 
 
-def _step(system: "_System", point: _Point) -> _Point | None:
-    """None once rounding leaves nothing to gain."""
-    products = point.slack * point.price
-    try:
-        system.factorise(point)
-    except LinAlgError:
-        return None
-    guess = system.direction(point, np.zeros((2, 1)))
-    reached = _moved(point, guess, min(1.0, _room(point, guess)))
-    centring = ((reached.slack * reached.price).sum() / products.sum()) ** 2
-    # Centred in proportion to each box, so that a weight acts like that many rows.
-    wanted = centring * products.sum() * system.shares
-    direction = system.direction(point, wanted - guess.slack * guess.price)
-    length = min(1.0, _SHORT_OF_THE_BOUND * _room(point, direction))
-    return (
-        _moved(point, direction, length)
-        if length > 1e-9 and np.isfinite(direction.model).all()
-        else None
-    )
+def _nearest_vertex(lower: Floats, upper: Floats, point: InteriorPoint) -> Floats:
+    """Complementarity: at the optimum, either the slack or its dual variable is 0.
+
+    Each of the two is judged against its own typical size.
+    """
+    beta = lower + point.slack[0]
+    relative_slack = point.slack / np.minimum(upper - lower, np.abs(beta).max())
+    relative_dual = point.dual / point.dual.max(axis=0).mean()
+    is_at_lower, is_at_upper = relative_slack < relative_dual
+    beta = np.where(is_at_upper, upper, beta)
+    return np.where(is_at_lower & (point.slack[0] <= point.slack[1]), lower, beta)
 
 
-def _room(point: _Point, direction: _Point) -> float:
-    fastest = min((direction.slack / point.slack).min(), (direction.price / point.price).min())
-    return float(-1 / fastest) if fastest < 0 else np.inf
-
-
-def _moved(point: _Point, direction: _Point, length: float) -> _Point:
-    return _Point(*(here + length * way for here, way in zip(point, direction, strict=True)))
-
-
-def _nearest_vertex(lower: Floats, upper: Floats, point: _Point) -> Floats:
-    """Of a slack and its price one goes to 0. Each is judged against its own typical size."""
-    width = upper - lower
-    typical = np.abs(lower + point.slack[0]).max()
-    is_tight = (
-        point.slack / np.minimum(width, typical) < point.price / point.price.max(axis=0).mean()
-    )
-    beta = np.where(is_tight[1], upper, lower + point.slack[0])
-    return np.where(is_tight[0] & (point.slack[0] <= point.slack[1]), lower, beta)
-
-
-class _System:
-    """The Newton equations. Z has a row for each variable: its features, then its group's flag."""
+class _NewtonEquations:
+    """Z is the matrix with a row for each variable: its features, and then its group's flag."""
 
     def __init__(self, data: Rows, problem: Problems, team: Team) -> None:
-        self._data, self._problem, self._team = data, problem, team
+        self._data = data
+        self._problem = problem
+        self._team = team
         # A variable that is held at 0 has no interior, and so takes no part.
-        self.live = np.flatnonzero(problem.upper > problem.lower)
-        self._target = problem.target[self.live]
-        self._lower = problem.lower[self.live]
-        in_group = problem.group[self.live] == np.arange(problem.form.n_groups)[:, None]
+        self.movable = np.flatnonzero(problem.upper > problem.lower)
+        self._target = problem.target[self.movable]
+        self._lower = problem.lower[self.movable]
+        in_group = problem.group[self.movable] == np.arange(problem.form.n_groups)[:, None]
         self._flags = in_group.astype(np.float64)
-        self._sums = problem.constants["totals"][0, : len(self._flags)]
-        width = problem.upper[self.live] - self._lower
-        self.shares = width / (2 * width.sum())
+        self._group_sums = problem.constants["totals"][0, : len(self._flags)]
 
     def expanded(self, values: Floats) -> Floats:
-        """The live variables' values, with 0 for the others."""
+        """The movable variables' values, with 0 for the others."""
         every = np.zeros(len(self._problem.target))
-        every[self.live] = values
+        every[self.movable] = values
         return every
 
-    def factorise(self, point: _Point) -> None:
-        problem, d = self._problem, self._data.n_features
-        self._give = 1 / (point.price / point.slack).sum(axis=0)
-        normal = np.empty((len(point.model), len(point.model)))
-        normal[:d, :d] = np.eye(d) + weighted_gram(
-            self._data, problem.rows, problem.by_row(self.expanded(self._give)), self._team
-        )
-        for group, flags in enumerate(self._flags):
-            normal[d + group] = normal[:, d + group] = self._gathered(self._give * flags)
-        normal[np.diag_indices_from(normal)] *= 1 + 1e-14  # columns may be dependent
+    def factorise(self, point: InteriorPoint) -> None:
+        problem = self._problem
+        n_features = self._data.n_features
+        self._point = point
+        self._scaling = 1 / (point.dual / point.slack).sum(axis=0)
+        row_weights = problem.by_row(self.expanded(self._scaling))
+        gram = weighted_gram(self._data, problem.rows, row_weights, self._team)
+        normal = np.empty((len(point.free), len(point.free)))
+        normal[:n_features, :n_features] = np.eye(n_features) + gram
+        for index, flags in enumerate(self._flags, n_features):
+            normal[index] = normal[:, index] = self._transposed_times(self._scaling * flags)
+        normal[np.diag_indices_from(normal)] *= 1 + 1e-14  # The columns may be dependent.
         self._factor = cho_factor(normal, overwrite_a=True, check_finite=False)
-        self._gradient = self._target - self._spread(point.model)
-        self._mismatch = self._gathered(self._lower + point.slack[0])
-        self._mismatch -= np.concatenate([point.model[:d], self._sums])
+        self._gradient = self._target - self._times(point.free)
+        self._infeasibility = self._transposed_times(self._lower + point.slack[0])
+        self._infeasibility -= np.concatenate([point.free[:n_features], self._group_sums])
 
-    def direction(self, point: _Point, wanted: Floats) -> _Point:
-        """Towards slack × price = `wanted`, with every equation met."""
-        pushes = wanted / point.slack
-        pull = self._gradient + pushes[0] - pushes[1]
-        right = self._gathered(self._give * pull) + self._mismatch
-        model = cho_solve(self._factor, right, check_finite=False)
-        change = self._give * (pull - self._spread(model))
+    def direction(self, products: Floats | float) -> InteriorPoint:
+        """The direction towards slack × dual = `products`, with every equation met."""
+        point = self._point
+        barrier = products / point.slack
+        gradient = self._gradient + barrier[0] - barrier[1]
+        right = self._transposed_times(self._scaling * gradient) + self._infeasibility
+        free = cho_solve(self._factor, right, check_finite=False)
+        change = self._scaling * (gradient - self._times(free))
         slack = np.stack([change, -change])
-        return _Point(slack, pushes - point.price * (1 + slack / point.slack), model)
+        return InteriorPoint(slack, barrier - point.dual * (1 + slack / point.slack), free)
 
-    def _gathered(self, values: Floats) -> Floats:
+    def _transposed_times(self, values: Floats) -> Floats:
         """Zᵀ values."""
-        w = weight_vector(
-            self._data, self._problem.rows, self._problem.by_row(self.expanded(values))
-        )
+        by_row = self._problem.by_row(self.expanded(values))
+        w = weight_vector(self._data, self._problem.rows, by_row)
         return np.concatenate([w, self._flags @ values])
 
-    def _spread(self, model: Floats) -> Floats:
-        """Z model."""
-        rows, d = self._problem.rows, self._data.n_features
+    def _times(self, free: Floats) -> Floats:
+        """Z free."""
+        rows = self._problem.rows
         outputs = np.empty(len(rows))
-        dot_rows(self._data, rows, model, outputs)
-        return np.asarray(model[d:] @ self._flags + outputs[self.live % len(rows)])
+        dot_rows(self._data, rows, free, outputs)
+        intercepts = free[self._data.n_features :] @ self._flags
+        return np.asarray(intercepts + outputs[self.movable % len(rows)])
