@@ -49,7 +49,7 @@ def solve_by_newton(
     """Whether `most_steps` cut the last problem short. `held` is empty if `gram` is full."""
     is_cut_short = False
     for p in numbers:
-        sub, size, plan = subproblem_of(sets, p, gram), sets.sizes[p], current.plans[p]
+        sub, size, request = subproblem_of(sets, p, gram), sets.sizes[p], current.requests[p]
         ids, positions = sets.ids[sets.starts[p] :], lists[0, :size]
         for v in range(size if len(held.values) else 0):
             positions[v] = held.position_of[ids[v]]
@@ -63,9 +63,10 @@ def solve_by_newton(
                 -1,
             )
         # The factor is paid for, so use it to go further than SMO was asked to.
-        goal = max(plan.goal, min(sets.goals[p], NEWTON_REACH * sets.violations[p]))
+        goal = max(request.goal, min(sets.goals[p], NEWTON_REACH * sets.violations[p]))
         left = (
-            min(allowance(PRECISE_STEPS + _STEPS, size), plan.max_steps) - current.progress[p].steps
+            min(allowance(PRECISE_STEPS + _STEPS, size), request.max_steps)
+            - current.progress[p].steps
         )
         is_done = _take_steps(sub, basis, goal, min(left, most_steps), work, lists[1], current)
         is_cut_short = not is_done and most_steps < left

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dualsvm._runtime.types import ArrayOf
 
-PLAN = np.dtype(
+REQUEST = np.dtype(
     [
         ("goal", np.float64),  # a violation that need not be bettered
         ("max_steps", np.int64),
@@ -16,7 +16,7 @@ PLAN = np.dtype(
     ],
     align=True,
 )
-PlanRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(PLAN, 1)]
+RequestRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(REQUEST, 1)]
 PROGRESS = np.dtype(
     [
         ("steps", np.int64),

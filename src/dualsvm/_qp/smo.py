@@ -76,7 +76,7 @@ def solve_by_smo(
     """
     count, lanes = 0, VECTOR_BYTES // gram.itemsize
     for p in numbers:
-        sub, size, plan = subproblem_of(sets, p, gram), sets.sizes[p], current.plans[p]
+        sub, size, request = subproblem_of(sets, p, gram), sets.sizes[p], current.requests[p]
         progress, goal, width = current.progress[p], sets.goals[p], -(-size // lanes) * lanes
         progress.steps, progress.gain, progress.zigzagged = 0, 0.0, False
         if size < 2:
@@ -90,14 +90,14 @@ def solve_by_smo(
             rows[_DIAGONAL, v] = own
             for padding in range(size, size if is_missing[v] else width):
                 gram[v, padding] = 0
-        if plan.precise and size <= SMALL:
+        if request.precise and size <= SMALL:
             goal = max(goal, NEWTON_REACH * sets.violations[p])
-        most = min(allowance(PRECISE_STEPS if plan.precise else STEPS, size), plan.max_steps)
+        most = min(allowance(PRECISE_STEPS if request.precise else STEPS, size), request.max_steps)
         source = held, ids, positions, is_missing
         progress.zigzagged = not _take_steps(
             sub, source, goal, most, rows, (lists[2], direction), current
         )
-        if plan.precise and (progress.zigzagged or goal > sets.goals[p]):
+        if request.precise and (progress.zigzagged or goal > sets.goals[p]):
             unsolved[count], count = p, count + 1
     return count
 

@@ -9,7 +9,7 @@ from dualsvm._kernels.matrix import Products
 from dualsvm._qp.feasibility import EPSILON, restore_feasibility
 from dualsvm._qp.gap import RoundOff
 from dualsvm._qp.kkt import extremes_of
-from dualsvm._qp.orders import PLAN, PROGRESS
+from dualsvm._qp.orders import PROGRESS, REQUEST
 from dualsvm._qp.problems import Problems, Variables, one, weight_of
 from dualsvm._qp.subproblem import Round
 from dualsvm._runtime.native import compiled
@@ -47,7 +47,7 @@ class State:
         self.round_off, self.shrinking, self.deadline = round_off, settings.shrinking, deadline
         self.extremes = np.empty((count, problems.form.n_groups, 4))
         trace = np.empty((_MOST_TRACED * settings.polish, 4)), np.zeros(1, np.int64)
-        self.round = Round(np.zeros(count, PLAN), np.zeros(count, PROGRESS), *trace)
+        self.round = Round(np.zeros(count, REQUEST), np.zeros(count, PROGRESS), *trace)
         # As of the last check: β by row, its change since the one before, and Kβ in float64.
         self.weights, self.change, self.exact = np.zeros((3, len(problems.rows)))
         self.masses, self.is_fresh = np.zeros(count), np.zeros(count, bool)
@@ -75,8 +75,8 @@ class State:
 
     def is_near_round_off(self) -> Bools:
         """For each problem, whether its goal is so fine that every rounding in a check counts."""
-        plans = self.round.plans
-        return np.asarray(plans["precise"] & ~(plans["goal"] > self._roundings * self.masses))
+        requests = self.round.requests
+        return np.asarray(requests["precise"] & ~(requests["goal"] > self._roundings * self.masses))
 
     def adopt_check(self, numbers: Ints) -> None:
         """Take the check's Kβ, and find its extremes."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._kernels.matrix import Stored
-from dualsvm._qp.orders import PlanRecords, ProgressRecords
+from dualsvm._qp.orders import ProgressRecords, RequestRecords
 from dualsvm._qp.working_set import WorkingSets
 from dualsvm._runtime.native import helper
 from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Writable
@@ -18,7 +18,7 @@ TRACED = 64  # variables: the history of so few can show every step
 class Round(NamedTuple):
     """The loop's orders for each problem, and what came of them by the working gradient."""
 
-    plans: PlanRecords
+    requests: RequestRecords
     progress: Writable[ProgressRecords]
     # A row for each traced step: its problem, then the steps, gain and violation before it.
     trace: Writable[Floats2D]

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualsvm._kernels.costs import SMALL
 from dualsvm._qp.kkt import FREE_COUNT, HIGH, LOW, violation_of
-from dualsvm._qp.orders import PlanRecords
+from dualsvm._qp.orders import RequestRecords
 from dualsvm._qp.problems import Variables, gradient_of, one, row_of
 from dualsvm._qp.shrinking import Active, active_span
 from dualsvm._runtime.buffers import PADDING
@@ -101,7 +101,7 @@ def select(
     numbers: Ints1D,
     active: Active,
     extremes: Floats3D,
-    plans: PlanRecords,
+    requests: RequestRecords,
     sizing: Sizing,
     sets: WorkingSets,
     taken: Writable[Bools1D],
@@ -111,7 +111,7 @@ def select(
     for p in numbers:
         variables, first = one(every, p), sets.starts[p]
         among, members = active.variables[active_span(active, variables, p)], sets.members[first:]
-        size = size_for(sizing, extremes[p], len(among), plans[p].precise)
+        size = size_for(sizing, extremes[p], len(among), requests[p].precise)
         if size == len(among):
             for k in range(size):
                 members[k] = among[k]
@@ -120,7 +120,7 @@ def select(
             for v in kept:
                 taken[v] = True
             each_way = (size - len(kept)) // (2 * every.n_groups)
-            draw = plans[p].rounds
+            draw = requests[p].rounds
             size = most_violating(
                 variables, among, extremes[p], each_way, taken, draw, keys, members
             )
@@ -129,10 +129,10 @@ def select(
         sets.sizes[p], sets.violations[p] = size, violation_of(extremes[p])
         # Even a whole set is cut short if it is large and many are on bounds, so it can shrink.
         may_shrink = (
-            size > max(SMALL, _SHRINKABLE * _count_free(extremes[p])) and plans[p].rounds > 0
+            size > max(SMALL, _SHRINKABLE * _count_free(extremes[p])) and requests[p].rounds > 0
         )
-        is_final = size == len(among) and (plans[p].precise or not may_shrink)
-        sets.goals[p] = goal_for(sets.violations[p], is_final, plans[p].goal)
+        is_final = size == len(among) and (requests[p].precise or not may_shrink)
+        sets.goals[p] = goal_for(sets.violations[p], is_final, requests[p].goal)
         for k in range(size):
             v, at = members[k], first + k
             sets.ids[at], sets.gradient[at] = (

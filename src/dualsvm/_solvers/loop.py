@@ -37,7 +37,7 @@ class Run:
         self.state, self.batch, self.settings, self.numbers = state, batch, settings, numbers
         self.runs, self._residuals = np.zeros(len(numbers), RUN), np.zeros(len(numbers), RESIDUALS)
         self.runs["steps"] = steps + state.round.progress["steps"]  # a backend may have begun
-        state.round.plans["max_steps"] = settings.max_steps - self.runs["steps"]
+        state.round.requests["max_steps"] = settings.max_steps - self.runs["steps"]
         now = state.variables
         self.best = now._replace(beta=np.empty(len(now.beta)), output=np.empty(len(now.output)))
         self._aims = state.problems.constants["aim"] * (not settings.polish)
@@ -55,7 +55,7 @@ class Run:
             backend.suits_float32,
             small,
             self.runs,
-            state.round.plans,
+            state.round.requests,
         )
         while True:
             # A problem that is ready for a check waits for the others, to share the work.
@@ -74,14 +74,14 @@ class Run:
         self.batch.update(chosen)
         current, is_late = self.state.round, time.perf_counter() > self.state.deadline
         self._log_steps()
-        stopping.record(places, self.runs, current.plans, current.progress, is_late)
+        stopping.record(places, self.runs, current.requests, current.progress, is_late)
         self._log(places)
 
     def check(self, places: Ints) -> None:
         state, batch, residuals = self.state, self.batch, self._residuals
         batch.fetch(places)
         if self._may_put_off_checks and stopping.put_off_checks(
-            state.variables, places, self.runs, state.round.plans, self.settings.tol
+            state.variables, places, self.runs, state.round.requests, self.settings.tol
         ):
             return
         batch.refresh(places, state.begin_check(places))
@@ -91,7 +91,9 @@ class Run:
         for name in ("primal", "gap", "relative_gap") if state.is_rough else ():
             residuals[name], state.is_rough = np.inf, False
         # A time slice always allows one round.
-        deadline = state.deadline if state.round.plans["rounds"].any() else self.settings.deadline
+        deadline = (
+            state.deadline if state.round.requests["rounds"].any() else self.settings.deadline
+        )
         rule = self._aims, self.settings.tol, time.perf_counter() > deadline
         stopping.judge(variables, places, residuals, self.runs, *state.round[:2], *rule, self.best)
         self._log(places)
@@ -159,11 +161,11 @@ def run_loop(
         )
         names = numbers if known_as is None else known_as[numbers]
         taken = np.zeros(len(numbers), np.int64) if steps is None else steps[numbers]
-        state.round.plans["max_steps"] = settings.max_steps - taken
+        state.round.requests["max_steps"] = settings.max_steps - taken
         run = Run(state, open_batch(state), settings, names, taken)
         run.to_the_end(backend, observers)
         # The certificate tells all that there is to say of a single round.
-        is_listed = (state.round.plans["rounds"] > 1) | (numbers == count - 1) | (count <= MANY)
+        is_listed = (state.round.requests["rounds"] > 1) | (numbers == count - 1) | (count <= MANY)
         solutions.put(numbers, run.solutions(backend.matrix.is_convex, is_listed))
 
     if count:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._qp.gap import FINEST_TOLERANCE, RESIDUALS, ResidualsRecords
-from dualsvm._qp.orders import PlanRecords, ProgressRecords
+from dualsvm._qp.orders import ProgressRecords, RequestRecords
 from dualsvm._qp.problems import Variables, one, row_of
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import ArrayOf, Floats1D, Ints1D, Writable
@@ -53,7 +53,7 @@ def begin(
     suits_float32: bool,
     small: int,
     runs: Writable[RunRecords],
-    plans: Writable[PlanRecords],
+    requests: Writable[RequestRecords],
 ) -> None:
     """Start in float32 if its error in a kernel value × a multiplier is below the gradient."""
     for p in range(len(runs)):
@@ -65,7 +65,7 @@ def begin(
             target = max(target, abs(variables.target[v]))
         value, is_small = norm**2, len(variables.rows) <= small
         in_reach = 1e-12 < value < 1e12 and value * bound <= _FLOAT32_REACH * (target or value)
-        plans[p].precise = is_small or not (suits_float32 and in_reach)
+        requests[p].precise = is_small or not (suits_float32 and in_reach)
         run.status, run.scale, run.is_boxed = CHECKING, target, bound < np.inf
         run.checked_dual, run.checked_violation = -np.inf, np.inf
         run.patience = 0 if is_small else 100 + len(variables.beta) // 100
@@ -75,31 +75,31 @@ def begin(
 def record(
     numbers: Ints1D,
     runs: Writable[RunRecords],
-    plans: Writable[PlanRecords],
+    requests: Writable[RequestRecords],
     progress: ProgressRecords,
     is_late: bool,
 ) -> None:
     """Take note of a round, and decide whether the next thing is a check."""
     for p in numbers:
-        run, plan, made = runs[p], plans[p], progress[p]
+        run, request, made = runs[p], requests[p], progress[p]
         run.steps, run.dual, run.violation = (
             run.steps + made.steps,
             run.dual + made.gain,
             made.violation,
         )
-        plan.max_steps, plan.rounds = plan.max_steps - made.steps, plan.rounds + 1
+        request.max_steps, request.rounds = request.max_steps - made.steps, request.rounds + 1
         # Float64 is used where round-off threatens, so there only a check proves a gain. A round
         # with Newton steps counts for many, as it costs as much.
-        has_improved = run.violation < run.least_violation and not plan.precise
+        has_improved = run.violation < run.least_violation and not request.precise
         run.idle_rounds = 0 if has_improved else run.idle_rounds + (25 if made.zigzagged else 1)
         run.least_violation = min(run.least_violation, run.violation)
         if (
-            not run.violation > plan.goal
+            not run.violation > request.goal
             or not made.gain > 0
-            or (made.zigzagged and not plan.precise)
+            or (made.zigzagged and not request.precise)
             or run.idle_rounds > run.patience
             or (not run.is_boxed and run.dual > _GROWTH_PER_CHECK * run.checked_dual)
-            or plan.max_steps <= 0
+            or request.max_steps <= 0
             or is_late
         ):
             run.status = CHECKING
@@ -110,7 +110,7 @@ def put_off_checks(
     every: Variables,
     numbers: Ints1D,
     runs: Writable[RunRecords],
-    plans: Writable[PlanRecords],
+    requests: Writable[RequestRecords],
     tol: float,
 ) -> int:
     """Give a finer goal to the classifiers whose check would only ask for one, and count them.
@@ -121,14 +121,14 @@ def put_off_checks(
     finer_goal = _SHORT_OF_AIM * tol / _STRETCHED_VIOLATION
     for p in numbers:
         run = runs[p]
-        if not (plans[p].rounds and finer_goal < run.violation <= plans[p].goal <= tol):
+        if not (requests[p].rounds and finer_goal < run.violation <= requests[p].goal <= tol):
             continue
         variables = one(every, p)
         is_any_bounded = False
         for v in range(len(variables.beta)):
             is_any_bounded |= 0 < abs(variables.beta[v]) == variables.upper[v] - variables.lower[v]
-        if run.is_boxed and not is_any_bounded and not plans[p].precise:
-            plans[p].goal = finer_goal
+        if run.is_boxed and not is_any_bounded and not requests[p].precise:
+            requests[p].goal = finer_goal
             run.status = STEPPING
             count += 1
     return count
@@ -140,7 +140,7 @@ def judge(
     numbers: Ints1D,
     residuals: ResidualsRecords,
     runs: Writable[RunRecords],
-    plans: Writable[PlanRecords],
+    requests: Writable[RequestRecords],
     progress: ProgressRecords,
     aims: Floats1D,
     tol: float,
@@ -150,15 +150,15 @@ def judge(
     """After a check, stop or set the next goal. `best` keeps the β and Kβ to be returned."""
     tol = max(tol, FINEST_TOLERANCE)
     for p in numbers:
-        run, plan, found = runs[p], plans[p], residuals[p]
-        is_first, was_precise = not plan.rounds, plan.precise
+        run, request, found = runs[p], requests[p], residuals[p]
+        is_first, was_precise = not request.rounds, request.precise
         is_misled = _note_progress(run, found, is_first)
         if is_first or not _is_step_back(found, run, was_precise, tol):
             run.best, now, kept = found, one(every, p), one(best, p)
             for v in range(len(now.beta)):
                 kept.beta[v] = found.stretch * now.beta[v]
                 kept.output[row_of(now, v)] = found.stretch * now.output[row_of(now, v)]
-        plan.precise |= is_misled or progress[p].zigzagged or run.idle_checks >= _IDLE_CHECKS
+        request.precise |= is_misled or progress[p].zigzagged or run.idle_checks >= _IDLE_CHECKS
 
         # The aim may be finer than `tol` asks.
         aim = max(found.violation_limit * found.unit * aims[p], 2 * found.round_off)
@@ -166,12 +166,12 @@ def judge(
             run.status = OPTIMAL
         elif not (is_first or run.is_boxed) and _has_run_away(run, found):
             run.status = UNBOUNDED
-        elif plan.max_steps <= 0 or is_late:
-            run.status = MAX_ITER if plan.max_steps <= 0 else MAX_TIME
+        elif request.max_steps <= 0 or is_late:
+            run.status = MAX_ITER if request.max_steps <= 0 else MAX_TIME
         elif not 0 < found.violation < np.inf or (was_precise and _is_stuck(run, found)):
             run.status = STALLED
         else:
-            plan.goal = _next_goal(found, aim, tol, is_small=not run.patience)
+            request.goal = _next_goal(found, aim, tol, is_small=not run.patience)
             run.patience *= 2 if run.idle_rounds > run.patience and not run.idle_checks else 1
             run.status, run.least_violation, run.idle_rounds = STEPPING, np.inf, 0
         if run.status in (STALLED, MAX_ITER, MAX_TIME) and _is_optimal(run.best, tol):

@@ -49,14 +49,14 @@ class ClusterBatch:
         for p in places.tolist():
             variables, chosen = self._coordinators[p].variables, self._coordinators[p].chosen
             assert chosen is not None
-            names, plan = chosen.names, state.round.plans[p]
+            names, request = chosen.names, state.round.requests[p]
             own = slice(sets.starts[p], sets.starts[p] + len(names))
             sets.sizes[p], sets.violations[p] = len(names), violation_of(state.extremes[p])
-            sets.goals[p] = goal_for(sets.violations[p], chosen.is_whole, plan["goal"])
+            sets.goals[p] = goal_for(sets.violations[p], chosen.is_whole, request["goal"])
             sets.ids[own], sets.gradient[own] = np.arange(len(names)), chosen.gradient
             for name in "beta", "lower", "upper", "group":
                 getattr(sets, name)[own] = getattr(variables, name)[names]
-            precision: Precision = np.float64 if plan["precise"] else np.float32
+            precision: Precision = np.float64 if request["precise"] else np.float32
             values = OwnRows(chosen.rows, matrix.kernel, matrix.origin, self._team).matrix
             self._solver.solve(sets, np.array([p]), state.round, values, precision)
             change = sets.beta[own] - variables.beta[names]

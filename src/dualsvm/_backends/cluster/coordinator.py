@@ -31,7 +31,7 @@ class Coordinator:
     def __init__(self, state: State, place: int, sizing: Sizing) -> None:
         self.variables, self._extremes = state.variables.only(place), state.extremes[place]
         self._plan, self._shrinking, self._sizing = (
-            state.round.plans[place],
+            state.round.requests[place],
             state.shrinking,
             sizing,
         )

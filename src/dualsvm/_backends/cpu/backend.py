@@ -109,7 +109,10 @@ class CpuBackend(Backend):
         if not matrix.is_convex or problems.form.kind != MARGIN:
             return
         sizes = np.diff(problems.starts)
-        if sizes.min() > pivoting.LARGEST or current.plans["max_steps"].min() < pivoting.MOST_STEPS:
+        if (
+            sizes.min() > pivoting.LARGEST
+            or current.requests["max_steps"].min() < pivoting.MOST_STEPS
+        ):
             return
         spans = np.column_stack([problems.starts[:-1], sizes])
         if held := matrix.stored(problems.rows, spans, self.team):

@@ -8,7 +8,7 @@ from dualsvm._kernels.costs import SMALL, VERY_EXPENSIVE
 from dualsvm._kernels.matrix import KernelMatrix, Precision, Products
 from dualsvm._qp import working_set
 from dualsvm._qp.kkt import find_extremes, violation_of
-from dualsvm._qp.orders import PlanRecords, ProgressRecords
+from dualsvm._qp.orders import ProgressRecords, RequestRecords
 from dualsvm._qp.problems import Variables, one, row_of
 from dualsvm._qp.shrinking import Active, activate, active_span, is_worth_shrinking, shrink
 from dualsvm._qp.state import State
@@ -50,13 +50,13 @@ class CpuBatch:
         # By row: the change in β, and what that adds to Kβ. All 0 between rounds.
         self._change, self._added = np.zeros((2, len(every.rows)))
         self._moves = np.empty(len(every.rows), np.int64), np.empty(len(every.rows))
-        self._is_alone, self._precise = len(state.problems) == 1, state.round.plans["precise"]
+        self._is_alone, self._precise = len(state.problems) == 1, state.round.requests["precise"]
         self._cache: KernelCache | None = None
         self._screening: Screening | None = None
 
     def select(self, places: Ints) -> Ints:
         state, scratch = self._state, (self._taken, self._keys)
-        known = self._active, state.extremes, state.round.plans, self._sizing
+        known = self._active, state.extremes, state.round.requests, self._sizing
         working_set.select(state.variables, places, *known, self._sets, *scratch)
         return places
 
@@ -72,7 +72,7 @@ class CpuBatch:
             products = Products(active.ids, *self._moves, spans, self._added)
             if _take_moves(state.variables, alike, active, self._sets, self._change, products):
                 self._source(precision).add_products(products, precision, self._team)
-        known = self._added, state.round.plans, state.round.progress, state.shrinking
+        known = self._added, state.round.requests, state.round.progress, state.shrinking
         _add_and_shrink(state.variables, places, active, state.extremes, *known)
         if self._cache and len(self._cache.rows) > active.counts[0, 1] > 0:
             self._cache.narrow(active.ids[: active.counts[0, 1]].copy(), self._team)
@@ -164,7 +164,7 @@ def _add_and_shrink(
     active: Active,
     extremes: Writable[Floats3D],
     added: Writable[Floats1D],
-    plans: PlanRecords,
+    requests: RequestRecords,
     progress: Writable[ProgressRecords],
     shrinking: bool,
 ) -> None:
@@ -177,7 +177,7 @@ def _add_and_shrink(
         among = active.variables[active_span(active, variables, p)]
         find_extremes(variables, among, extremes[p])
         progress[p].violation = violation_of(extremes[p])
-        if shrinking and progress[p].violation > plans[p].goal:
+        if shrinking and progress[p].violation > requests[p].goal:
             _shrink_if_it_pays(active, variables, p, extremes[p])
 
 

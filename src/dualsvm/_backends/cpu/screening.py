@@ -113,7 +113,7 @@ class Screening:
     def _is_far_off(self) -> bool:
         """Whether the violation dwarfs all that is in doubt, and the fit is sure to go on."""
         state, size = self._state, np.abs(self._state.variables.target).mean()
-        if state.round.plans["precise"][0] or state.is_limited:
+        if state.round.requests["precise"][0] or state.is_limited:
             return False
         return bool(violation_of(self._extremes) > max(size, _FAR_OFF * self._rounded.max()))
 
@@ -146,7 +146,7 @@ class Screening:
         ids, used, working = self._ids, np.flatnonzero(weights), self._state.variables
         errors = np.zeros(len(ids))
         errors[rows] = self._matrix.float32_error(ids[rows], ids[used], weights[used])
-        if self._state.round.plans["rounds"][0]:
+        if self._state.round.requests["rounds"][0]:
             is_rough = _flagged(working, errors, self._extremes)[rows]
         else:  # there is none yet
             is_rough = errors[rows] > _ROUGH * (np.abs(working.target).mean() or np.inf)

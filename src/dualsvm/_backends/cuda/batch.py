@@ -28,7 +28,7 @@ class CudaBatch:
     ) -> None:
         self._state, self._matrix, self._team = state, matrix, team
         self._open_on_host = open_on_host
-        self._is_precise = state.round.plans["precise"]
+        self._is_precise = state.round.requests["precise"]
         self._is_checked = np.ones(len(state.problems), bool)  # and has not stepped since
 
     def select(self, places: Ints) -> Ints:

@@ -102,9 +102,9 @@ class Rounds:
         self._is_listed, self._n_restarts = False, self._n_restarts + 1
 
     def select(self, places: Ints) -> None:
-        plans, self._places = self._host.round.plans[places], places
+        requests, self._places = self._host.round.requests[places], places
         orders = np.c_[
-            places, plans["goal"], np.minimum(plans["max_steps"], STEPS * self.state.size)
+            places, requests["goal"], np.minimum(requests["max_steps"], STEPS * self.state.size)
         ]
         if not np.array_equal(orders, self._orders):
             self._orders = orders

@@ -59,12 +59,12 @@ class LinearBatch(CpuBatch):
         super().update(places)
 
     def _takes_own_round(self, p: int) -> bool:
-        state, data, plan = self._state, self._matrix.left, self._state.round.plans[p]
+        state, data, request = self._state, self._matrix.left, self._state.round.requests[p]
         limits = Limits(
-            plan["goal"], plan["max_steps"], state.deadline, state.shrinking, self._team
+            request["goal"], request["max_steps"], state.deadline, state.shrinking, self._team
         )
         n_active = int(self._active.counts[p, 0])
-        may_descend = not plan["precise"] and self._matrix.value_cost >= EXPENSIVE
+        may_descend = not request["precise"] and self._matrix.value_cost >= EXPENSIVE
         if may_descend and (multipliers := self._multipliers[p]) is not None:
             self._multipliers[p] = None
             if size_for(self._sizing, state.extremes[p], n_active, False) < n_active:
