@@ -17,15 +17,18 @@ from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Matrix, Writable
 
-_LARGEST_NORM = 1e75  # its fourth power must not overflow
+_LARGEST_NORM = 1e75  # The fourth power of a column's norm must not overflow.
 _ENTRIES_AT_ONCE = 1 << 18
 
 
 class Design(NamedTuple):
-    """x·w is computed to within the row's `error_norms` × |`column_norms` ∘ w|."""
+    """The rows, the constant column, and the sizes that the methods and the checks need.
+
+    A row's x·w is computed to within its entry of `error_norms` times |`column_norms` ∘ w|.
+    """
 
     rows: Rows
-    constant: float  # 0 without an intercept
+    constant: float  # It is 0 without an intercept.
     squared_lengths: Writable[Floats1D]
     column_norms: Writable[Floats1D]
     error_norms: Writable[Floats1D]
@@ -39,7 +42,7 @@ class Design(NamedTuple):
 
     @property
     def row_entries(self) -> float:
-        """Of an average row."""
+        """The stored entries of an average row, with the constant."""
         return 1 + len(self.rows.values) / len(self.squared_lengths)
 
     def values(self, w: Floats) -> Floats:
@@ -51,7 +54,8 @@ class Design(NamedTuple):
 
     def combined(self, beta: Floats) -> Floats:
         """Xᵀβ."""
-        combine(self, beta, combined := np.empty(self.width))
+        combined = np.empty(self.width)
+        combine(self, beta, combined)
         return combined
 
     def times(self, w: Floats) -> Floats:
@@ -103,11 +107,12 @@ class Design(NamedTuple):
         return np.hstack([block, constant])
 
     def with_constant(self, rows: Ints) -> Matrix:
-        """A copy of these rows."""
-        parts = matrix_of(self.rows)[rows], np.full((len(rows), 1), self.constant)
+        """A copy of these rows, with the constant column."""
+        features = matrix_of(self.rows)[rows]
+        constant = np.full((len(rows), 1), self.constant)
         if self.rows.is_dense:
-            return np.hstack(parts)
-        return sp.hstack([parts[0], sp.csr_array(parts[1])], format="csr")
+            return np.hstack([features, constant])
+        return sp.hstack([features, sp.csr_array(constant)], format="csr")
 
 
 def _received(fields: tuple[Any, ...]) -> Design:
@@ -123,7 +128,7 @@ def _received(fields: tuple[Any, ...]) -> Design:
 
 
 def matrix_of(rows: Rows) -> Matrix:
-    """Without a copy: beside 64-bit starts, SciPy would widen the indices."""
+    """The rows as a matrix, without a copy. Given 64-bit starts, SciPy would copy the indices."""
     if rows.is_dense or len(rows.values) >= 2**31:
         return rows.as_matrix()
     return rows._replace(starts=rows.starts.astype(np.int32)).as_matrix()
@@ -147,33 +152,43 @@ def _rows_of(X: Matrix, team: Team) -> Rows:
         return as_rows(X, team, dense=False)
     if X.dtype == np.float64 and X.flags.c_contiguous:
         return as_rows(X, team)
-    starts, step = np.zeros(len(X) + 1, np.int64), 1 + _ENTRIES_AT_ONCE // X.shape[1]
+    # Any other array is converted a few rows at a time, so that a sparse one is never copied whole.
+    step = 1 + _ENTRIES_AT_ONCE // X.shape[1]
     spans = [slice(first, first + step) for first in range(0, len(X), step)]
-    np.concatenate([np.count_nonzero(X[span], axis=1) for span in spans]).cumsum(out=starts[1:])
+    counts = np.concatenate([np.count_nonzero(X[span], axis=1) for span in spans])
+    starts = np.append(0, counts.cumsum())
     if starts[-1] >= DENSE_FROM * X.size:
         return as_rows(np.ascontiguousarray(X, np.float64), team, dense=True)
-    values, indices = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    values = np.empty(starts[-1])
+    indices = np.empty(starts[-1], np.int32)
 
     def compress(span: slice) -> None:
-        piece, first = as_rows(X[span], Team(), dense=False), starts[span.start]
-        own = slice(first, first + len(piece.values))
-        values[own], indices[own] = piece.values, piece.indices
+        piece = as_rows(X[span], Team(), dense=False)
+        first = starts[span.start]
+        entries = slice(first, first + len(piece.values))
+        values[entries] = piece.values
+        indices[entries] = piece.indices
 
     team.map(compress, spans)
-    arrays = (read_only(each, each.dtype.type) for each in (values, indices, starts))
-    return Rows(*arrays, X.shape[1], False)  # type: ignore[call-arg]
+    return Rows(
+        read_only(values, np.float64),
+        read_only(indices, np.int32),
+        read_only(starts, np.int64),
+        n_features=X.shape[1],
+        is_dense=False,
+    )
 
 
 @compiled(reorder_sums=True)
 def multiply(design: Design, w: Floats1D, out: Writable[Floats1D]) -> None:
-    """X w."""
+    """Write X w to `out` (n_rows,). `w` is (width,)."""
     for i in range(len(out)):
         out[i] = dot_row(design.rows, i, w) + design.constant * w[-1]
 
 
 @compiled(reorder_sums=True)
 def combine(design: Design, beta: Floats1D, out: Writable[Floats1D]) -> None:
-    """Xᵀβ."""
+    """Write Xᵀβ to `out` (width,). `beta` is (n_rows,)."""
     for j in range(len(out)):
         out[j] = 0.0
     total = 0.0
@@ -186,8 +201,13 @@ def combine(design: Design, beta: Floats1D, out: Writable[Floats1D]) -> None:
 
 @compiled(reorder_sums=True)
 def _measure(design: Design, inverses: Writable[Floats1D]) -> float:
-    """Fill in the norms, and return the largest column's."""
-    rows, norms, largest = design.rows, design.column_norms, 0.0
+    """Write the design's three arrays of sizes, and return the largest column norm.
+
+    `inverses` (width,) is scratch space, for the inverse squares of the column norms.
+    """
+    rows = design.rows
+    norms = design.column_norms
+    largest = 0.0
     n_rows = len(design.squared_lengths)
     for i in range(n_rows):
         values = rows.values[rows.starts[i] : rows.starts[i + 1]]

@@ -1,9 +1,10 @@
 """Crammer and Singer's problem: its bounds, and coordinate descent (Keerthi et al., KDD 2008).
 
-W and β have a column for each class. A row's β sums to 0. It is at most C in the row's own class,
+w and β have a column for each class. A row's β sums to 0. It is at most C in the row's own class,
 and at most 0 in the others.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,50 +32,51 @@ from dualsvm._runtime.types import (
 
 
 def leads_of(values: Floats, codes: Ints) -> Floats:
-    """By how much each row's own class leads each class."""
+    """By how much the decision value of each row's own class exceeds that of each class."""
     return np.asarray(values[np.arange(len(codes)), codes][:, None] - values)
 
 
 def residuals_of(design: Design, joint: CrammerSinger, w: Floats) -> Floats:
-    """The leads beyond the margin of 1; and 0 in the own class."""
+    """The leads less the margin of 1, with 0 for each row's own class."""
     residual = leads_of(design.times(w), joint.codes) - 1
-    residual[np.arange(len(residual)), joint.codes] = 0
+    residual[joint.own_entries] = 0
     return residual
 
 
 def joint_objectives(
-    design: Design,
-    joint: CrammerSinger,
-    w: Floats,
-    beta: Floats,
-    slack: Floats,
-    combined: Floats,
+    design: Design, joint: CrammerSinger, w: Floats, beta: Floats, slack: Floats, combined: Floats
 ) -> tuple[float, float]:
+    """The primal and the dual. `combined` is Xᵀβ."""
     sums = np.zeros(gap.N_SUMS)
-    sums[gap.LOSS], sums[gap.COUNT] = joint.cost @ slack, len(slack)
-    sums[gap.LINEAR] = sums[gap.LINEAR_SIZE] = -np.minimum(beta, 0).sum()
+    sums[gap.LOSS] = joint.cost @ slack
+    sums[gap.COUNT] = len(slack)
+    sums[gap.LINEAR] = sums[gap.LINEAR_SIZE] = joint.linear_term(beta)
     sums[gap.SQUARES] = np.einsum("ij,ij->j", beta, beta).max()
     norms = design.column_norms.repeat(w.shape[1])
     return gap.objectives(sums, w.ravel(), combined.ravel(), norms, False)
 
 
 def joint_bounds(design: Design, joint: CrammerSinger, w: Floats, beta: Floats) -> Bounds:
+    own = joint.own_entries
+    cost = joint.cost
     residual = residuals_of(design, joint, w)
     combined = design.transposed_times(beta)
-    own = np.arange(len(beta)), joint.codes
+
     may_rise = beta < 0
-    may_rise[own] = beta[own] < joint.cost * (1 - 1e-12)
-    spreads = np.where(may_rise, residual, -np.inf).max(axis=1) - residual.min(axis=1)
-    violation = max(spreads.max(), np.abs(w - combined).max())
+    may_rise[own] = beta[own] < cost * (1 - 1e-12)
+    row_violations = np.where(may_rise, residual, -np.inf).max(axis=1) - residual.min(axis=1)
+    violation = float(max(row_violations.max(), np.abs(w - combined).max()))
+
     residual[own] = np.inf
     excess = -residual.min(axis=1)
-    excess += joint_errors(design, w) + EPSILON * np.abs(excess) * w.any()
+    if w.any():
+        excess += joint_errors(design, w) + EPSILON * np.abs(excess)
     slack = np.maximum(excess, 0)
     primal, dual = joint_objectives(design, joint, w, beta, slack, combined)
-    stakes = classifier_stakes(joint.cost, primal)
+    stakes = classifier_stakes(cost, primal)
     if stakes is None:
-        stakes = classifier_summary(joint.cost, joint.cost * slack).stakes(joint.form.penalty(w))
-    return Bounds(primal, dual, float(violation), primal - dual, stakes)
+        stakes = classifier_summary(cost, cost * slack).stakes(joint.form.penalty(w))
+    return Bounds(primal, dual, violation, primal - dual, stakes)
 
 
 def joint_errors(design: Design, w: Floats) -> Floats:
@@ -83,53 +85,83 @@ def joint_errors(design: Design, w: Floats) -> Floats:
     return np.asarray(2 * reach * design.error_norms)
 
 
+def joint_entry_cost(design: Design, joint: CrammerSinger) -> float:
+    """The nanoseconds that a sweep spends on an entry of the data."""
+    return joint.n_functions * (0.15 + 5 / design.row_entries) + 1
+
+
 class JointDescent:
+    """A `Descent` whose step changes all the multipliers of one row."""
+
     def __init__(self, design: Design, joint: CrammerSinger, beta: Floats) -> None:
-        self._design, self._joint, self._beta = design, joint, beta.copy()
-        width = -(-beta.shape[1] // STRIP) * STRIP
-        self._cost, self._columns = joint.cost, columns_of(design.rows)
-        self.rows, self.entry_cost = np.flatnonzero(self._cost), joint_entry_cost(design, joint)
+        self._design = design
+        self._joint = joint
+        self._beta = beta.copy()
+        self._cost = joint.cost
+        self._columns = columns_of(design.rows)
+        n_padded = math.ceil(joint.n_functions / STRIP) * STRIP
+        self._scratch = aligned((2, n_padded))
+        self._w = aligned((design.width, n_padded))
+        self._w[:, : joint.n_functions] = design.transposed_times(beta)
+        self.rows = np.flatnonzero(self._cost)
         self.gains = np.zeros(len(beta))
-        self._w, self._scratch = aligned((design.width, width)), aligned((2, width))
-        self._w[:, : beta.shape[1]] = design.transposed_times(beta)
+        self.entry_cost = joint_entry_cost(design, joint)
 
     def sweep(self, order: Ints, clearance: float, is_stepping: Bools, sums: Floats) -> int:
-        rows = self._design, self._columns, self._joint.codes, self._cost
-        state = self._beta, self._w, self._scratch, self.gains
-        return int(_sweep(*rows, order, clearance, *state, sums))
+        n_kept = _sweep(
+            self._design,
+            self._columns,
+            self._joint.codes,
+            self._cost,
+            order,
+            clearance,
+            self._beta,
+            self._w,
+            self._scratch,
+            self.gains,
+            sums,
+        )
+        return int(n_kept)
 
     def check(self, is_wanted: Bools) -> Iterator[tuple[Floats, Floats, Bounds]]:
         beta = self._beta.copy()
-        self._w[:, : beta.shape[1]] = w = self._design.transposed_times(beta)
+        w = self._design.transposed_times(beta)
+        self._w[:, : beta.shape[1]] = w
         yield w, beta, joint_bounds(self._design, self._joint, w, beta)
-
-
-def joint_entry_cost(design: Design, joint: CrammerSinger) -> float:
-    return len(joint.own) * (0.15 + 5 / design.row_entries) + 1
 
 
 @helper
 def project(point: Floats, own: int, cost: float) -> None:
-    """On to a row's feasible set (Michelot, 1986). Small multipliers keep their precision."""
-    least, level = np.inf, np.inf
+    """Move `point` (n_classes,) to the nearest feasible β of a row (Michelot, 1986).
+
+    The least entry is subtracted first, so that small multipliers keep their precision.
+    """
+    least = np.inf
     for m in range(len(point)):
         least = min(least, point[m])
     for m in range(len(point)):
         point[m] -= least
+
+    # The shift that makes the entries sum to 0 falls each time that more of them meet their bounds.
+    shift = np.inf
     while True:
-        total, count = 0.0, 0
+        total = 0.0
+        n_free = 0
         for m in range(len(point)):
             bound = cost if m == own else 0.0
-            is_free = point[m] - bound <= level
-            total, count = total + (point[m] if is_free else bound), count + is_free
-        if not total / count < level:
+            is_free = point[m] - bound <= shift
+            total += point[m] if is_free else bound
+            n_free += 1 if is_free else 0
+        if not total / n_free < shift:
             break
-        level = total / count
-    is_full, total = point[own] - cost >= level, 0.0
+        shift = total / n_free
+
+    is_at_bound = point[own] - cost >= shift
+    total = 0.0
     for m in range(len(point)):
-        point[m] = 0.0 if m == own else min(point[m] - level, 0.0)
+        point[m] = 0.0 if m == own else min(point[m] - shift, 0.0)
         total -= point[m]
-    point[own] = cost if is_full else min(total, cost)
+    point[own] = cost if is_at_bound else min(total, cost)
 
 
 @compiled
@@ -146,34 +178,51 @@ def _sweep(
     gains: Writable[Floats1D],
     sums: Writable[Floats2D],
 ) -> int:
-    n_classes, kept = beta.shape[1], 0
-    slopes, steps = scratch[0], scratch[1]
+    """`Descent.sweep`. `columns` comes from `columns_of`, and `codes` and `costs` are (n_rows,).
+
+    It writes `order`, `beta` (n_rows, n_classes), `w` (width, n_padded), `scratch` (2, n_padded),
+    `gains` (n_rows,) and `sums` (3, 1).
+    """
+    n_classes = beta.shape[1]
+    slopes = scratch[0]
+    steps = scratch[1]
+    n_kept = 0
     for i in order:
-        own, cost, old = codes[i], costs[i], beta[i]
+        own = codes[i]
+        cost = costs[i]
+        row_beta = beta[i]
+        curvature = max(design.squared_lengths[i], 1e-200)
         dot_wide(design, columns, i, w, slopes, 0)
-        curvature, own_value = max(design.squared_lengths[i], 1e-200), slopes[own]
-        least = second = np.inf
+        own_value = slopes[own]
+        least_slope = second_least_slope = np.inf
         for m in range(n_classes):
-            slope = slopes[m] = 0.0 if m == own else own_value - slopes[m] - 1
-            least, second = min(least, slope), min(second, max(least, slope))
-            steps[m] = old[m] + OVERSHOOT * slope / curvature
+            slope = 0.0 if m == own else own_value - slopes[m] - 1
+            slopes[m] = slope
+            second_least_slope = min(second_least_slope, max(least_slope, slope))
+            least_slope = min(least_slope, slope)
+            steps[m] = row_beta[m] + OVERSHOOT * slope / curvature
         project(steps[:n_classes], own, cost)
-        row_gap, gain, size, n_free = -cost * least, 0.0, 0.0, 0
+
+        row_gap = -cost * least_slope
+        gain = largest_step = 0.0
+        n_free = 0
         for m in range(n_classes):
             new = steps[m]
-            step = steps[m] = new - old[m]
-            row_gap -= old[m] * slopes[m]
+            step = new - row_beta[m]
+            steps[m] = step
+            row_gap -= row_beta[m] * slopes[m]
             gain += step * (slopes[m] - step * curvature / 2)
-            old[m], size = new, max(size, abs(step))
-            n_free += new < (cost if m == own else 0.0)
+            row_beta[m] = new
+            largest_step = max(largest_step, abs(step))
+            n_free += 1 if new < (cost if m == own else 0.0) else 0
         sums[GAP, 0] += row_gap
         gains[i] = gain
-        if size > 0:
+        if largest_step > 0:
             add_wide(design, columns, i, steps, 0, w)
             sums[GAIN, 0] += gain
-            sums[SLOPE, 0] = max(sums[SLOPE, 0], size * curvature)
-        elif n_free == 1 and second - least > clearance:
+            sums[SLOPE, 0] = max(sums[SLOPE, 0], largest_step * curvature)
+        elif n_free == 1 and second_least_slope - least_slope > clearance:
             continue
-        order[kept] = i
-        kept += 1
-    return kept
+        order[n_kept] = i
+        n_kept += 1
+    return n_kept

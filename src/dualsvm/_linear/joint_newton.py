@@ -1,10 +1,13 @@
 """Newton's method on Crammer and Singer's problem, in the stages of an augmented Lagrangian.
 
 A row adds curvature only if several of its multipliers are free, and then along their contrasts.
+A row's "shares" are its multipliers over its cost, β / C.
 """
 
 import math
+from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,12 +15,15 @@ import scipy.sparse as sp
 from dualsvm._linear import systems
 from dualsvm._linear.design import Design
 from dualsvm._linear.joint import joint_objectives, leads_of, project, residuals_of
-from dualsvm._linear.problem import CrammerSinger, LinearForm, LinearProblem
+from dualsvm._linear.problem import CrammerSinger
 from dualsvm._linear.stages import (
+    MOST_TRIALS,
     STAGE,
-    first_stage,
-    narrowed,
+    StepReport,
+    begin_stages,
+    new_line_search,
     next_length,
+    next_stage,
     note_step,
 )
 from dualsvm._runtime.native import compiled
@@ -35,30 +41,57 @@ from dualsvm._runtime.types import (
 
 
 def system_costs(design: Design, n_classes: int, n_free: float) -> tuple[float, float, float]:
-    """Nanoseconds by columns, by free contrasts, and for a step of conjugate gradients."""
-    order, width, entries = design.width * n_classes, design.width, design.row_entries
-    by_columns = order**3 / 80 + n_free * width * (4 + width / 25) + 1e4 * n_classes**2
-    by_rows = n_free**3 / 80 + n_free**2 * (15 + entries / 30) + 2e5
-    return (
-        by_columns if order <= systems.LARGEST_ORDER else math.inf,
-        by_rows if n_free < min(order, systems.LARGEST_ORDER) else math.inf,
-        n_classes * (n_free * (10 + entries / 2) + 10 * width) + 1e5,
-    )
+    """The nanoseconds to solve by columns, to solve by rows, and for a conjugate gradient step."""
+    width = design.width
+    entries = design.row_entries
+    order = width * n_classes
+    by_columns = by_rows = math.inf
+    if order <= systems.LARGEST_ORDER:
+        by_columns = order**3 / 80 + n_free * width * (4 + width / 25) + 1e4 * n_classes**2
+    if n_free < min(order, systems.LARGEST_ORDER):
+        by_rows = n_free**3 / 80 + n_free**2 * (15 + entries / 30) + 2e5
+    by_iteration = n_classes * (n_free * (10 + entries / 2) + 10 * width) + 1e5
+    return by_columns, by_rows, by_iteration
+
+
+class _ByRow(NamedTuple):
+    codes: Ints1D
+    cost: Floats1D
+    centre: Floats2D  # The shares at the start of the stage, (n_rows, n_classes).
+    residual: Floats2D  # As `residuals_of` gives them, (n_rows, n_classes).
+
+
+class _Equations(NamedTuple):
+    """Newton's equations, on the rows that have several free multipliers."""
+
+    X: Matrix
+    is_free: Bools  # (n_rows, n_classes)
+    curvature: Floats  # (n_rows,)
+    right: Floats  # (width, n_classes)
 
 
 class JointNewton:
+    """A `SecondOrderMethod`."""
+
     steps_per_call = 1
 
     def __init__(
         self, design: Design, joint: CrammerSinger, w: Floats, beta: Floats, team: Team
     ) -> None:
-        self._design, self._joint, self._team, self._cost = design, joint, team, joint.cost
-        self._w, self._best = w.copy(), (w, np.zeros_like(beta))
-        self._centre = beta / np.maximum(self._cost, 1e-300)[:, None]
-        self._shares, self._is_free = np.empty(beta.shape), np.zeros(beta.shape, bool)
-        self._stage, self._choice = np.zeros(1, STAGE)[0], systems.Choice()
-        hinge = LinearProblem(LinearForm(is_hinge=True, is_squared=False), self._cost, self._cost)
-        first_stage(self._stage, design, hinge, self._cost)
+        self._design = design
+        self._joint = joint
+        self._team = team
+        self._w = w.copy()
+        self._best_w = w
+        self._best_beta = np.zeros_like(beta)
+        cost = joint.cost
+        centre = beta / np.maximum(cost, 1e-300)[:, None]
+        self._rows = _ByRow(joint.codes, cost, centre, np.empty(beta.shape))
+        self._shares = np.empty(beta.shape)
+        self._is_free = np.zeros(beta.shape, bool)
+        self._choice = systems.SolverChoice()
+        self._stage = np.zeros(1, STAGE)[0]
+        begin_stages(self._stage, design, joint.form, cost, residual_size=1.0)
         self.refresh()
 
     @property
@@ -66,106 +99,134 @@ class JointNewton:
         return bool(self._stage["is_stuck"])
 
     def best(self) -> tuple[Floats, Floats]:
-        return self._best
+        return self._best_w, self._best_beta
 
     def refresh(self) -> None:
-        self._residual = residuals_of(self._design, self._joint, self._w)
-        self._stage["primal"], self._stage["is_stuck"] = np.inf, False
+        self._rows.residual[:] = residuals_of(self._design, self._joint, self._w)
+        self._stage["primal"] = np.inf
+        self._stage["is_stuck"] = False
         self._linearise()
 
     def advance(self, goal: float, count: int) -> Floats:
-        design, joint, stage, cost = self._design, self._joint, self._stage, self._cost
+        design = self._design
+        stage = self._stage
+        codes, cost, centre, residual = self._rows
         direction = self._direction(self._combined - self._w)
-        change = leads_of(design.times(direction), joint.codes)
-        rows = joint.codes, cost, self._centre, self._residual, change, stage["width"]
-        penalty = np.vdot(direction, self._w), np.vdot(direction, direction)
-        length, decrement = _line_search(*rows, *penalty, self._shares[0])
-        if length:
+        change = leads_of(design.times(direction), codes)
+        penalty_slope = np.vdot(direction, self._w)
+        penalty_curvature = np.vdot(direction, direction)
+        scratch = self._shares[0]
+        length, decrement = _line_search(
+            self._rows, change, stage["smoothing"], penalty_slope, penalty_curvature, scratch
+        )
+        if length != 0:
             self._w = self._w + length * direction
-            self._residual += length * change
+            residual += length * change
+
         was_free = self._is_free.copy()
-        beta, slack = self._linearise(), -self._residual.min(axis=1)
-        primal, dual = joint_objectives(design, joint, self._w, beta, slack, self._combined)
-        movement = stage["width"] * cost @ np.square(self._shares - self._centre).sum(axis=1)
-        found = primal, dual, cost @ slack - np.vdot(beta, self._residual), decrement, movement
-        is_exact = abs(length - 1) < 1e-3 and np.array_equal(was_free, self._is_free)
-        keeps_w, keeps_beta, ends_stage = note_step(stage, found, is_exact, goal)
-        self._best = self._w if keeps_w else self._best[0], beta if keeps_beta else self._best[1]
+        beta = self._linearise()
+        slack = -residual.min(axis=1)
+        primal, dual = joint_objectives(design, self._joint, self._w, beta, slack, self._combined)
+        report = StepReport(
+            primal=primal,
+            dual=dual,
+            row_gap=cost @ slack - np.vdot(beta, residual),
+            decrement=decrement,
+            movement=stage["smoothing"] * cost @ np.square(self._shares - centre).sum(axis=1),
+            is_exact=abs(length - 1) < 1e-3 and np.array_equal(was_free, self._is_free),
+        )
+        keeps_w, keeps_beta, ends_stage = note_step(stage, report, goal)
+        if keeps_w:
+            self._best_w = self._w
+        if keeps_beta:
+            self._best_beta = beta
         if ends_stage:
-            self._centre, stage["width"] = self._shares.copy(), narrowed(stage)
+            centre[:] = self._shares
+            next_stage(stage)
             self._linearise()
         return np.array([[stage["primal"], stage["dual"]]])
 
     def _linearise(self) -> Floats:
-        rows = self._joint.codes, self._cost, self._centre, self._residual
-        _find_shares(*rows, self._stage["width"], self._shares, self._is_free)
-        beta = self._cost[:, None] * self._shares
+        """Find the shares, which of them are free, and Xᵀβ. Returns β."""
+        _find_shares(self._rows, self._stage["smoothing"], self._shares, self._is_free)
+        beta = self._rows.cost[:, None] * self._shares
         self._combined = self._design.transposed_times(beta)
         return beta
 
-    def _direction(self, right: Floats) -> Floats:
-        design, counts = self._design, self._is_free.sum(axis=1)
-        if not len(rows := np.flatnonzero(counts > 1)):
-            return right
-        is_free, curvature = self._is_free[rows], self._cost[rows] / self._stage["width"]
-        terms = design.with_constant(rows), is_free, curvature, right
-        by_columns, by_rows, each = system_costs(design, right.shape[1], (counts[rows] - 1).sum())
-        affordable = min(by_columns, by_rows) / each
-        step = self._choice.iterated(lambda most: _iterate(*terms, most, self._team), affordable)
-        if step is None:
-            step = _by_columns(*terms, self._team) if by_columns <= by_rows else _by_rows(*terms)
-        return step
+    def _direction(self, downhill: Floats) -> Floats:
+        n_free = self._is_free.sum(axis=1)
+        rows = np.flatnonzero(n_free > 1)
+        if len(rows) == 0:
+            return downhill
+        curvature = self._rows.cost[rows] / self._stage["smoothing"]
+        X = self._design.with_constant(rows)
+        equations = _Equations(X, self._is_free[rows], curvature, downhill)
+        n_contrasts = (n_free[rows] - 1).sum()
+        by_columns, by_rows, by_iteration = system_costs(
+            self._design, downhill.shape[1], n_contrasts
+        )
+        affordable = min(by_columns, by_rows) / by_iteration
+        step = self._choice.iterated(partial(_iterate, equations, self._team), affordable)
+        if step is not None:
+            return step
+        if by_columns <= by_rows:
+            return _solve_by_columns(equations, self._team)
+        return _solve_by_rows(equations)
 
 
-def _by_columns(X: Matrix, is_free: Bools, curvature: Floats, right: Floats, team: Team) -> Floats:
+def _solve_by_columns(equations: _Equations, team: Team) -> Floats:
+    """Factorise the Hessian, which has a block for each pair of classes."""
+    X, is_free, curvature, right = equations
     width, n_classes = right.shape
-    matrix = np.eye(right.size).reshape(n_classes, width, n_classes, width)
-    X, by_class = _scaled(X, np.sqrt(curvature / is_free.sum(axis=1))), is_free.T.copy()
+    hessian = np.eye(right.size).reshape(n_classes, width, n_classes, width)
+    factors = np.sqrt(curvature / is_free.sum(axis=1))
+    X = sp.diags_array(factors) @ X if sp.issparse(X) else factors[:, None] * X
+    is_free_by_class = is_free.T.copy()
     for first, second in combinations(range(n_classes), 2):
         team.stop_if_cancelled()
-        if len(shared := np.flatnonzero(by_class[first] & by_class[second])):
+        shared = np.flatnonzero(is_free_by_class[first] & is_free_by_class[second])
+        if len(shared) > 0:
             block = _gram(X[shared].T)
-            matrix[second, :, first] = -block
-            matrix[first, :, first] += block
-            matrix[second, :, second] += block
-    step = systems.factorised(matrix.reshape(right.size, -1), 0.0)(right.T.ravel())
-    return step.reshape(n_classes, width).T.copy()
+            hessian[second, :, first] = -block
+            hessian[first, :, first] += block
+            hessian[second, :, second] += block
+    solve = systems.factorised(hessian.reshape(right.size, -1), 0.0)
+    return solve(right.T.ravel()).reshape(n_classes, width).T.copy()
 
 
-def _by_rows(X: Matrix, is_free: Bools, curvature: Floats, right: Floats) -> Floats:
-    """Woodbury's identity, over Helmert's orthonormal contrasts of each row's free classes."""
+def _solve_by_rows(equations: _Equations) -> Floats:
+    """Use Woodbury's identity, over Helmert's orthonormal contrasts of each row's free classes."""
+    X, is_free, curvature, right = equations
     ranks = is_free.cumsum(axis=1) - 1
     rows, classes = np.nonzero(is_free & (ranks > 0))
     rank = ranks[rows, classes]
-    contrasts = 1.0 * (is_free[rows] & (ranks[rows] < rank[:, None]))
+    contrasts = (is_free[rows] & (ranks[rows] < rank[:, None])).astype(np.float64)
     contrasts[np.arange(len(rows)), classes] = -rank
     contrasts /= np.sqrt(rank * (rank + 1))[:, None]
     X = X[rows]
-    matrix = _gram(X) * _gram(contrasts)
-    sizes = systems.factorised(matrix, 1 / curvature[rows])(np.vecdot(X @ right, contrasts))
-    return np.asarray(right - X.T @ (sizes[:, None] * contrasts))
+    solve = systems.factorised(_gram(X) * _gram(contrasts), 1 / curvature[rows])
+    amounts = solve(np.vecdot(X @ right, contrasts))
+    return np.asarray(right - X.T @ (amounts[:, None] * contrasts))
 
 
-def _iterate(
-    X: Matrix, is_free: Bools, curvature: Floats, right: Floats, most: int, team: Team
-) -> tuple[Floats, int]:
-    weights, counts = is_free * curvature[:, None], is_free.sum(axis=1)
+def _iterate(equations: _Equations, team: Team, most_steps: int) -> tuple[Floats, int]:
+    """Solve roughly by conjugate gradients. Returns the solution and the steps taken."""
+    X, is_free, curvature, right = equations
+    n_classes = right.shape[1]
+    weights = np.where(is_free, curvature[:, None], 0.0)
+    n_free = is_free.sum(axis=1)
 
     def product(vector: Floats) -> Floats:
         team.stop_if_cancelled()
         values = X @ vector.reshape(right.shape)
-        values -= (np.vecdot(values, is_free) / counts)[:, None]
+        values -= (np.vecdot(values, is_free) / n_free)[:, None]
         return np.asarray(vector + (X.T @ (weights * values)).ravel())
 
-    diagonal = 1 + systems.DIAGONAL_SHARE * ((X * X).T @ curvature) / right.shape[1]
-    step, used = systems.conjugate_gradients(
-        product, diagonal.repeat(right.shape[1]), right.ravel(), most
+    diagonal = 1 + systems.DIAGONAL_SHARE * ((X * X).T @ curvature) / n_classes
+    solution, n_steps = systems.conjugate_gradients(
+        product, diagonal.repeat(n_classes), right.ravel(), most_steps
     )
-    return step.reshape(right.shape), used
-
-
-def _scaled(X: Matrix, factors: Floats) -> Floats:
-    return sp.diags_array(factors) @ X if sp.issparse(X) else factors[:, None] * X
+    return solution.reshape(right.shape), n_steps
 
 
 def _gram(X: Matrix) -> Floats:
@@ -175,51 +236,56 @@ def _gram(X: Matrix) -> Floats:
 
 @compiled
 def _find_shares(
-    codes: Ints1D,
-    cost: Floats1D,
-    centre: Floats2D,
-    residual: Floats2D,
-    width: float,
-    shares: Writable[Floats2D],
-    is_free: Writable[Bools2D],
+    rows: _ByRow, smoothing: float, shares: Writable[Floats2D], is_free: Writable[Bools2D]
 ) -> None:
-    """β / C."""
-    for i in range(len(codes)):
-        for m in range(shares.shape[1]):
-            shares[i, m] = centre[i, m] + residual[i, m] / width
-        project(shares[i], codes[i], 1.0)
-        for m in range(shares.shape[1]):
-            is_free[i, m] = (shares[i, m] < (m == codes[i])) & (cost[i] > 0)
+    """Write `shares` and `is_free`, which are both (n_rows, n_classes)."""
+    n_classes = shares.shape[1]
+    for i in range(len(shares)):
+        own = rows.codes[i]
+        for m in range(n_classes):
+            shares[i, m] = rows.centre[i, m] + rows.residual[i, m] / smoothing
+        project(shares[i], own, 1.0)
+        for m in range(n_classes):
+            bound = 1.0 if m == own else 0.0
+            is_free[i, m] = (shares[i, m] < bound) & (rows.cost[i] > 0)
 
 
 @compiled
 def _line_search(
-    codes: Ints1D,
-    cost: Floats1D,
-    centre: Floats2D,
-    residual: Floats2D,
+    rows: _ByRow,
     change: Floats2D,
-    width: float,
+    smoothing: float,
     penalty_slope: float,
     penalty_curvature: float,
     shares: Writable[Floats1D],
 ) -> tuple[float, float]:
-    search = (0.0, 0.0, np.inf, 0.0, 0.0, 0.0)
-    for trial in range(60):
-        length = search[0]
-        slope, curvature = penalty_slope + length * penalty_curvature, penalty_curvature
-        for i in range(len(codes)):
+    """The step length at which the slope is 0, and Newton's decrement.
+
+    `change` (n_rows, n_classes) is what a whole step adds to the residuals. `shares` (n_classes,)
+    is scratch space.
+    """
+    search = new_line_search()
+    for trial in range(MOST_TRIALS):
+        length = search.length
+        slope = penalty_slope + length * penalty_curvature
+        curvature = penalty_curvature
+        for i in range(len(change)):
+            own = rows.codes[i]
+            cost = rows.cost[i]
             for m in range(len(shares)):
-                shares[m] = centre[i, m] + (residual[i, m] + length * change[i, m]) / width
-            project(shares, codes[i], 1.0)
-            total = squares = count = 0.0
+                residual = rows.residual[i, m] + length * change[i, m]
+                shares[m] = rows.centre[i, m] + residual / smoothing
+            project(shares, own, 1.0)
+            # The row's curvature is the scatter of the changes among its free classes.
+            total = squares = n_free = 0.0
             for m in range(len(shares)):
-                slope += cost[i] * shares[m] * change[i, m]
-                if shares[m] < (m == codes[i]):
-                    total, squares = total + change[i, m], squares + change[i, m] ** 2
-                    count += 1
-            curvature += cost[i] / width * max(squares - total * total / count, 0.0)
+                slope += cost * shares[m] * change[i, m]
+                if shares[m] < (1.0 if m == own else 0.0):
+                    total += change[i, m]
+                    squares += change[i, m] ** 2
+                    n_free += 1
+            curvature += cost / smoothing * max(squares - total * total / n_free, 0.0)
         is_found, search = next_length(search, trial, slope, curvature)
         if is_found:
-            return search[0], search[-1]
-    return search[1], search[-1]
+            return search.length, search.decrement
+    return search.low, search.decrement

@@ -42,51 +42,62 @@ from dualsvm._runtime.types import (
 )
 
 LANES = VECTOR_BYTES // 4
-_REACH = (
-    1e9  # of costs and squared lengths from 1, within which float32 has room for their products
-)
-_HUGE = 1e20
+# If costs and squared lengths are within this factor of 1, float32 has room for their products.
+_FLOAT32_RANGE = 1e9
+_HUGE = 1e20  # It stands for infinity, which would give NaN when multiplied by 0.
 
 
 class _Lanes(NamedTuple):
     """Float32 arrays with a column for each lane."""
 
-    signs: Float32s2D  # by class
-    costs: Float32s2D  # by class
-    alpha: Writable[Float32s2D]  # by row
-    w: Writable[Float32s2D]  # by feature
-    live: Float32s2D  # the factor of each step; 0 once a problem is done
+    signs: Float32s2D  # (n_classes, LANES)
+    costs: Float32s2D  # (n_classes, LANES)
+    alpha: Writable[Float32s2D]  # (n_rows, LANES)
+    w: Writable[Float32s2D]  # (width, LANES)
+    step_factors: Float32s2D  # (1, LANES). A problem's factor is 0 while it rests.
 
 
 def suits_lanes(design: Design, classes: OneVsRest) -> bool:
-    weights, costs = classes.weights[classes.weights > 0], np.append(classes.own, classes.rest)
-    extremes = (
+    """Whether float32 can hold the problems' numbers."""
+    weights = classes.weights[classes.weights > 0]
+    costs = np.append(classes.own, classes.rest)
+    extremes = [
+        weights.min(),
+        weights.max(),
         weights.min() * costs.min(),
         weights.max() * costs.max(),
         design.squared_lengths.max(),
-    )
-    return all(1 / _REACH < each < _REACH for each in (*extremes, weights.min(), weights.max()))
+    ]
+    return all(1 / _FLOAT32_RANGE < extreme < _FLOAT32_RANGE for extreme in extremes)
 
 
 def lane_entry_cost(design: Design) -> float:
+    """The nanoseconds that a sweep of all the lanes spends on an entry of the data."""
     return 2.5 if design.rows.is_dense else 6.0
 
 
 class LaneDescent:
-    """`starts` has a β for each of these problems, or None."""
+    """A `Descent` on these problems. `starts` has a β or None for each of them."""
 
     def __init__(
-        self, design: Design, classes: OneVsRest, numbers: Ints, starts: list[Floats | None]
+        self, design: Design, classes: OneVsRest, problem_ids: Ints, starts: list[Floats | None]
     ) -> None:
-        self._design, self._classes, self._numbers = design, classes, numbers
-        self.rows, self._columns = np.flatnonzero(classes.weights), columns_of(design.rows)
-        signs, costs = classes.tables(np.resize(classes.positives[numbers], LANES))
-        shapes = (len(classes.codes), LANES), (design.width, LANES), (1, LANES)
-        state = (aligned(shape, np.float32) for shape in shapes)
-        self._lanes = _Lanes(signs.astype(np.float32), costs.astype(np.float32), *state)
-        self.gains = np.zeros(len(classes.codes))
-        self.entry_cost = lane_entry_cost(design)
+        self._design = design
+        self._classes = classes
+        self._problem_ids = problem_ids
+        self._columns = columns_of(design.rows)
         self._row = np.empty(design.width, np.float32)
+        signs, costs = classes.tables(np.resize(classes.positives[problem_ids], LANES))
+        self._lanes = _Lanes(
+            signs=signs.astype(np.float32),
+            costs=costs.astype(np.float32),
+            alpha=aligned((design.rows.n_rows, LANES), np.float32),
+            w=aligned((design.width, LANES), np.float32),
+            step_factors=aligned((1, LANES), np.float32),
+        )
+        self.rows = np.flatnonzero(classes.weights)
+        self.gains = np.zeros(design.rows.n_rows)
+        self.entry_cost = lane_entry_cost(design)
         for lane, beta in enumerate(starts):
             if beta is not None:
                 self._lanes.alpha[:, lane] = np.abs(beta)
@@ -94,31 +105,47 @@ class LaneDescent:
             self._refresh()
 
     def sweep(self, order: Ints, clearance: float, is_stepping: Bools, sums: Floats) -> int:
-        classes, self._lanes.live[0, : len(is_stepping)] = self._classes, is_stepping * OVERSHOOT
-        found = np.zeros((3, LANES))
-        rows = self._design, self._columns, classes.codes, classes.weights, classes.form.is_squared
-        kept = _sweep(
-            *rows, order, min(clearance, _HUGE), self._lanes, self._row, self.gains, found
+        n_problems = len(is_stepping)
+        self._lanes.step_factors[0, :n_problems] = np.where(is_stepping, OVERSHOOT, 0.0)
+        lane_sums = np.zeros((3, LANES))
+        n_kept = _sweep(
+            self._design,
+            self._columns,
+            self._classes.codes,
+            self._classes.weights,
+            self._classes.form.is_squared,
+            order,
+            min(clearance, _HUGE),
+            self._lanes,
+            self._row,
+            self.gains,
+            lane_sums,
         )
-        sums[:SLOPE] += found[:SLOPE, : len(is_stepping)]
-        np.maximum(sums[SLOPE], found[SLOPE, 0], out=sums[SLOPE])
-        return int(kept)
+        sums[GAP] += lane_sums[GAP, :n_problems]
+        sums[GAIN] += lane_sums[GAIN, :n_problems]
+        np.maximum(sums[SLOPE], lane_sums[SLOPE, 0], out=sums[SLOPE])
+        return int(n_kept)
 
     def check(self, is_wanted: Bools) -> Iterator[tuple[Floats, Floats, Bounds]]:
-        design, (betas, ws) = self._design, self._refresh()
+        design = self._design
+        betas, ws = self._refresh()
         lanes = np.flatnonzero(is_wanted).tolist()
         for lane, values in zip(lanes, multiply_wide(design, ws[lanes]), strict=True):
-            problem, w, beta = self._classes.one(self._numbers[lane]), ws[lane].copy(), betas[lane]
+            problem = self._classes.one(self._problem_ids[lane])
+            w = ws[lane].copy()
+            beta = betas[lane]
             yield w, beta, bounds_from(design, problem, w, beta, np.ascontiguousarray(values), w)
 
     def _refresh(self) -> tuple[list[Floats], Floats]:
-        """Each problem's β and w, in float64."""
+        """Each problem's β and w in float64. The float32 w is reset to match."""
         betas = []
-        for number, alpha in zip(self._numbers, self._lanes.alpha.T, strict=False):
-            form, target, cost = self._classes.one(number)
-            # Within float32's rounding of its bound, α is on it.
-            is_upper = (alpha > cost * (1 - 1e-6)) & (not form.is_squared)
-            betas.append(target * np.where(is_upper, cost, alpha))
+        for problem_id, alpha in zip(self._problem_ids, self._lanes.alpha.T, strict=False):
+            form, target, cost = self._classes.one(problem_id)
+            if form.is_squared:
+                betas.append(target * alpha)
+            else:
+                # A multiplier within float32's round-off of its bound is on it.
+                betas.append(target * np.where(alpha > cost * (1 - 1e-6), cost, alpha))
         ws = combine_wide(self._design, betas)
         self._lanes.w[:, : len(ws)] = ws.T
         return betas, ws
@@ -138,67 +165,104 @@ def _sweep(
     gains: Writable[Floats1D],
     sums: Writable[Floats2D],
 ) -> int:
-    rows, w, last = design.rows, lanes.w, LANES * design.rows.n_features
-    zero, live = fill_vector(w, np.float32(0)), load_vector(lanes.live, 0)
-    steepest, kept = zero, 0
-    for place in range(len(order)):
-        i, ahead = order[place], order[min(place + 3, len(order) - 1)]
-        prefetch_line(rows.starts, order[min(place + 8, len(order) - 1)])
+    """`Descent.sweep`. `columns` comes from `columns_of`, and `codes` and `weights` are (n_rows,).
+
+    It writes `order`, `lanes.alpha`, `lanes.w`, `gains` (n_rows,) and `sums` (3, LANES). `row`
+    (width,) is scratch space, for a row's values in float32.
+    """
+    rows = design.rows
+    w = lanes.w
+    intercept_offset = LANES * rows.n_features
+    zero = fill_vector(w, np.float32(0))
+    step_factors = load_vector(lanes.step_factors, 0)
+    largest_change = zero
+    last = len(order) - 1
+    n_kept = 0
+    for position in range(len(order)):
+        # The rows come in random order, so their memory is requested some visits ahead.
+        ahead = order[min(position + 3, last)]
+        prefetch_line(rows.starts, order[min(position + 8, last)])
         prefetch_line(codes, ahead)
         prefetch_line(weights, ahead)
         prefetch_line(gains, ahead)
         prefetch_line(design.squared_lengths, ahead)
-        coming = rows.starts[ahead]
         prefetch_line(lanes.alpha, LANES * ahead)
+        coming = rows.starts[ahead]
+        coming_values = rows.values[coming:]
+        coming_indices = columns[0 if rows.is_dense else coming :]
+
+        i = order[position]
         values = rows.values[rows.starts[i] : rows.starts[i + 1]]
         indices = columns[0 if rows.is_dense else rows.starts[i] :]
         for k in range(len(values)):
             row[k] = values[k]
         signs = load_vector(lanes.signs, LANES * codes[i])
         cost = load_vector(lanes.costs, LANES * codes[i]) * weights[i]
-        later = rows.values[coming:], columns[0 if rows.is_dense else coming :]
-        value = _dot(row, indices, len(values), w, load_vector(w, last) * design.constant, later)
-        old, excess = load_vector(lanes.alpha, LANES * i), 1.0 - signs * value
+        intercept = load_vector(w, intercept_offset) * design.constant
+        decision = _dot(row, indices, len(values), w, intercept, coming_values, coming_indices)
+        old = load_vector(lanes.alpha, LANES * i)
+        excess = 1.0 - signs * decision
         slack = maximum(excess, zero)
         if is_squared:
-            ridge, upper = 0.5 / cost, zero + _HUGE
-            miss = slack - ridge * old
-            gap = cost * miss * miss
+            ridge = 0.5 / cost
+            upper = zero + _HUGE
+            mismatch = slack - ridge * old
+            gap = cost * mismatch * mismatch
         else:
-            ridge, upper, gap = zero, cost, (cost - old) * slack
+            ridge = zero
+            upper = cost
+            gap = (cost - old) * slack
         add_to(sums, LANES * GAP, gap + old * (slack - excess))
-        slope, curvature = excess - ridge * old, ridge + max(design.squared_lengths[i], 1 / _HUGE)
-        new = minimum(maximum(old + live * slope / curvature, zero), upper)
+
+        slope = excess - ridge * old
+        curvature = ridge + max(design.squared_lengths[i], 1 / _HUGE)
+        new = minimum(maximum(old + step_factors * slope / curvature, zero), upper)
         step = new - old
-        size = maximum(step, zero - step) * curvature
+        change = maximum(step, zero - step) * curvature
         gain = step * (slope - 0.5 * step * curvature)
         gains[i] = total(gain)
-        if largest(size) > 0:
+        if largest(change) > 0:
             add_to(sums, LANES * GAIN, gain)
             store(lanes.alpha, LANES * i, new)
-            steepest, step = maximum(steepest, size), step * signs
+            largest_change = maximum(largest_change, change)
+            beta_step = step * signs
             for k in range(len(values)):
-                at = LANES * np.int64(indices[k])
-                store(w, at, load_vector(w, at) + step * row[k])
-            store(w, last, load_vector(w, last) + step * design.constant)
+                offset = LANES * np.int64(indices[k])
+                store(w, offset, load_vector(w, offset) + beta_step * row[k])
+            intercept_weight = load_vector(w, intercept_offset) + beta_step * design.constant
+            store(w, intercept_offset, intercept_weight)
         else:
-            may_rise = maximum(old, slope + clearance)
-            if not largest(live * minimum(may_rise, maximum(upper - old, clearance - slope))) > 0:
+            # Each of these is positive unless a slope beyond the clearance holds α on that bound.
+            off_lower = maximum(old, slope + clearance)
+            off_upper = maximum(upper - old, clearance - slope)
+            if not largest(step_factors * minimum(off_lower, off_upper)) > 0:
                 continue
-        order[kept] = i
-        kept += 1
-    sums[SLOPE, 0] = largest(steepest)
-    return kept
+        order[n_kept] = i
+        n_kept += 1
+    sums[SLOPE, 0] = largest(largest_change)
+    return n_kept
 
 
 @helper
-def _dot(row: Floats, indices: Ints, count: int, w: Floats, first: Any, later: Any) -> Any:
-    """In four chains, since each sum must wait for the one before it. It asks for a later row."""
+def _dot(
+    row: Floats,
+    indices: Ints,
+    count: int,
+    w: Floats,
+    start: Any,
+    coming_values: Floats,
+    coming_indices: Ints,
+) -> Any:
+    """`start` plus the row times each lane's w. Meanwhile it prefetches the coming row.
+
+    There are four partial sums, since each addition must wait for the one before it.
+    """
+    first = start
     second = third = fourth = fill_vector(w, np.float32(0))
-    for quad in range(count >> 2):
+    for quad in range(count // 4):
         k = np.uint64(4 * quad)
-        prefetch_line(later[0], 4 * quad)
-        prefetch_line(later[1], 4 * quad)
+        prefetch_line(coming_values, 4 * quad)
+        prefetch_line(coming_indices, 4 * quad)
         first = first + load_vector(w, LANES * np.int64(indices[k])) * row[k]
         k += np.uint64(1)
         second = second + load_vector(w, LANES * np.int64(indices[k])) * row[k]
@@ -206,6 +270,6 @@ def _dot(row: Floats, indices: Ints, count: int, w: Floats, first: Any, later: A
         third = third + load_vector(w, LANES * np.int64(indices[k])) * row[k]
         k += np.uint64(1)
         fourth = fourth + load_vector(w, LANES * np.int64(indices[k])) * row[k]
-    for rest in range(count & -4, count):
+    for rest in range(count - count % 4, count):
         first = first + load_vector(w, LANES * np.int64(indices[rest])) * row[rest]
     return (first + second) + (third + fourth)

@@ -14,7 +14,7 @@ from dualsvm._linear.gap import Bounds
 from dualsvm._linear.large_columns import Balancer, large_columns
 from dualsvm._linear.outliers import LossSummary
 from dualsvm._linear.run import LinearRun
-from dualsvm._linear.stages import STAGE, note_step
+from dualsvm._linear.stages import STAGE, StepReport, note_step
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Ints
 
@@ -49,7 +49,15 @@ def solve_on_cluster(chunks: Chunks, runs: Sequence[LinearRun]) -> None:
             run.offer(own_w, np.empty(0), bounds)
             stage = stages[problem_id]
             decrement = float(decrements[problem_id])
-            note_step(stage, (bounds.primal, bounds.dual, 0.0, decrement, 0.0), False, 0.0)
+            report = StepReport(
+                bounds.primal,
+                bounds.dual,
+                row_gap=0.0,
+                decrement=decrement,
+                movement=0.0,
+                is_exact=False,
+            )
+            note_step(stage, report, run.goal)
             run.is_stalled = bool(stage["is_stuck"])
 
         is_open = np.array([runs[problem_id].wants_more(team) for problem_id in problem_ids])

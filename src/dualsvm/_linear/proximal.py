@@ -4,6 +4,8 @@ Each step solves a lasso by coordinate descent. Its matrix has only the rows wit
 working set of columns, so the data are never transposed as a whole.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dualsvm._linear.design import Design
@@ -23,82 +25,126 @@ from dualsvm._runtime.types import (
     Writable,
 )
 
-_FEWEST_NEW = 100  # columns that may join the working set, which otherwise at most doubles
-_FORCING = 0.1  # by which a step's passes reduce the violation
-_PASSES, _MOST_ROUNDS = 5, 40  # to a round, after which the iterates are extrapolated
-_ARMIJO = 0.01
-_CALL = 1e5
+_FEWEST_NEW = 100  # So many columns may join the working set, which otherwise at most doubles.
+_FORCING = 0.1  # A step's lasso is solved until its violation has fallen to this share.
+_PASSES = 5  # The iterates are extrapolated after each round of so many passes.
+_MOST_ROUNDS = 40
+_ARMIJO = 0.01  # A step must gain this share of what its slope promises.
+_BACKTRACK = 0.6
+_MOST_BACKTRACKS = 40
+_CALL_COST = 1e5  # The nanoseconds that a step spends in Python.
+
+
+class _Columns(NamedTuple):
+    """The lasso's matrix. Column j has the entries from `starts[j]` up to `ends[j]`."""
+
+    starts: Ints1D
+    ends: Ints1D
+    rows: UInt32s1D
+    values: Floats1D
 
 
 class ProximalNewton:
+    """A call of `check` must come before each call of `step`."""
+
     def __init__(self, design: Design, problem: LinearProblem, w: Floats, team: Team) -> None:
-        self._design, self._problem, self._team, self.w = design, problem, team, w.copy()
-        self._values, self.cost = design.values(w), 0.0  # in nanoseconds, roughly
-        self._counts = np.full(design.width, design.rows.n_rows)
+        self._design = design
+        self._problem = problem
+        self._team = team
+        self._values = design.values(w)
+        self._column_counts = np.full(design.width, design.rows.n_rows)
         if not design.rows.is_dense:
-            self._counts[:-1] = 0
-            _count(design.rows.indices, self._counts)
+            self._column_counts[:-1] = 0
+            _count(design.rows.indices, self._column_counts)
+        self.w = w.copy()
+        self.cost = 0.0  # The nanoseconds spent, by the cost model.
 
     def check(self, afresh: bool) -> tuple[Floats, Bounds]:
-        """β and the bounds at w. It precedes each step."""
-        design, (_, target, cost) = self._design, self._problem
+        """β and the bounds at w. They are only estimates unless X w is computed `afresh`."""
+        design = self._design
+        _, target, cost = self._problem
         if afresh:
             self._values = design.values(self.w)
-        self._beta = beta = 2 * cost * target * np.maximum(1 - target * self._values, 0)
+        beta = 2 * cost * target * np.maximum(1 - target * self._values, 0)
+        self._beta = beta
         self._combined = design.combined(beta)
         return beta, bounds_from(design, self._problem, self.w, beta, self._values, self._combined)
 
     def step(self, violation: float) -> bool:
-        """Whether it made any progress."""
-        w, pull = self.w, np.abs(self._combined)
-        used, new = np.flatnonzero(w), np.flatnonzero((pull > 1) & (w == 0))
-        if len(new) > (most := max(_FEWEST_NEW, len(used))):
-            promise = (pull[new] - 1) / self._design.column_norms[new]
-            new = new[np.argpartition(-promise, most)[:most]]
-        columns, direction = np.sort(np.concatenate([used, new])), np.zeros(len(w))
-        direction[columns] = self._lasso(columns, _FORCING * violation) - w[columns]
+        """Take a step, and return whether it made any progress."""
+        w = self.w
+        columns = self._working_set()
+        direction = np.zeros(len(w))
+        direction[columns] = self._solve_lasso(columns, _FORCING * violation) - w[columns]
         change = self._design.values(direction)
         length = _step_length(self._problem, self._values, change, w[columns], direction[columns])
-        self.w, self._values = w + length * direction, self._values + length * change
-        self.cost += _CALL + 3 * len(self._design.rows.values) + 10 * len(w)
+        self.w = w + length * direction
+        self._values = self._values + length * change
+        self.cost += _CALL_COST + 3 * len(self._design.rows.values) + 10 * len(w)
         return bool(length > 0)
 
-    def _lasso(self, columns: Ints, enough: float) -> Floats:
-        design, rows = self._design, np.flatnonzero(self._beta)
+    def _working_set(self) -> Ints:
+        """The columns with a weight, and the worst violators among the others."""
+        correlations = np.abs(self._combined)
+        used = np.flatnonzero(self.w)
+        new = np.flatnonzero((correlations > 1) & (self.w == 0))
+        most_new = max(_FEWEST_NEW, len(used))
+        if len(new) > most_new:
+            scores = (correlations[new] - 1) / self._design.column_norms[new]
+            new = new[np.argpartition(-scores, most_new)[:most_new]]
+        return np.sort(np.concatenate([used, new]))
+
+    def _solve_lasso(self, columns: Ints, tolerance: float) -> Floats:
+        """These columns' weights that minimise the penalty plus the loss's quadratic model."""
+        rows = np.flatnonzero(self._beta)
         roots = np.sqrt(2 * self._problem.cost[rows])
-        room, cursors = np.minimum(self._counts[columns], len(rows)), np.zeros(design.width, int)
-        cursors[columns] = starts = 1 + room.cumsum() - room
-        indices, values = np.empty(1 + room.sum(), np.uint32), np.empty(1 + room.sum())
-        _transpose(design, rows, roots, cursors, indices, values)
-        ends = cursors[columns]
-        n_entries = (ends - starts).sum()
+        matrix = self._transposed(rows, roots, columns)
+        n_entries = (matrix.ends - matrix.starts).sum()
         w: Floats = self.w[columns]
         residual: Floats = self._beta[rows] / roots
-        past = np.empty((_PASSES + 1, len(w) + len(rows)))
+        iterates = np.empty((_PASSES + 1, len(w) + len(rows)))
         for _ in range(_MOST_ROUNDS):
             self._team.stop_if_cancelled()
-            self.cost += _CALL / 3 + 1.5 * _PASSES * n_entries
-            if _passes(starts, ends, indices, values, w, residual, enough, past):
+            self.cost += _CALL_COST / 3 + 1.5 * _PASSES * n_entries
+            if _make_passes(matrix, w, residual, tolerance, iterates):
                 break
-            w, residual = _extrapolated(past, len(w))
+            w, residual = _extrapolated(iterates, len(w))
         return w
 
+    def _transposed(self, rows: Ints, factors: Floats, columns: Ints) -> _Columns:
+        """These rows and columns, with each row times its factor."""
+        room = np.minimum(self._column_counts[columns], len(rows))
+        starts = 1 + room.cumsum() - room
+        cursors = np.zeros(self._design.width, np.int64)
+        cursors[columns] = starts
+        row_numbers = np.empty(1 + room.sum(), np.uint32)
+        values = np.empty(1 + room.sum())
+        _transpose(self._design, rows, factors, cursors, row_numbers, values)
+        return _Columns(starts, cursors[columns], row_numbers, values)
 
-def _extrapolated(past: Floats, width: int) -> tuple[Floats, Floats]:
-    """Anderson's extrapolation, if it is better (Bertrand and Massias, AISTATS 2021)."""
-    moves = np.diff(past[:, width:], axis=0)
+
+def _extrapolated(iterates: Floats, n_weights: int) -> tuple[Floats, Floats]:
+    """Anderson's extrapolation if it is better than the last iterate, as w and the residuals.
+
+    See Bertrand and Massias, AISTATS 2021.
+    """
+
+    def objective(iterate: Floats) -> float:
+        residual = iterate[n_weights:]
+        return float(np.abs(iterate[:n_weights]).sum() + residual @ residual / 2)
+
+    moves = np.diff(iterates[:, n_weights:], axis=0)
     gram = moves @ moves.T
-    shares = np.linalg.solve(
-        gram + (1e-12 * gram.trace() + 1e-300) * np.eye(_PASSES), [1] * _PASSES
-    )
-    guess, last = shares / shares.sum() @ past[1:], past[-1].copy()
-    sizes = [np.abs(each[:width]).sum() + each[width:] @ each[width:] / 2 for each in (guess, last)]
-    best = guess if sizes[0] < sizes[1] else last
-    return best[:width], best[width:]
+    damping = 1e-12 * gram.trace() + 1e-300
+    shares = np.linalg.solve(gram + damping * np.eye(_PASSES), np.ones(_PASSES))
+    guess = shares / shares.sum() @ iterates[1:]
+    best = guess if objective(guess) < objective(iterates[-1]) else iterates[-1].copy()
+    return best[:n_weights], best[n_weights:]
 
 
 @compiled(reorder_sums=True)
 def _count(indices: Int32s1D, counts: Writable[Ints1D]) -> None:
+    """Add to `counts` (width,) the number of entries in each column."""
     for j in indices:
         counts[j] += 1
 
@@ -109,56 +155,70 @@ def _transpose(
     chosen: Ints1D,
     factors: Floats1D,
     cursors: Writable[Ints1D],
-    indices: Writable[UInt32s1D],
+    row_numbers: Writable[UInt32s1D],
     values: Writable[Floats1D],
 ) -> None:
-    """Write each entry at its column's cursor. Unwanted ones go to place 0, to save a branch."""
+    """Write each entry of the `chosen` rows to `row_numbers` and `values`, at its column's cursor.
+
+    `cursors` (width,) are moved on. An unwanted column's cursor stays at 0, where its entries
+    overwrite each other, since a branch on the column would be mispredicted all the time.
+    """
     rows = design.rows
     for number in range(len(chosen)):
-        first, last = rows.starts[chosen[number]], rows.starts[chosen[number] + 1]
-        own, columns, factor = rows.values[first:last], rows.indices[first:last], factors[number]
-        for k in range(len(own)):
-            j = np.uint32(k if rows.is_dense else columns[k])
-            at = cursors[j]
-            indices[np.uint64(at)], values[np.uint64(at)] = number, factor * own[k]
-            cursors[j] = at + (at > 0)
-        at = cursors[-1]
-        indices[at], values[at], cursors[-1] = number, factor * design.constant, at + (at > 0)
+        first = rows.starts[chosen[number]]
+        last = rows.starts[chosen[number] + 1]
+        row_values = rows.values[first:last]
+        row_columns = rows.indices[first:last]
+        factor = factors[number]
+        for k in range(len(row_values)):
+            j = np.uint32(k if rows.is_dense else row_columns[k])
+            cursor = cursors[j]
+            row_numbers[np.uint64(cursor)] = number
+            values[np.uint64(cursor)] = factor * row_values[k]
+            cursors[j] = cursor + min(cursor, 1)
+        cursor = cursors[-1]
+        row_numbers[cursor] = number
+        values[cursor] = factor * design.constant
+        cursors[-1] = cursor + min(cursor, 1)
 
 
 @compiled(reorder_sums=True)
-def _passes(
-    starts: Ints1D,
-    ends: Ints1D,
-    indices: UInt32s1D,
-    values: Floats1D,
+def _make_passes(
+    matrix: _Columns,
     w: Writable[Floats1D],
     residual: Writable[Floats1D],
-    enough: float,
-    past: Writable[Floats2D],
+    tolerance: float,
+    iterates: Writable[Floats2D],
 ) -> bool:
-    """Whether no slope was above `enough`. `past` gets w and the residuals before each pass."""
-    for turn in range(len(past)):
+    """Pass over the lasso's weights, and return whether a pass met the tolerance.
+
+    It updates `w` (n_columns,) and `residual` (n_rows,). `iterates` (n_passes + 1, n_columns +
+    n_rows) gets both, end to end, before each pass and after the last.
+    """
+    for turn in range(len(iterates)):
         for j in range(len(w)):
-            past[turn, j] = w[j]
+            iterates[turn, j] = w[j]
         for i in range(len(residual)):
-            past[turn, len(w) + i] = residual[i]
-        if turn == len(past) - 1:
+            iterates[turn, len(w) + i] = residual[i]
+        if turn == len(iterates) - 1:
             break
-        steepest = 0.0
+        violation = 0.0
         for j in range(len(w)):
-            own, rows = values[starts[j] : ends[j]], indices[starts[j] : ends[j]]
-            slope, curvature = 0.0, 1e-200
-            for k in range(len(own)):
-                slope += own[k] * residual[rows[k]]
-                curvature += own[k] * own[k]
+            values = matrix.values[matrix.starts[j] : matrix.ends[j]]
+            rows = matrix.rows[matrix.starts[j] : matrix.ends[j]]
+            slope = 0.0
+            curvature = 1e-200
+            for k in range(len(values)):
+                slope += values[k] * residual[rows[k]]
+                curvature += values[k] * values[k]
             new = shrunk(w[j] + slope / curvature, 1 / curvature)
             step = new - w[j]
             if step != 0:
-                for k in range(len(own)):
-                    residual[rows[k]] -= step * own[k]
-                w[j], steepest = new, max(steepest, abs(step) * curvature)
-        if steepest <= enough:
+                for k in range(len(values)):
+                    residual[rows[k]] -= step * values[k]
+                w[j] = new
+                violation = max(violation, abs(step) * curvature)
+        if violation <= tolerance:
             return True
     return False
 
@@ -167,24 +227,27 @@ def _passes(
 def _step_length(
     problem: LinearProblem, values: Floats1D, change: Floats1D, w: Floats1D, direction: Floats1D
 ) -> float:
-    """By backtracking. It sums differences, which the objective's own rounding would hide."""
+    """Backtrack until the objective falls enough, or return 0.
+
+    `values` is X w and `change` is X times the direction, both (n_rows,). `w` and `direction` are
+    those of the working set. It sums differences, which the objective's own round-off would hide.
+    """
     length = 1.0
-    for _ in range(40):
-        linear = rest = 0.0
+    for _ in range(_MOST_BACKTRACKS):
+        first_order = remainder = 0.0
         for j in range(len(w)):
             step = length * direction[j]
             keeps_sign = w[j] * (w[j] + step) > 0
-            linear += np.sign(w[j]) * step if keeps_sign else abs(w[j] + step) - abs(w[j])
+            first_order += np.sign(w[j]) * step if keeps_sign else abs(w[j] + step) - abs(w[j])
         for i in range(len(values)):
-            excess, rise = (
-                1 - problem.target[i] * values[i],
-                -length * problem.target[i] * change[i],
-            )
+            excess = 1 - problem.target[i] * values[i]
+            excess_change = -length * problem.target[i] * change[i]
             slack = max(excess, 0.0)
-            linear += 2 * problem.cost[i] * slack * rise
-            moved = max(rise + min(excess, 0.0), -slack)
-            rest += problem.cost[i] * (moved * moved + 2 * slack * (moved - rise))
-        if linear < 0 and rest <= (_ARMIJO - 1) * linear:
+            slack_change = max(excess_change + min(excess, 0.0), -slack)
+            first_order += 2 * problem.cost[i] * slack * excess_change
+            beyond_first_order = slack_change**2 + 2 * slack * (slack_change - excess_change)
+            remainder += problem.cost[i] * beyond_first_order
+        if first_order < 0 and remainder <= (_ARMIJO - 1) * first_order:
             return length
-        length *= 0.6
+        length *= _BACKTRACK
     return 0.0

@@ -15,144 +15,170 @@ from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import Team
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
-LARGEST_ORDER = 4096  # of a matrix to factorise
-_DAMPING = 1e-14  # of the diagonal, since columns may be dependent
-_FLOAT32_TRACE, _CANCELLATION = 1e6, 1e3
-_AMENDMENTS = 4  # later steps that a first matrix makes cheap
-_FORCING = 0.05  # by which conjugate gradients reduce the residual
-_FEWEST_ITERATIONS, MOST_ITERATIONS = 12, 2000
-# Of the rows' diagonal in the preconditioner. All of it would scatter the many eigenvalues of wide
-# data that equal 1 (Hsia, Chiang and Lin, ACML 2018).
+LARGEST_ORDER = 4096  # No larger matrix is factorised.
+_DAMPING = 1e-14  # The diagonal is raised by this share, since the columns may be dependent.
+_FLOAT32_TRACE = 1e6  # Below this trace, float32's errors are small beside the identity.
+_CANCELLATION = 1e3  # A Gram matrix is summed afresh if amending it has shrunk it so many times.
+_AMENDMENTS = 4  # Under a squared loss, a first Gram matrix makes about so many steps cheap.
+_FORCING = 0.05  # Conjugate gradients reduce the residual to this share.
+_FEWEST_ITERATIONS = 12
+MOST_ITERATIONS = 2000
+# The preconditioner takes this share of the diagonal of Xᵀ H X. All of it would scatter the many
+# eigenvalues of wide data that equal 1 (Hsia, Chiang and Lin, ACML 2018).
 DIAGONAL_SHARE = 0.01
 
 
 def is_small(design: Design) -> bool:
     """Whether plain loops solve the equations sooner than Python can call BLAS."""
-    pairs = design.row_entries**2 * len(design.squared_lengths)
+    n_products = design.row_entries**2 * design.rows.n_rows
     is_short = design.row_entries < (16 if design.rows.is_dense else design.width / 4)
-    return design.width <= 160 and (is_short or pairs < 2e6)
+    return design.width <= 160 and (is_short or n_products < 2e6)
 
 
 def direct_costs(design: Design, n_free: float) -> tuple[float, float]:
-    """Nanoseconds to factorise a matrix with a row for each column, and for each free row."""
-    width, entries = design.width, design.row_entries
-    by_columns = n_free * (entries**2 / 2 if _has_short_rows(design) else width * (2 + width / 50))
-    by_rows = n_free**2 * (width / 50 + 5 if design.rows.is_dense else 10 + entries / 4)
-    return (
-        by_columns + width**3 / 80 + 4 * width**2 if width <= LARGEST_ORDER else math.inf,
-        by_rows + n_free**3 / 80 + 2e5 if n_free < min(width, LARGEST_ORDER) else math.inf,
-    )
+    """The nanoseconds to solve with a matrix of the columns, and with one of the free rows."""
+    width = design.width
+    entries = design.row_entries
+    by_columns = by_rows = math.inf
+    if width <= LARGEST_ORDER:
+        row_cost = entries**2 / 2 if _has_short_rows(design) else width * (2 + width / 50)
+        by_columns = n_free * row_cost + width**3 / 80 + 4 * width**2
+    if n_free < min(width, LARGEST_ORDER):
+        pair_cost = width / 50 + 5 if design.rows.is_dense else 10 + entries / 4
+        by_rows = n_free**2 * pair_cost + n_free**3 / 80 + 2e5
+    return by_columns, by_rows
 
 
 def iteration_cost(design: Design, n_free: float) -> float:
-    """Nanoseconds for a step of conjugate gradients."""
-    entry = 0.6 if design.rows.is_dense else 2.2
-    return n_free * (10 + entry * design.row_entries) + 5 * design.width + 2e4
+    """The nanoseconds for a step of conjugate gradients."""
+    entry_cost = 0.6 if design.rows.is_dense else 2.2
+    return n_free * (10 + entry_cost * design.row_entries) + 5 * design.width + 2e4
 
 
-class Choice:
-    """Conjugate gradients while they are cheaper than a factorisation, as far as it has seen."""
+class SolverChoice:
+    """It chooses conjugate gradients while they have been cheaper than a factorisation."""
 
     def __init__(self) -> None:
-        self._needed = _FEWEST_ITERATIONS
+        self._expected_steps = _FEWEST_ITERATIONS
 
     def iterated(
         self, iterate: Callable[[int], tuple[Floats, int]], affordable: float
     ) -> Floats | None:
-        """None if the factorisation, which costs as much as `affordable` steps, is better."""
-        if affordable <= self._needed:
+        """The solution, or None if a factorisation, which costs `affordable` steps, is better."""
+        if affordable <= self._expected_steps:
             return None
-        most = int(min(affordable, MOST_ITERATIONS))
-        step, used = iterate(most)
-        self._needed = used if used < most else 4 * used
-        return step if used < most or affordable > 2 * MOST_ITERATIONS else None
+        most_steps = int(min(affordable, MOST_ITERATIONS))
+        solution, n_steps = iterate(most_steps)
+        has_converged = n_steps < most_steps
+        self._expected_steps = n_steps if has_converged else 4 * n_steps
+        return solution if has_converged or affordable > 2 * MOST_ITERATIONS else None
 
 
 class System:
+    """The equations of one problem, whose H changes from step to step."""
+
     def __init__(self, design: Design, is_smooth: bool, team: Team) -> None:
-        self._design, self._team, self._choice = design, team, Choice()
+        self._design = design
         self._is_smooth = is_smooth
+        self._team = team
+        self._choice = SolverChoice()
         self._gram: Floats = np.empty((0, 0))
-        self._peak: Floats = np.zeros(design.width)  # of its diagonal
-        self._summed: Floats = np.zeros(design.rows.n_rows)  # the H of that matrix
+        self._gram_curvature: Floats = np.zeros(design.rows.n_rows)  # The H of that matrix.
+        self._largest_diagonal: Floats = np.zeros(design.width)  # Since it was summed afresh.
 
     def solve(self, curvature: Floats, right: Floats) -> Floats:
-        design, free = self._design, np.flatnonzero(curvature)
-        if not len(free):
+        """`curvature` is the diagonal of H. A row is free where that is not 0."""
+        design = self._design
+        free = np.flatnonzero(curvature)
+        if len(free) == 0:
             return right
-        n_changed = int(np.count_nonzero(curvature != self._summed))
-        by_columns = direct_costs(design, min(len(free), n_changed))[0]
-        by_rows = direct_costs(design, len(free))[1]
+        n_changed = int(np.count_nonzero(curvature != self._gram_curvature))
+        by_columns, _ = direct_costs(design, min(len(free), n_changed))
+        _, by_rows = direct_costs(design, len(free))
         affordable = min(by_columns, by_rows) / iteration_cost(design, len(free))
-        if self._is_smooth and not len(self._gram):
+        if self._is_smooth and len(self._gram) == 0:
             affordable /= _AMENDMENTS
-        iterate = partial(self._iterate, free, curvature, right)
-        if (step := self._choice.iterated(iterate, affordable)) is not None:
-            return step
+        solution = self._choice.iterated(partial(self._iterate, free, curvature, right), affordable)
+        if solution is not None:
+            return solution
         if by_columns <= by_rows:
-            return factorised(self._amended(curvature, n_changed < len(free)), 1.0)(right)
-        # Woodbury's identity
-        beta, matrix = np.zeros(len(curvature)), row_gram_of(design, free, np.ones(len(right)))
-        beta[free] = factorised(matrix, 1 / curvature[free])(design.values(right)[free])
+            self._update_gram(curvature, may_amend=n_changed < len(free))
+            return factorised(self._gram.copy(), 1.0)(right)
+        # Woodbury's identity turns the equations into a system for the free rows.
+        solve = factorised(row_gram_of(design, free, np.ones(len(right))), 1 / curvature[free])
+        beta = np.zeros(len(curvature))
+        beta[free] = solve(design.values(right)[free])
         return right - design.combined(beta)
 
-    def _amended(self, curvature: Floats, is_close: bool) -> Floats:
-        """A copy of Xᵀ H X, from the last one unless too much of that would cancel."""
-        design, summed, self._summed = self._design, self._summed, curvature.copy()
-        if is_close:
-            self._gram += gram_of(design, curvature - summed, self._team)
-            self._peak = np.maximum(self._peak, self._gram.diagonal())
-        if not (is_close and (self._peak < _CANCELLATION * (1 + self._gram.diagonal())).all()):
-            self._gram = gram_of(design, curvature, self._team)
-            self._peak = self._gram.diagonal().copy()
-        return self._gram.copy()
+    def _update_gram(self, curvature: Floats, may_amend: bool) -> None:
+        """Find Xᵀ H X by amending the last one, unless too much of that would cancel."""
+        change = curvature - self._gram_curvature
+        self._gram_curvature = curvature.copy()
+        if may_amend:
+            self._gram += gram_of(self._design, change, self._team)
+            diagonal = self._gram.diagonal()
+            self._largest_diagonal = np.maximum(self._largest_diagonal, diagonal)
+            if (self._largest_diagonal < _CANCELLATION * (1 + diagonal)).all():
+                return
+        self._gram = gram_of(self._design, curvature, self._team)
+        self._largest_diagonal = self._gram.diagonal().copy()
 
     def _iterate(
-        self, free: Ints, curvature: Floats, right: Floats, most: int
+        self, free: Ints, curvature: Floats, right: Floats, most_steps: int
     ) -> tuple[Floats, int]:
         def product(vector: Floats) -> Floats:
             self._team.stop_if_cancelled()
-            _add_product(self._design, free, curvature, vector, out := vector.copy())
-            return out
+            image = vector.copy()
+            _add_product(self._design, free, curvature, vector, image)
+            return image
 
         diagonal = 1 + DIAGONAL_SHARE * diagonal_of(self._design, curvature)
-        return conjugate_gradients(product, diagonal, right, most)
+        return conjugate_gradients(product, diagonal, right, most_steps)
 
 
 def conjugate_gradients(
     product: Callable[[Floats], Floats],
     diagonal: Floats,
     right: Floats,
-    most: int,
-    is_wanted: Callable[[], bool] = lambda: True,
+    most_steps: int,
+    has_time: Callable[[], bool] = lambda: True,
 ) -> tuple[Floats, int]:
-    """A rough solution and the steps taken. Each row of a matrix `right` is a system of its own."""
-    solution, residual = np.zeros_like(right), right.copy()
+    """A rough solution and the steps taken. Each row of a matrix `right` is a system of its own.
+
+    `product` multiplies by the matrix, and `diagonal` is the preconditioner.
+    """
+    solution = np.zeros_like(right)
+    residual = right.copy()
     direction = residual / diagonal
     size = np.vecdot(residual, direction)[..., None]
     enough = _FORCING**2 * size
-    for step in range(most):
-        if not (is_live := size > enough).any() or not is_wanted():
+    for step in range(most_steps):
+        is_unsolved = size > enough
+        if not is_unsolved.any() or not has_time():
             return solution, step
         image = product(direction)
         curvature = np.vecdot(direction, image)[..., None]
-        length = np.where(is_live & (curvature > 0), size / curvature, 0.0)
+        length = np.where(is_unsolved & (curvature > 0), size / curvature, 0.0)
         solution += length * direction
         residual -= length * image
-        scaled, before = residual / diagonal, size
-        size = np.vecdot(residual, scaled)[..., None]
-        direction = scaled + np.where(is_live, size / before, 0.0) * direction
-    return solution, most
+        preconditioned = residual / diagonal
+        size_before = size
+        size = np.vecdot(residual, preconditioned)[..., None]
+        direction = preconditioned + np.where(is_unsolved, size / size_before, 0.0) * direction
+    return solution, most_steps
 
 
 def factorised(matrix: Floats, diagonal: Floats | float) -> Callable[[Floats], Floats]:
-    """Solves with this lower half plus this diagonal, at the least damping that rounding allows."""
-    whole = matrix.diagonal() + diagonal
+    """A function that solves equations with this matrix's lower half plus this diagonal.
+
+    It overwrites the matrix's diagonal, and damps it as little as round-off allows.
+    """
+    whole_diagonal = matrix.diagonal() + diagonal
     for damping in (_DAMPING, 1e-11, 1e-7):
-        np.fill_diagonal(matrix, whole * (1 + damping))
+        np.fill_diagonal(matrix, whole_diagonal * (1 + damping))
         with suppress(LinAlgError):
             return partial(cho_solve, cho_factor(matrix.T, check_finite=False), check_finite=False)
-    return lambda right: right / whole
+    return lambda right: right / whole_diagonal
 
 
 def root_of(design: Design, curvature: Floats, columns: Ints, team: Team) -> Floats:
@@ -176,7 +202,8 @@ def factorised_from_root(root: Floats, diagonal: Floats) -> Callable[[Floats], F
 
 def row_gram_of(design: Design, rows: Ints, weights: Floats) -> Floats:
     """X diag(weights) Xᵀ for these rows."""
-    X, roots = design.with_constant(rows), np.sqrt(weights)
+    X = design.with_constant(rows)
+    roots = np.sqrt(weights)
     if design.rows.is_dense or design.row_entries > design.width / 20:
         X = X if design.rows.is_dense else X.toarray()
         X *= roots
@@ -186,16 +213,16 @@ def row_gram_of(design: Design, rows: Ints, weights: Floats) -> Floats:
 
 
 def gram_of(design: Design, curvature: Floats, team: Team, may_round: bool = True) -> Floats:
-    """The lower half of Xᵀ H X. H may have either sign."""
+    """The lower half of Xᵀ H X. H may have either sign. `may_round` allows float32."""
     matrix = np.zeros((design.width, design.width))
     if _has_short_rows(design):
         _add_gram(design, curvature, matrix)
         return matrix
-    # Float32 serves while its errors are small beside the identity.
-    is_small = np.abs(curvature) @ design.squared_lengths < _FLOAT32_TRACE
-    dtype = np.float32 if may_round and is_small else np.float64
+    trace = np.abs(curvature) @ design.squared_lengths
+    dtype = np.float32 if may_round and trace < _FLOAT32_TRACE else np.float64
     for sign in 1, -1:
-        if len(rows := np.flatnonzero(sign * curvature > 0)):
+        rows = np.flatnonzero(sign * curvature > 0)
+        if len(rows) > 0:
             weights = sign * curvature[rows]
             matrix[:-1, :-1] += sign * weighted_gram(design.rows, rows, weights, team, dtype)
     matrix[-1] = design.combined(design.constant * curvature)
@@ -203,7 +230,7 @@ def gram_of(design: Design, curvature: Floats, team: Team, may_round: bool = Tru
 
 
 def diagonal_of(design: Design, curvature: Floats) -> Floats:
-    """Of Xᵀ H X."""
+    """The diagonal of Xᵀ H X."""
     squares = np.zeros(design.width)
     _add_squares(design, np.flatnonzero(curvature), curvature, squares)
     return squares
@@ -221,33 +248,40 @@ def solve_small(
     matrix: Floats,
     step: Floats,
 ) -> None:
-    """By Cholesky's method."""
+    """Write the solution to `step` (width,), by Cholesky's method.
+
+    `curvature` is (n_rows,) and `downhill` is (width,). `matrix` (width, width) gets the factor.
+    """
     for j in range(len(step)):
         for k in range(j + 1):
             matrix[j, k] = 0.0
     _add_gram(design, curvature, matrix)
     for j in range(len(step)):
-        own = matrix[j, j] + 1
+        diagonal = matrix[j, j] + 1
         for k in range(j):
             entry = matrix[j, k]
             for m in range(k):
                 entry -= matrix[j, m] * matrix[k, m]
             matrix[j, k] = entry / matrix[k, k]
-        pivot, right = own * (1 + _DAMPING), downhill[j]
+        pivot = diagonal * (1 + _DAMPING)
+        right = downhill[j]
         for m in range(j):
             pivot -= matrix[j, m] * matrix[j, m]
             right -= matrix[j, m] * step[m]
-        matrix[j, j] = math.sqrt(pivot if pivot > _DAMPING * own / 2 else own)
+        matrix[j, j] = math.sqrt(pivot if pivot > _DAMPING * diagonal / 2 else diagonal)
         step[j] = right / matrix[j, j]
     for j in range(len(step) - 1, -1, -1):
-        found = step[j] = step[j] / matrix[j, j]
+        solved = step[j] / matrix[j, j]
+        step[j] = solved
         for m in range(j):
-            step[m] -= matrix[j, m] * found
+            step[m] -= matrix[j, m] * solved
 
 
 @compiled(reorder_sums=True)
 def _add_gram(design: Design, curvature: Floats1D, matrix: Writable[Floats2D]) -> None:
-    rows, last = design.rows, matrix[-1]
+    """Add the lower half of Xᵀ H X to `matrix` (width, width). `curvature` is (n_rows,)."""
+    rows = design.rows
+    last = matrix[-1]
     for i in range(len(curvature)):
         if curvature[i] == 0:
             continue
@@ -270,6 +304,7 @@ def _add_gram(design: Design, curvature: Floats1D, matrix: Writable[Floats2D]) -
 def _add_product(
     design: Design, free: Ints1D, curvature: Floats1D, vector: Floats1D, out: Writable[Floats1D]
 ) -> None:
+    """Add Xᵀ H X times `vector` to `out`, both (width,). H is 0 outside the `free` rows."""
     for i in free:
         factor = curvature[i] * (dot_row(design.rows, i, vector) + design.constant * vector[-1])
         add_row(design.rows, i, factor, out)
@@ -280,6 +315,7 @@ def _add_product(
 def _add_squares(
     design: Design, free: Ints1D, curvature: Floats1D, out: Writable[Floats1D]
 ) -> None:
+    """Add the diagonal of Xᵀ H X to `out` (width,). H is 0 outside the `free` rows."""
     rows = design.rows
     for i in free:
         for at in range(rows.starts[i], rows.starts[i + 1]):

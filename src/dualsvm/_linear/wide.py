@@ -14,12 +14,12 @@ from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import Floats, Floats2D, Int32s1D, Ints, Writable
 
 _DOUBLES = VECTOR_BYTES // 8
-STRIP = 2 * _DOUBLES  # the number of vectors is a multiple of this
+STRIP = 2 * _DOUBLES  # The number of vectors is padded to a multiple of this.
 _ROWS_AT_ONCE = 4096
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros, such that no vector straddles two cache lines."""
+    """An array of zeros in which no SIMD vector straddles two cache lines."""
     raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + VECTOR_BYTES, np.uint8)
     skip = -raw.ctypes.data % VECTOR_BYTES
     return raw[skip : skip - VECTOR_BYTES].view(dtype).reshape(shape)
@@ -34,7 +34,8 @@ def multiply_wide(design: Design, ws: Floats) -> Floats:
     """X w for each of up to `STRIP` rows of `ws`."""
     if design.rows.is_dense:
         return design.times(ws.T).T
-    w, values = aligned((design.width, STRIP)), np.empty((len(ws), design.rows.n_rows))
+    values = np.empty((len(ws), design.rows.n_rows))
+    w = aligned((design.width, STRIP))
     w[:, : len(ws)] = ws.T
     for span, piece in _pieces(design):
         _multiply(design, span.start, w, piece)
@@ -44,7 +45,8 @@ def multiply_wide(design: Design, ws: Floats) -> Floats:
 
 def combine_wide(design: Design, betas: Sequence[Floats]) -> Floats:
     """Xᵀβ for each of up to `STRIP` vectors, in rows."""
-    w, columns = aligned((design.width, STRIP)), columns_of(design.rows)
+    w = aligned((design.width, STRIP))
+    columns = columns_of(design.rows)
     for span, piece in _pieces(design):
         for lane, beta in enumerate(betas):
             piece[:, lane] = beta[span]
@@ -53,24 +55,26 @@ def combine_wide(design: Design, betas: Sequence[Floats]) -> Floats:
 
 
 def _pieces(design: Design) -> Iterator[tuple[slice, Floats]]:
-    """Runs of rows, with a strip for each row."""
-    n_rows, buffer = design.rows.n_rows, aligned((_ROWS_AT_ONCE, STRIP))
+    """Runs of rows, each with a buffer of shape (n_rows_in_run, STRIP)."""
+    n_rows = design.rows.n_rows
+    buffer = aligned((_ROWS_AT_ONCE, STRIP))
     for first in range(0, n_rows, _ROWS_AT_ONCE):
         yield slice(first, first + _ROWS_AT_ONCE), buffer[: n_rows - first]
 
 
 @helper
 def dot_wide(design: Design, columns: Ints, i: int, w: Floats, out: Floats, offset: int) -> None:
-    """Write row i of X W at this offset."""
-    rows, width = design.rows, w.shape[1]
+    """Write row i of X W to `out`, from this flat offset on. `w` is (width, n_padded)."""
+    rows = design.rows
+    n_padded = w.shape[1]
     values = rows.values[rows.starts[i] : rows.starts[i + 1]]
     indices = columns[0 if rows.is_dense else rows.starts[i] :]
-    for strip in range(0, width, STRIP):
-        at = width * rows.n_features + strip
+    for strip in range(0, n_padded, STRIP):
+        at = n_padded * rows.n_features + strip
         low = load_vector(w, at) * design.constant
         high = load_vector(w, at + _DOUBLES) * design.constant
         for k in range(len(values)):
-            at = width * np.int64(indices[k]) + strip
+            at = n_padded * np.int64(indices[k]) + strip
             low = low + load_vector(w, at) * values[k]
             high = high + load_vector(w, at + _DOUBLES) * values[k]
         store(out, offset + strip, low)
@@ -79,22 +83,24 @@ def dot_wide(design: Design, columns: Ints, i: int, w: Floats, out: Floats, offs
 
 @helper
 def add_wide(design: Design, columns: Ints, i: int, beta: Floats, offset: int, w: Floats) -> None:
-    """Add row i × the multipliers at this offset to W."""
-    rows, width = design.rows, w.shape[1]
+    """Add row i times the multipliers at this flat offset of `beta` to `w` (width, n_padded)."""
+    rows = design.rows
+    n_padded = w.shape[1]
     values = rows.values[rows.starts[i] : rows.starts[i + 1]]
     indices = columns[0 if rows.is_dense else rows.starts[i] :]
-    for strip in range(0, width, _DOUBLES):
+    for strip in range(0, n_padded, _DOUBLES):
         factors = load_vector(beta, offset + strip)
         if largest(maximum(factors, 0.0 - factors)) > 0:
             for k in range(len(values)):
-                at = width * np.int64(indices[k]) + strip
+                at = n_padded * np.int64(indices[k]) + strip
                 store(w, at, load_vector(w, at) + factors * values[k])
-            at = width * rows.n_features + strip
+            at = n_padded * rows.n_features + strip
             store(w, at, load_vector(w, at) + factors * design.constant)
 
 
 @compiled
 def _multiply(design: Design, first: int, w: Floats2D, out: Writable[Floats2D]) -> None:
+    """Write rows of X W to `out` (count, STRIP), from row `first` on. `w` is (width, STRIP)."""
     for i in range(len(out)):
         dot_wide(design, design.rows.indices, first + i, w, out, i * w.shape[1])
 
@@ -103,5 +109,6 @@ def _multiply(design: Design, first: int, w: Floats2D, out: Writable[Floats2D]) 
 def _combine(
     design: Design, columns: Int32s1D, first: int, beta: Floats2D, w: Writable[Floats2D]
 ) -> None:
+    """Add to `w` (width, STRIP) the rows from `first` on, times `beta` (count, STRIP)."""
     for i in range(len(beta)):
         add_wide(design, columns, first + i, beta, i * w.shape[1], w)
