@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from libsvm_helpers import make_data, needs_programs, ours, succeed, theirs, write_data
 
-from dualsvm._libsvm import ranges
+from dualsvm._runtime import chunks
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,7 @@ def test_ends_zeros_and_constant_features():
 @needs_programs
 @pytest.mark.parametrize("flags", ["", "-l 0", "-l -3.25 -u 0", "-l 0.125 -u 0.75 -y -1 1"])
 def test_every_byte_is_as_svm_scale_writes_it(flags, monkeypatch):
-    monkeypatch.setattr(ranges, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(chunks, "CHUNK_ENTRIES", 100)
     X, y = make_data(None)
     X[:, 1], X[:, 2], X[:, 3] = abs(X[:, 1]), 7, X[:, 3] * 1e9
     write_data("train", X, y)

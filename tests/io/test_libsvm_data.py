@@ -153,7 +153,7 @@ def test_blocks_agree_with_scikit_learn(tmp_path, monkeypatch, block_length):
     data, (expected, labels) = read_libsvm_data(path), load_svmlight_file(path, zero_based=True)
     assert (data.features != expected).nnz == 0
     assert data.labels.tolist() == labels.tolist()
-    assert data.lines.tolist() == list(range(6, 56))
+    assert data.line_numbers.tolist() == list(range(6, 56))
 
 
 numbers = st.one_of(

@@ -28,7 +28,6 @@ from dualsvm._kernels.columns import (
 from dualsvm._libsvm.class_pairs import reorder_classes
 from dualsvm._libsvm.model_file import (
     KERNEL_PARAMETERS,
-    SVM_TYPES,
     read_model_text,
     write_model_text,
 )
@@ -39,10 +38,16 @@ from dualsvm._runtime.containers import csr
 from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.types import Ints, Matrix
 
-ESTIMATOR_OF: dict[str, Any] = dict(
-    zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True)
-)
-_TYPE_OF = {kind.__name__: name for name, kind in ESTIMATOR_OF.items()} | {"SVDD": "one_class"}
+# The keys are the values of `svm_type` in a model file.
+ESTIMATOR_OF: dict[str, Any] = {
+    "c_svc": SVC,
+    "nu_svc": NuSVC,
+    "one_class": OneClassSVM,
+    "epsilon_svr": SVR,
+    "nu_svr": NuSVR,
+}
+_SVM_TYPE_OF = {kind.__name__: svm_type for svm_type, kind in ESTIMATOR_OF.items()}
+_SVM_TYPE_OF["SVDD"] = "one_class"
 
 
 def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -> None:
@@ -55,10 +60,26 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
     Parameters
     ----------
     model : estimator
-        Its class labels must be whole numbers. An SVDD needs the RBF kernel.
+        A fitted SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVCCV or SVRCV, or an SVDD with the RBF
+        kernel. Its class labels must be whole numbers, and its kernel one that LIBSVM has.
     path : str or path-like
+        The file to write. It is compressed if its name ends in .gz, .bz2 or .xz.
     zero_based : bool, default=False
         Whether the first column of X is index 0 in your data files, and not index 1.
+
+    See Also
+    --------
+    load_libsvm_model : Read such a file.
+    save : Write dualsvm's own format, which holds everything about a fit.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from dualsvm import SVC, save_libsvm_model
+    >>> model = SVC(kernel="linear").fit([[0.0], [1.0]], [0, 1])
+    >>> save_libsvm_model(model, "example.model")
+    >>> Path("example.model").read_text().splitlines()[:2]
+    ['svm_type c_svc', 'kernel_type linear']
     """
     if is_table_model(model):
         raise TypeError(
@@ -67,31 +88,37 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
         )
     if fitted_type(model) in SEARCHES:
         model = model.best_estimator_
-    name, fitted = fitted_type(model), model._model
-    if name in LINEAR:
+    type_name = fitted_type(model)
+    if type_name in LINEAR:
         raise TypeError(
-            f"LIBSVM's format holds support vectors, and {name} has none. Export it as ONNX, or "
-            "fit with kernel='linear'"
+            f"LIBSVM's format holds support vectors, and {type_name} has none. Export it as ONNX, "
+            "or fit with kernel='linear'"
         )
-    if fitted.kernel.name == "callable":
-        raise ValueError("LIBSVM has no callable kernel. Fit with kernel='precomputed' instead")
-    require_libsvm_kernel(fitted)
-    if name == "SVDD":
-        fitted = as_one_class(fitted)
-    fitted = for_kernel_predictors(fitted)
-    if name == "OneClassSVM":
-        fitted = with_boundary_inside(fitted)
-    if fitted.classes is not None:
-        limits.check_class_count(len(fitted.classes))
-        fitted = replace(fitted, classes=_integer_labels(fitted.classes))
-        fitted = reorder_classes(fitted, _file_order(fitted))
-    if fitted.kernel.is_formula:
-        limits.check_feature_count(fitted.shape_fit[1])
-        vectors = csr(fitted.vectors, dtype=np.float64, copy=True)
-        vectors.sum_duplicates()
-        fitted = replace(fitted, vectors=_shift(vectors, 0 if zero_based else 1))
+    in_file = _as_in_file(model._model, type_name, zero_based)
     warn_if_power_is_lost(model._model, "LIBSVM's model file", stacklevel=2)
-    write_model_text(_TYPE_OF[name], fitted, path)
+    write_model_text(_SVM_TYPE_OF[type_name], in_file, path)
+
+
+def _as_in_file(model: Model, type_name: str, zero_based: bool) -> Model:
+    """The model with the labels, the order of classes and the indices that its file will have."""
+    if model.kernel.name == "callable":
+        raise ValueError("LIBSVM has no callable kernel. Fit with kernel='precomputed' instead")
+    require_libsvm_kernel(model)
+    if type_name == "SVDD":
+        model = as_one_class(model)
+    model = for_kernel_predictors(model)
+    if type_name == "OneClassSVM":
+        model = with_boundary_inside(model)
+    if model.classes is not None:
+        limits.check_class_count(len(model.classes))
+        model = replace(model, classes=_integer_labels(model.classes))
+        model = reorder_classes(model, _file_order(model))
+    if model.kernel.is_formula:
+        limits.check_feature_count(model.shape_fit[1])
+        vectors = csr(model.vectors, dtype=np.float64, copy=True)
+        vectors.sum_duplicates()
+        model = replace(model, vectors=_shift_indices(vectors, 0 if zero_based else 1))
+    return model
 
 
 def load_libsvm_model(
@@ -102,7 +129,8 @@ def load_libsvm_model(
     Parameters
     ----------
     path : str or path-like
-    n_features : int, optional
+        The file to read. It is decompressed if its name ends in .gz, .bz2 or .xz.
+    n_features : int, default=None
         The number of columns of X, which the file does not hold. Without it X may have any
         number, and a missing feature is 0, as in LIBSVM.
     zero_based : bool, default=False
@@ -110,18 +138,31 @@ def load_libsvm_model(
 
     Returns
     -------
-    estimator
-        A fitted SVC, NuSVC, OneClassSVM, SVR or NuSVR, without a certificate.
+    estimator : SVC, NuSVC, OneClassSVM, SVR or NuSVR
+        The fitted model. It has no certificate, since the file holds none.
+
+    See Also
+    --------
+    save_libsvm_model : Write such a file.
+    load : Read dualsvm's own format.
+
+    Examples
+    --------
+    >>> from dualsvm import SVC, load_libsvm_model, save_libsvm_model
+    >>> save_libsvm_model(SVC().fit([[0.0], [1.0]], [0, 1]), "example.model")
+    >>> load_libsvm_model("example.model").predict([[0.1], [0.9]]).tolist()
+    [0, 1]
     """
     svm_type, model = read_model_text(path)
     if model.kernel.is_formula and not zero_based:
         if (model.vectors.indices == 0).any():
             raise ValueError(f"{path} uses index 0. Load it with zero_based=True")
-        vectors = _shift(model.vectors, -1)
+        vectors = _shift_indices(model.vectors, -1)
         model = replace(model, vectors=vectors, shape_fit=vectors.shape)
     if n_features is not None:
         model = _with_width(model, n_features)
     if model.classes is not None:
+        # scikit-learn's classes are sorted. The file's order is kept, since it settles tied votes.
         order = np.argsort(model.classes)
         model = replace(reorder_classes(model, order), label_order=np.argsort(order))
     if model.kernel.is_formula:
@@ -129,27 +170,33 @@ def load_libsvm_model(
     return as_estimator(svm_type, model)
 
 
-def as_estimator(svm_type: str, model: Model, **settings: Any) -> Any:
+def as_estimator(svm_type: str, model: Model, **parameters: Any) -> Any:
+    """A fitted estimator that holds `model`, with the parameters that a model file records."""
     kernel = model.kernel
-    settings |= {key: getattr(kernel, key) for key in KERNEL_PARAMETERS[kernel.name]}
+    for name in KERNEL_PARAMETERS[kernel.name]:
+        parameters[name] = getattr(kernel, name)
+    if model.prob_a is not None:
+        parameters["probability"] = True
     if kernel.is_linear:
         model = replace(model, coef=_weight_vectors(model))
-    if model.prob_a is not None:
-        settings["probability"] = True
-    return ESTIMATOR_OF[svm_type](kernel=kernel.name, **settings)._adopt(model)
+    return ESTIMATOR_OF[svm_type](kernel=kernel.name, **parameters)._adopt(model)
 
 
 def _weight_vectors(model: Model) -> Matrix:
-    weights, vectors = coefficients_by_pair(model.dual_coef, model.n_support).T, model.vectors
+    """The w of each decision function, of shape (n_functions, n_features)."""
+    weights = coefficients_by_pair(model.dual_coef, model.n_support).T
+    vectors = model.vectors
     if not sparse.issparse(vectors):
         return weights @ vectors
-    columns = used_columns(vectors)  # a sparse product sets aside memory for every column
+    # SciPy's sparse product sets aside memory for every column, so the unused ones are left out.
+    columns = used_columns(vectors)
     coef = scatter_columns(weights @ gather_columns(vectors, columns), columns)
     return with_indices(coef, coef.indices, vectors.shape[1]).sorted_indices()
 
 
 def _integer_labels(classes: Any) -> Ints:
-    for label in np.array(classes.tolist()).tolist():  # twice, for NumPy's scalars as objects
+    # An array of objects may hold NumPy's scalars. The second `tolist` makes Python's of them.
+    for label in np.array(classes.tolist()).tolist():
         if not (isinstance(label, int | float) and label % 1 == 0 and -(2**31) <= label < 2**31):
             raise ValueError(
                 f"LIBSVM's class labels are whole numbers of 32 bits, and {label!r} is not. "
@@ -159,17 +206,19 @@ def _integer_labels(classes: Any) -> Ints:
 
 
 def _file_order(model: Model) -> Ints:
+    """The order in which the file lists the classes."""
     if model.label_order is not None:
         return model.label_order
     # With the second of two classes first, LIBSVM's decision values have the sign of ours.
     return np.array([1, 0]) if len(model.n_support) == 2 else np.arange(len(model.n_support))
 
 
-def _shift(vectors: Matrix, offset: int) -> Matrix:
+def _shift_indices(vectors: Matrix, offset: int) -> Matrix:
     return with_indices(vectors, vectors.indices + offset, max(1, vectors.shape[1] + offset))
 
 
 def _with_width(model: Model, width: int) -> Model:
+    """The model, now taking only rows of exactly `width` features."""
     if not isinstance(width, numbers.Integral) or width < model.shape_fit[1]:
         raise ValueError(
             f"n_features is {width!r}, but this model needs {model.shape_fit[1]} columns or more"

@@ -5,6 +5,7 @@ and CSR support vectors in which column j holds index j.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -12,10 +13,9 @@ import numpy as np
 
 from dualsvm._io import limits
 from dualsvm._io.liblinear import refuse_liblinear_model
-from dualsvm._io.limits import DENSITY_MARKS
 from dualsvm._kernels.kernel import FAMILIES, Kernel
 from dualsvm._libsvm.class_pairs import libsvm_sign
-from dualsvm._libsvm.data_file import Rows, format_rows, parse_rows
+from dualsvm._libsvm.data_file import ParsedLines, format_rows, parse_rows
 from dualsvm._libsvm.precomputed import serial_numbers
 from dualsvm._libsvm.text import LineError, parse_integer, parse_number, read_blocks
 from dualsvm._problems.model import Model
@@ -24,12 +24,16 @@ from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.text_files import write_text
 from dualsvm._runtime.wording import quote
 
-# In the order of -s and -t.
+# These are in the order of the values of -s and of -t. A kernel has a type in the file, and a
+# name in Python.
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 KERNEL_TYPES = ("linear", "polynomial", "rbf", "sigmoid", "precomputed")
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
-CLASSIFIERS, REGRESSORS = SVM_TYPES[:2], SVM_TYPES[3:]
+CLASSIFIERS = ("c_svc", "nu_svc")
+REGRESSORS = ("epsilon_svr", "nu_svr")
 KERNEL_PARAMETERS = {name: FAMILIES[name].parameters for name in KERNEL_NAMES}
+
+Header = dict[str, list[Any]]  # the values that follow each key
 
 _CHOICES = {"svm_type": SVM_TYPES, "kernel_type": KERNEL_TYPES}
 _INTEGER_KEYS = ("degree", "nr_class", "total_sv", "label", "nr_sv")
@@ -37,9 +41,11 @@ _REAL_KEYS = ("gamma", "coef0", "rho", "probA", "probB", "prob_density_marks")
 
 
 def write_model_text(svm_type: str, model: Model, path: FilePath) -> None:
-    kernel, sign = model.kernel, libsvm_sign(model.n_support)
-    header = {
-        **{key: getattr(kernel, key) for key in KERNEL_PARAMETERS[kernel.name]},
+    """Write a model whose classes and indices are already as the file must have them."""
+    kernel = model.kernel
+    sign = libsvm_sign(model.n_support)
+    header = {key: getattr(kernel, key) for key in KERNEL_PARAMETERS[kernel.name]}
+    header |= {
         "nr_class": max(2, len(model.n_support)),
         "total_sv": len(model.support),
         "rho": -sign * model.intercept,
@@ -49,57 +55,62 @@ def write_model_text(svm_type: str, model: Model, path: FilePath) -> None:
         "prob_density_marks": model.density_marks,
         "nr_sv": None if model.classes is None else model.n_support,
     }
+    # With a precomputed kernel, a support vector is written as 0:its serial number.
     vectors = model.vectors if kernel.is_formula else csr(model.support[:, None] + 1)
+    # Here and below, adding 0.0 turns -0.0 into 0.0.
+    coefficients = sign * model.dual_coef.T + 0.0
     with write_text(path) as stream:
         stream.write(f"svm_type {svm_type}\n")
         stream.write(f"kernel_type {KERNEL_TYPES[KERNEL_NAMES.index(kernel.name)]}\n")
         for key, values in header.items():
             if values is not None:
-                # Adding 0 turns -0 into 0.
-                print(key, *(f"{value + 0.0:.17g}" for value in np.ravel(values)), file=stream)
+                words = [f"{value + 0.0:.17g}" for value in np.ravel(values)]
+                stream.write(f"{key} {' '.join(words)}\n")
         stream.write("SV\n")
-        # LIBSVM rounds features to eight digits. The shortest exact form is as short on such data.
-        lines = format_rows(sign * model.dual_coef.T + 0.0, vectors, "%r")
+        # LIBSVM rounds features to eight digits. We write the shortest form that reads back
+        # exactly, which is no longer for data that had eight digits or fewer.
+        lines = format_rows(coefficients, vectors, "%r")
         stream.writelines(line.replace(".0 ", " ") for line in lines)
 
 
 def read_model_text(path: FilePath) -> tuple[str, Model]:
     """Return the file's SVM type and its model. A fault in it raises ValueError."""
     blocks = read_blocks(path, is_model=True)
-    header, rest, next_line = _read_header(blocks, path)
+    header, rest_of_block, next_line = _read_header(blocks, path)
     try:
         _check_header(header)
     except ValueError as error:
         raise ValueError(f"{path} is not a usable LIBSVM model: {error}") from None
-    rows = parse_rows(chain([rest], blocks), path, header["nr_class"][0] - 1, next_line)
-    if len(rows.lines) != header["total_sv"][0]:
+    n_coefficients = header["nr_class"][0] - 1
+    rows = parse_rows(chain([rest_of_block], blocks), path, n_coefficients, next_line)
+    if len(rows.line_numbers) != header["total_sv"][0]:
         raise ValueError(
             f"{path} is truncated or damaged: total_sv is {header['total_sv'][0]}, but "
-            f"{len(rows.lines)} support vectors follow"
+            f"{len(rows.line_numbers)} support vectors follow"
         )
     return header["svm_type"][0], _assemble(header, rows, path)
 
 
-def _read_header(
-    blocks: Iterator[list[str]], path: FilePath
-) -> tuple[dict[str, list[Any]], list[str], int]:
+def _read_header(blocks: Iterator[list[str]], path: FilePath) -> tuple[Header, list[str], int]:
     """Return the header, the rest of the block in which it ends, and the next line's number."""
-    header: dict[str, list[Any]] = {}
-    number = 0
+    header: Header = {}
+    line_number = 0
     for block in blocks:
-        for position, line in enumerate(block, 1):
-            number += 1
-            key, *words = line.partition("#")[0].split() or [""]
+        for position, line in enumerate(block):
+            line_number += 1
+            words = line.partition("#")[0].split()
+            if not words:
+                continue
+            if words == ["SV"]:
+                return header, block[position + 1 :], line_number + 1
+            key = words[0]
             refuse_liblinear_model(key, path)
-            if key == "SV" and not words:
-                return header, block[position:], number + 1
             try:
                 if key in header:
                     raise ValueError(f"{key} appears twice")
-                if key:
-                    header[key] = _parse_values(key, words)
+                header[key] = _parse_values(key, words[1:])
             except ValueError as error:
-                raise LineError(path, number, error) from None
+                raise LineError(path, line_number, error) from None
     raise ValueError(f"{path} is truncated, or is not a LIBSVM model: it has no line `SV`")
 
 
@@ -120,22 +131,32 @@ def _parse_values(key: str, words: list[str]) -> list[Any]:
     return values
 
 
-def _check_header(header: dict[str, list[Any]]) -> None:
-    _check_lengths(header, dict.fromkeys(("svm_type", "kernel_type", "nr_class", "total_sv"), 1))
-    (svm_type,), (classes,) = header["svm_type"], header["nr_class"]
-    if classes < 2:
+def _check_header(header: Header) -> None:
+    """Raise a ValueError unless the header has the keys that its type needs, and they agree."""
+    for key in ("svm_type", "kernel_type", "nr_class", "total_sv"):
+        _require_values(header, key, 1)
+    svm_type = header["svm_type"][0]
+    n_classes = header["nr_class"][0]
+    if n_classes < 2:
         raise ValueError("it was trained on a single class")
-    if svm_type not in CLASSIFIERS and classes != 2:
+    if svm_type not in CLASSIFIERS and n_classes != 2:
         raise ValueError(f"nr_class must be 2 for {svm_type}")
-    pairs = classes * (classes - 1) // 2
-    _check_lengths(header, {"rho": pairs} | dict.fromkeys(KERNEL_PARAMETERS[_kernel(header)], 1))
-    optional = {"probA": pairs, "probB": pairs, "prob_density_marks": DENSITY_MARKS}
-    _check_lengths(header, {key: length for key, length in optional.items() if key in header})
+
+    n_pairs = n_classes * (n_classes - 1) // 2
+    _require_values(header, "rho", n_pairs)
+    for key in KERNEL_PARAMETERS[_kernel_name(header)]:
+        _require_values(header, key, 1)
+    optional = {"probA": n_pairs, "probB": n_pairs, "prob_density_marks": limits.DENSITY_MARKS}
+    for key, count in optional.items():
+        if key in header:
+            _require_values(header, key, count)
     if header.get("gamma") and header["gamma"][0] < 0:
         raise ValueError("gamma cannot be negative")
+
     if svm_type in CLASSIFIERS:
-        _check_lengths(header, {"label": classes, "nr_sv": classes})
-        if len(set(header["label"])) != classes:
+        _require_values(header, "label", n_classes)
+        _require_values(header, "nr_sv", n_classes)
+        if len(set(header["label"])) != n_classes:
             raise ValueError("a label appears twice")
         if sum(header["nr_sv"]) != header["total_sv"][0]:
             raise ValueError("nr_sv does not add up to total_sv")
@@ -143,46 +164,49 @@ def _check_header(header: dict[str, list[Any]]) -> None:
             raise ValueError("probA and probB must come together")
 
 
-def _check_lengths(header: dict[str, list[Any]], lengths: dict[str, int]) -> None:
-    for key, length in lengths.items():
-        if key not in header:
-            raise ValueError(f"its header lacks {key}")
-        if len(header[key]) != length:
-            raise ValueError(f"{key} has {len(header[key])} values, and needs {length}")
+def _require_values(header: Header, key: str, count: int) -> None:
+    if key not in header:
+        raise ValueError(f"its header lacks {key}")
+    if len(header[key]) != count:
+        raise ValueError(f"{key} has {len(header[key])} values, and needs {count}")
 
 
-def _kernel(header: dict[str, list[Any]]) -> str:
+def _kernel_name(header: Header) -> str:
     return KERNEL_NAMES[KERNEL_TYPES.index(header["kernel_type"][0])]
 
 
-def _assemble(header: dict[str, list[Any]], rows: Rows, path: FilePath) -> Model:
-    name, (svm_type,) = _kernel(header), header["svm_type"]
+def _assemble(header: Header, rows: ParsedLines, path: FilePath) -> Model:
+    """The Model of a checked header and the lines of its support vectors."""
+    svm_type = header["svm_type"][0]
+    kernel_name = _kernel_name(header)
+    kernel_parameters = {key: header[key][0] for key in KERNEL_PARAMETERS[kernel_name]}
     arrays = {key: np.array(values) for key, values in header.items()}
-    if name == "precomputed":
-        support = serial_numbers(rows.matrix(), rows.lines, limits.MAX_FEATURE_INDEX, path) - 1
-        vectors, size = np.empty((0, 0)), int(support.max(initial=0)) + 1
-        shape = size, size
+    if kernel_name == "precomputed":
+        serials = serial_numbers(rows.matrix(), rows.line_numbers, limits.MAX_FEATURE_INDEX, path)
+        support = serials - 1
+        vectors = np.empty((0, 0))
+        n_rows = int(support.max(initial=0)) + 1
+        shape_fit = (n_rows, n_rows)
     else:
-        support, vectors = np.arange(len(rows.lines)), rows.matrix()
-        shape = vectors.shape
-    extras: dict[str, Any]
-    if svm_type in CLASSIFIERS:
-        extras = {"classes": arrays["label"]}
-        extras |= {"prob_a": arrays.get("probA"), "prob_b": arrays.get("probB")}
-    elif svm_type in REGRESSORS:
-        extras = {"laplace_scale": header.get("probA", [None])[0]}
-    else:
-        extras = {"density_marks": arrays.get("prob_density_marks")}
+        support = np.arange(len(rows.line_numbers))
+        vectors = rows.matrix()
+        shape_fit = vectors.shape
     n_support = arrays["nr_sv" if svm_type in CLASSIFIERS else "total_sv"]
     sign = libsvm_sign(n_support)
-    return Model(
-        kernel=Kernel(name, **{key: header[key][0] for key in KERNEL_PARAMETERS[name]}),
-        shape_fit=shape,
+    model = Model(
+        kernel=Kernel(kernel_name, **kernel_parameters),
+        shape_fit=shape_fit,
         support=support.astype(np.int32),
         vectors=vectors,
         n_support=n_support.astype(np.int32),
         dual_coef=np.ascontiguousarray(sign * rows.leading.T),
         intercept=-sign * arrays["rho"],
         open_width=True,
-        **extras,
     )
+    if svm_type in CLASSIFIERS:
+        return replace(
+            model, classes=arrays["label"], prob_a=arrays.get("probA"), prob_b=arrays.get("probB")
+        )
+    if svm_type in REGRESSORS:
+        return replace(model, laplace_scale=header["probA"][0] if "probA" in header else None)
+    return replace(model, density_marks=arrays.get("prob_density_marks"))

@@ -11,7 +11,8 @@ from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.text_files import UNPACKING_ERRORS, is_compressed, opener
 from dualsvm._runtime.wording import quote
 
-_BLOCK_LENGTH = 2**18  # characters; the work on one block stays in the CPU's cache
+# A block has about this many characters, so that the work on it stays in the CPU's cache.
+_BLOCK_LENGTH = 2**18
 _DECIMAL = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d++)?", re.ASCII | re.IGNORECASE)
 _HEXADECIMAL = re.compile(r"[+-]?0x[\da-f]++\.?[\da-f]*+(p[+-]?\d++)?", re.ASCII | re.IGNORECASE)
 
@@ -19,17 +20,18 @@ _HEXADECIMAL = re.compile(r"[+-]?0x[\da-f]++\.?[\da-f]*+(p[+-]?\d++)?", re.ASCII
 class LineError(ValueError):
     """A line that cannot be read. The message's first line is LIBSVM's, which scripts look for."""
 
-    def __init__(self, path: FilePath, line: int, cause: str | ValueError) -> None:
-        super().__init__(path, line, cause)
+    def __init__(self, path: FilePath, line_number: int, cause: str | ValueError) -> None:
+        super().__init__(path, line_number, cause)
 
     def __str__(self) -> str:
-        path, line, cause = self.args
-        return f"Wrong input format at line {line}\n{path}: {cause}"
+        path, line_number, cause = self.args
+        return f"Wrong input format at line {line_number}\n{path}: {cause}"
 
 
 def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]]:
     """Yield a file's lines, many at a time and in one pass. `-` is standard input."""
-    length, text = 0, "\n"
+    length = 0
+    text = ""
     for text in _read_text(path):
         length += len(text)
         if is_model and is_compressed(path) and length > limits.MAX_UNPACKED_BYTES:
@@ -38,12 +40,13 @@ def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]
                 "If you trust it, decompress it first"
             )
         yield text.removesuffix("\n").split("\n")
-    # A program wrote it, so a missing end of line means that the last row is cut short.
+    # Programs write model files, so a missing end of line means that the last row is cut short.
     if is_model and text.rpartition("\n")[2].strip():
         raise ValueError(f"{path} looks truncated. If it is whole, end its last line")
 
 
 def _read_text(path: FilePath) -> Iterator[str]:
+    """Yield a file's text in blocks that end at the end of a line."""
     source = os.dup(sys.stdin.fileno()) if path == "-" else path
     # Only comments may hold more than ASCII, so an undecodable byte there does no harm.
     with opener(path)(source, "rt", encoding="utf-8-sig", errors="replace") as stream:

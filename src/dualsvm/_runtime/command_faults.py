@@ -1,4 +1,4 @@
-"""Faults that every command puts into words. Nothing heavy is imported here."""
+"""Faults that all the commands report alike. The imports are light, so `--help` stays quick."""
 
 import errno
 import itertools
@@ -9,12 +9,13 @@ from pathlib import Path
 
 from dualsvm._runtime.files import open_descriptor
 
-# Bad input, a missing extra or a full machine. Any other error is a bug, and keeps its traceback.
+# These errors come from bad input, a missing extra or a full machine, and are reported in one line.
+# Any other error is a bug, and keeps its traceback.
 EXPECTED_ERRORS = (ValueError, OSError, ImportError, RuntimeError, MemoryError)
 
 
 def output_fault(output: Path, inputs: Iterable[Path]) -> str | None:
-    """Why a place cannot or must not be written, to be asked before the work and not after it."""
+    """Why `output` cannot or must not be written, or None. Ask before the work, not after it."""
     if output.is_dir():
         return "It is a folder"
     if not output.parent.is_dir():
@@ -22,7 +23,7 @@ def output_fault(output: Path, inputs: Iterable[Path]) -> str | None:
     if output.exists() and not os.access(output, os.W_OK):
         return "Permission denied"
     if output.exists() and not output.is_file():
-        return None  # a pipe or a device is written in place
+        return None  # A pipe or a device is written in place.
     folder = output.resolve().parent
     if open_descriptor(output) is None and not os.access(folder, os.W_OK):
         return f"Permission denied in the folder {folder}"
@@ -43,7 +44,7 @@ def _is_locked(path: Path) -> bool:
 
 
 def write_output(output: Path, write: Callable[[Path], object]) -> None:
-    """If the file was opened elsewhere during the run, keep the result beside it and say so."""
+    """Call `write(output)`. If another program has locked the file, write beside it and say so."""
     try:
         write(output)
     except PermissionError:
@@ -58,7 +59,7 @@ def write_output(output: Path, write: Callable[[Path], object]) -> None:
 
 
 def _spare_name(path: Path) -> Path:
-    """The number goes before all the suffixes, which tell the format: out-2.csv.gz."""
+    """An unused name such as out-2.csv.gz. The suffixes stay last, since they tell the format."""
     stem, dot, suffixes = path.name.partition(".")
     names = (path.with_name(f"{stem}-{number}{dot}{suffixes}") for number in itertools.count(2))
     return next(name for name in names if not name.exists())

@@ -1,4 +1,4 @@
-"""A sparse matrix where SciPy is not to be imported."""
+"""A compressed sparse row (CSR) matrix for `load_predictor`, which must not import SciPy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,5 +21,5 @@ class Compressed:
 
 
 def is_compressed(matrix: Any) -> bool:
-    """Whether it is `Compressed` or SciPy's CSR, and not a dense array."""
+    """Whether `matrix` is `Compressed` or SciPy's CSR, and not a dense array."""
     return isinstance(matrix, Compressed) or getattr(matrix, "format", None) == "csr"

@@ -29,7 +29,7 @@ def take(X: Any, positions: Any, axis: int = 0) -> Any:
     if type(X).__module__.startswith("pyarrow"):
         return X.take(positions) if axis == 0 else X.select(np.ravel(positions).tolist())
     if not hasattr(X, "shape"):
-        return [X[at] for at in positions] if axis == 0 else np.asarray(X)[:, positions]
+        return [X[position] for position in positions] if axis == 0 else np.asarray(X)[:, positions]
     if sp.issparse(X) and X.format != "csc":
         X = X.tocsr()
     return X[positions] if axis == 0 else X[:, positions]

@@ -2,7 +2,6 @@
 
 import lzma
 import os
-import platform
 import shutil
 import struct
 import sys
@@ -17,7 +16,7 @@ from typing import TypeAlias
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-# What zipfile, json, NumPy and our own look-ups raise on bytes that they did not write.
+# These are the errors that zipfile, json, NumPy and our own look-ups raise on a damaged file.
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -34,78 +33,79 @@ DAMAGE = (
     TypeError,
     ValueError,
 )
+_DRAFT_PREFIX = ".dualsvm-"
+_STDOUT_AND_STDERR = (1, 2)
 
 
 @contextmanager
 def atomic_path(destination: FilePath) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `destination` once the block succeeds."""
+    """Yield a path to write to, which replaces `destination` once the block succeeds.
+
+    A file that is replaced keeps its permissions, and a symbolic link to it stays a link.
+    """
     target = Path(destination)
     if target.exists() and not target.is_file():
-        yield target  # a pipe or a device cannot be replaced
+        yield target  # A pipe or a device cannot be replaced, so it is written in place.
         return
-    if (descriptor := open_descriptor(target)) is not None:
-        yield from _through(descriptor)
+    descriptor = open_descriptor(target)
+    if descriptor is not None:
+        with _copied_to(descriptor) as draft:
+            yield draft
         return
-    target = target.resolve()  # write through a symbolic link
-    # The name tells a later process on this machine whether the draft has been abandoned.
-    prefix = f".dualsvm-{zlib.crc32(platform.node().encode()):08x}-"
-    named = target.with_name(f"{prefix}{os.getpid()}-{os.urandom(8).hex()}{target.suffix}")
-    draft, unnamed = named, _unnamed_file(target.parent)
     try:
-        if unnamed is None:
-            _remove_abandoned(target.parent, prefix)
-        else:
-            draft = Path(f"/proc/self/fd/{unnamed}")
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        if unnamed is not None:  # only with a descriptor does os.link follow the link in /proc
-            os.link(draft, named, src_dir_fd=unnamed)
-        named.replace(target)
+        with _replacing(target.resolve()) as draft:
+            yield draft
     except OSError as error:
-        if error.filename in (str(draft), str(named)):
+        if _DRAFT_PREFIX in str(error.filename):  # The user knows only the destination's name.
             error.filename = os.fspath(destination)
         raise
-    finally:
-        if unnamed is not None:
-            os.close(unnamed)
-        with suppress(OSError):
-            named.unlink()
 
 
 def open_descriptor(path: Path) -> int | None:
-    """If `path` is a file that the shell opened for us, as /dev/stdout or /dev/fd/3 may be."""
-    numbered = path.name.isdecimal() and path.parent.name == "fd"
-    for descriptor in [int(path.name)] if numbered else [1, 2]:
+    """The descriptor under which the shell opened `path` for us, or None if it did not.
+
+    That is the case of /dev/stdout and /dev/fd/3, and of a file that our output is redirected to.
+    """
+    names_a_descriptor = path.name.isdecimal() and path.parent.name == "fd"
+    candidates = [int(path.name)] if names_a_descriptor else _STDOUT_AND_STDERR
+    for descriptor in candidates:
         with suppress(OSError):
             if os.path.samestat(path.stat(), os.fstat(descriptor)):
                 return descriptor
     return None
 
 
-def _through(descriptor: int) -> Iterator[Path]:
-    """To replace or reopen the file would lose what else is written to it."""
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    """Yield a draft in the folder of `target`, since a rename is atomic only on one file system."""
+    descriptor, name = tempfile.mkstemp(prefix=_DRAFT_PREFIX, dir=target.parent)
+    os.close(descriptor)
+    draft = Path(name)
+    try:
+        if not target.exists():
+            # mkstemp's file is private. A new file should have the user's usual permissions.
+            draft.unlink()
+            draft.touch(exist_ok=False)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def _copied_to(descriptor: int) -> Iterator[Path]:
+    """Yield a draft that is then written to an open file.
+
+    Replacing or reopening that file would lose the other output that goes to it.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        yield (draft := Path(folder, "draft"))
+        draft = Path(folder, "draft")
+        yield draft
         sys.stdout.flush()
         with draft.open("rb") as source, os.fdopen(os.dup(descriptor), "wb") as stream:
             shutil.copyfileobj(source, stream)
-
-
-def _unnamed_file(folder: Path) -> int | None:
-    """It vanishes with the process, however that ends. Most of Linux's file systems offer it."""
-    with suppress(AttributeError, OSError):
-        if Path("/proc/self/fd").is_dir():
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
-    return None
-
-
-def _remove_abandoned(folder: Path, prefix: str) -> None:
-    import psutil
-
-    for draft in folder.glob(f"{prefix}*"):
-        with suppress(OSError, ValueError, OverflowError):
-            if not psutil.pid_exists(int(draft.name.removeprefix(prefix).partition("-")[0])):
-                draft.unlink()

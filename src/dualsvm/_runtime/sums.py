@@ -1,4 +1,4 @@
-"""Vectorised float64 sums in a fixed order."""
+"""Float64 sums on SIMD vectors. Their order is fixed, so the same input gives the same bits."""
 
 from dualsvm._runtime.lanes import VECTOR_BYTES, fill_vector, load_vector, maximum, total
 from dualsvm._runtime.native import helper
@@ -9,24 +9,33 @@ _LANES = VECTOR_BYTES // 8
 
 @helper
 def dot(a: Floats, b: Floats) -> float:
-    whole, sums = len(a) // _LANES * _LANES, fill_vector(a, 0)
-    for at in range(0, whole, _LANES):
-        sums = sums + load_vector(a, at) * load_vector(b, at)
-    rest = 0.0
-    for k in range(whole, len(a)):
-        rest += a[k] * b[k]
-    return total(sums) + rest
+    """The inner product of two arrays of shape (n,). Nothing is written."""
+    n_in_vectors = len(a) // _LANES * _LANES
+    sums = fill_vector(a, 0)
+    for start in range(0, n_in_vectors, _LANES):
+        sums = sums + load_vector(a, start) * load_vector(b, start)
+    remainder = 0.0
+    for k in range(n_in_vectors, len(a)):
+        remainder += a[k] * b[k]
+    return total(sums) + remainder
 
 
 @helper
 def distance(a: Floats, centre: Floats, is_squared: bool) -> float:
-    """The squared Euclidean or the Manhattan one. An empty centre is the origin."""
-    whole, sums = len(a) // _LANES * _LANES, fill_vector(a, 0)
-    for at in range(0, whole, _LANES):
-        x = load_vector(a, at) - load_vector(centre, at) if len(centre) else load_vector(a, at)
+    """The squared Euclidean distance from `a` to `centre`, or else the Manhattan distance.
+
+    `a` has shape (n,). `centre` has that shape too, or is empty for the origin. Nothing is written.
+    """
+    has_centre = len(centre) > 0
+    n_in_vectors = len(a) // _LANES * _LANES
+    sums = fill_vector(a, 0)
+    for start in range(0, n_in_vectors, _LANES):
+        x = load_vector(a, start)
+        if has_centre:
+            x = x - load_vector(centre, start)
         sums = sums + x * x if is_squared else sums + maximum(x, 0 - x)
-    rest = 0.0
-    for k in range(whole, len(a)):
-        offset = a[k] - centre[k] if len(centre) else a[k]
-        rest += offset * offset if is_squared else abs(offset)
-    return total(sums) + rest
+    remainder = 0.0
+    for k in range(n_in_vectors, len(a)):
+        offset = a[k] - centre[k] if has_centre else a[k]
+        remainder += offset * offset if is_squared else abs(offset)
+    return total(sums) + remainder

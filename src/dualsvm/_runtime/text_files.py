@@ -20,10 +20,12 @@ UNPACKING_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
 
 
 def is_compressed(path: FilePath) -> bool:
+    """Whether the file's name says that it is compressed."""
     return opener(path) is not open
 
 
 def opener(path: FilePath) -> Callable[..., IO[Any]]:
+    """The function like `open` that reads and writes a file of this name."""
     return COMPRESSORS.get(Path(path).suffix.lower(), open)
 
 

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterable
 
+_MAX_QUOTE_LENGTH = 40
+
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quote(value: object) -> str:
-    """A name or a piece of a file, however long or strange it is."""
+    """A name or a piece of a file in quotes, cut short if long, with odd characters escaped."""
     text = str(value)
-    return repr(text if len(text) <= 40 else text[:40] + "...")
+    if len(text) > _MAX_QUOTE_LENGTH:
+        text = text[:_MAX_QUOTE_LENGTH] + "..."
+    return repr(text)
 
 
 def quoted(values: Iterable[object], most: int = 12) -> str:
-    """A list of them, however many there are."""
+    """The first `most` of the values, each in quotes, and a count of the others."""
     listed = list(values)
-    shown = ", ".join(map(quote, listed[:most]))
-    return shown + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+    shown = ", ".join(quote(value) for value in listed[:most])
+    if len(listed) <= most:
+        return shown
+    return f"{shown} and {len(listed) - most:,} more"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,25 +50,28 @@ def _predict(arguments: Arguments) -> None:
         from dualsvm._libsvm.commands.lines import score_lines
         from dualsvm._libsvm.data_file import read_libsvm_data
 
-    source, model_path, target = arguments.files
-    probability, device = arguments.integer("-b", 0), arguments.device
+    data_path, model_path, output_path = arguments.files
+    cannot_save = f"can't open output file {output_path}"
+    probability = arguments.integer("-b", 0)
+    device = arguments.device
     if probability not in (0, 1):
         raise ValueError("the value of -b must be 0 or 1")
-    with failing_as(f"can't open input file {source}"):
-        data = read_libsvm_data(source)
-    check_output(target, [source, model_path], f"can't open output file {target}")
+    with failing_as(f"can't open input file {data_path}"):
+        data = read_libsvm_data(data_path)
+    check_output(output_path, [data_path, model_path], cannot_save)
     svm_type, model = _read_model(model_path)
     notes = _probability_notes(model, bool(probability))
 
-    estimator, X = _estimator_and_rows(svm_type, model, data, source, device)
+    estimator, X = _estimator_and_rows(svm_type, model, data, data_path, device)
     if probability and model.laplace_scale is None:
         predicted, lines = _with_probabilities(estimator, X, model)
     else:
         predicted = _predictions(svm_type, estimator, X, model)
         lines = [f"{value:.17g}" for value in predicted.tolist()]
-    save_output(target, partial(_write_lines, lines), f"can't open output file {target}")
+    save_output(output_path, partial(_write_lines, lines), cannot_save)
     if not arguments.has("-q"):
-        print(*notes, *score_lines(svm_type, predicted, data.labels), sep="\n")
+        for line in chain(notes, score_lines(svm_type, predicted, data.labels)):
+            print(line)
 
 
 def _write_lines(lines: list[str], path: Path) -> None:
@@ -83,11 +87,14 @@ def _read_model(path: str) -> tuple[str, "Model"]:
         try:
             return read_model_text(path)
         except ValueError as error:
-            hint = "\nA model from `dualsvm fit` or dualsvm.save goes to `dualsvm predict`"
-            raise Exit(f"{failure}\n{error}{hint if path.endswith('.dsvm') else ''}") from error
+            message = f"{failure}\n{error}"
+            if path.endswith(".dsvm"):
+                message += "\nA model from `dualsvm fit` or dualsvm.save goes to `dualsvm predict`"
+            raise Exit(message) from error
 
 
 def _probability_notes(model: "Model", wanted: bool) -> list[str]:
+    """The lines that svm-predict prints about probabilities. The misspelling is LIBSVM's."""
     from dualsvm._libsvm.commands.lines import laplace_lines
 
     if all(part is None for part in (model.prob_a, model.laplace_scale, model.density_marks)):
@@ -102,7 +109,10 @@ def _probability_notes(model: "Model", wanted: bool) -> list[str]:
 def _estimator_and_rows(
     svm_type: str, model: "Model", data: "LibsvmData", path: str, device: str
 ) -> tuple[Any, "Matrix"]:
-    """The estimator's classes are positions in the file's order, which settles tied votes."""
+    """An estimator for the model, and the data in the form that it takes.
+
+    The estimator's classes are positions in the file's order, which settles tied votes.
+    """
     with importing():
         import numpy as np
 
@@ -112,11 +122,14 @@ def _estimator_and_rows(
 
     if model.kernel.is_formula:
         columns = used_columns(model.vectors, data.features)
-        X, vectors = gather_columns(data.features, columns), gather_columns(model.vectors, columns)
+        X = gather_columns(data.features, columns)
+        vectors = gather_columns(model.vectors, columns)
         model = replace(model, vectors=vectors, shape_fit=vectors.shape)
     else:
         serials, support = np.unique(model.support + 1, return_inverse=True)
-        X = kernel_values(data, serials if len(serials) else np.array([0]), path)
+        if len(serials) == 0:  # A model without support vectors still needs one column of X.
+            serials = np.array([0])
+        X = kernel_values(data, serials, path)
         model = replace(model, support=support, shape_fit=(X.shape[1], X.shape[1]))
     if model.classes is not None:
         model = replace(model, classes=np.arange(len(model.classes)))
@@ -124,10 +137,17 @@ def _estimator_and_rows(
 
 
 def _predictions(svm_type: str, estimator: Any, X: "Matrix", model: "Model") -> "Floats":
-    if svm_type == "one_class":  # for LIBSVM the boundary itself is outside
-        return 2 * (_unrounded(estimator, X) > 0) - 1
+    if svm_type == "one_class":
+        return _one_class_labels(_unrounded(estimator, X))
     predicted = estimator.predict(X)
     return predicted if model.classes is None else model.classes[predicted]
+
+
+def _one_class_labels(decisions: "Floats") -> "Floats":
+    """For LIBSVM, a row on the boundary itself is an outlier."""
+    import numpy as np
+
+    return np.where(decisions > 0, 1, -1)
 
 
 def _unrounded(estimator: Any, X: "Matrix") -> "Floats":
@@ -137,6 +157,7 @@ def _unrounded(estimator: Any, X: "Matrix") -> "Floats":
 
 
 def _with_probabilities(estimator: Any, X: "Matrix", model: "Model") -> tuple["Floats", list[str]]:
+    """The predicted labels, and the lines of the output file under `-b 1`."""
     import numpy as np
 
     from dualsvm._libsvm.probability import class_probabilities, normal_probability
@@ -144,14 +165,17 @@ def _with_probabilities(estimator: Any, X: "Matrix", model: "Model") -> tuple["F
     if model.density_marks is not None:
         decisions = _unrounded(estimator, X)
         normal = normal_probability(decisions, model.density_marks)
-        header, predicted = "label normal outlier", np.where(decisions > 0, 1, -1)
+        predicted = _one_class_labels(decisions)
+        header = "label normal outlier"
         probabilities = np.column_stack([normal, 1 - normal])
     else:
         assert model.classes is not None
         decisions = estimator.set_params(decision_function_shape="ovo").decision_function(X)
         probabilities = class_probabilities(decisions, model)
         predicted = model.classes[probabilities.argmax(axis=1)]
-        header = " ".join(["labels", *map(str, model.classes)])
-    row = "%d" + " %g" * probabilities.shape[1]
-    table = zip(predicted.tolist(), probabilities.tolist(), strict=True)
-    return predicted, [header, *(row % (label, *values) for label, values in table)]
+        header = "labels " + " ".join(str(label) for label in model.classes)
+    line_format = "%d" + " %g" * probabilities.shape[1]
+    lines = [header]
+    for label, row in zip(predicted.tolist(), probabilities.tolist(), strict=True):
+        lines.append(line_format % (label, *row))
+    return predicted, lines

@@ -48,26 +48,30 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _scale(arguments: Arguments) -> None:
     from dualsvm._libsvm.range_file import write_ranges
-    from dualsvm._libsvm.ranges import measure_features
+    from dualsvm._libsvm.ranges import LabelRange, measure_features
 
-    limits = arguments.number("-l", -1.0), arguments.number("-u", 1.0)
+    data_path = arguments.files[0]
+    lower = arguments.number("-l", -1.0)
+    upper = arguments.number("-u", 1.0)
     y_limits = [parse_number(word, "a value of -y") for word in arguments.get("-y") or ()]
-    if limits[0] >= limits[1] or (y_limits and y_limits[0] >= y_limits[1]):
+    if lower >= upper or (y_limits and y_limits[0] >= y_limits[1]):
         raise Exit("inconsistent lower/upper specification")
-    restore, save = arguments.get("-r"), arguments.get("-s")
-    if restore and save:
+    restore_path = arguments.text("-r")
+    save_path = arguments.text("-s")
+    if restore_path is not None and save_path is not None:
         raise Exit("cannot use -r and -s simultaneously")
-    if save:
-        check_output(save[0], arguments.files, f"can't open file {save[0]}")
+    if save_path is not None:
+        check_output(save_path, [data_path], f"can't open file {save_path}")
 
-    data = _read_data(arguments.files[0])
-    ranges = measure_features(data.features, limits)
-    if restore:
-        ranges = _restore(restore[0], ranges, arguments.files[0])
-    if y_limits and not ranges.target:
-        ranges = replace(ranges, target=(*y_limits, data.labels.min(), data.labels.max()))
-    if save:
-        save_output(save[0], partial(write_ranges, ranges), f"can't open file {save[0]}")
+    data = _read_data(data_path)
+    ranges = measure_features(data.features, lower, upper)
+    if restore_path is not None:
+        ranges = _restore(restore_path, ranges, data_path)
+    if y_limits and ranges.labels is None:
+        labels = LabelRange(y_limits[0], y_limits[1], data.labels.min(), data.labels.max())
+        ranges = replace(ranges, labels=labels)
+    if save_path is not None:
+        save_output(save_path, partial(write_ranges, ranges), f"can't open file {save_path}")
     _print_scaled(data, ranges)
 
 
@@ -84,6 +88,7 @@ def _read_data(path: str) -> "LibsvmData":
 
 
 def _restore(path: str, measured: "Ranges", data_path: str) -> "Ranges":
+    """Read saved ranges, and warn of each feature that varies in the data but has none."""
     from dualsvm._libsvm.range_file import read_ranges
 
     with failing_as(f"can't open file {path}"):
@@ -104,14 +109,16 @@ def _print_scaled(data: "LibsvmData", ranges: "Ranges") -> None:
     from dualsvm._libsvm.ranges import rescale, scale_features
 
     labels = data.labels
-    if ranges.target:
-        lower, upper, minimum, maximum = ranges.target
+    if ranges.labels is not None:
+        lower, upper, minimum, maximum = ranges.labels
         labels = rescale(labels, lower, upper, minimum, maximum)
-    start = nonzeros = 0
-    for block in scale_features(data.features, ranges):
-        stop = start + block.shape[0]
-        sys.stdout.writelines(format_rows(labels[start:stop, None], block, "%g"))
-        start, nonzeros = stop, nonzeros + block.nnz
+    start = 0
+    nonzeros = 0
+    for chunk in scale_features(data.features, ranges):
+        stop = start + chunk.shape[0]
+        sys.stdout.writelines(format_rows(labels[start:stop, None], chunk, "%g"))
+        start = stop
+        nonzeros += chunk.nnz
     if nonzeros > data.features.nnz:
         warn(
             f"original #nonzeros {data.features.nnz}\n       > new      #nonzeros {nonzeros}\n"

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from dualsvm import __version__
 from dualsvm._libsvm.text import LineError, parse_integer, parse_number
@@ -22,6 +23,9 @@ from dualsvm._runtime.command_faults import (
 )
 
 DEVICES = ("cpu", "cuda")
+# A shell reports a process that a signal ended as 128 plus the signal's number.
+_INTERRUPTED_STATUS = 130
+_CLOSED_PIPE_STATUS = 141
 
 
 class Exit(Exception):
@@ -33,29 +37,46 @@ class Exit(Exception):
         self.show_usage = show_usage
 
 
+class Option(NamedTuple):
+    """One option on a command line. In `-w1 5`, the flag is "-w" and the word is "-w1"."""
+
+    flag: str
+    word: str
+    values: list[str]
+
+
 @dataclass(frozen=True)
 class Arguments:
-    options: list[tuple[str, str, list[str]]]  # the flag, the word as typed, and its values
+    """A parsed command line."""
+
+    options: list[Option]
     files: list[str]
 
     def get(self, flag: str) -> list[str] | None:
         """The values that `flag` had when it was last given."""
-        return {name: values for name, _, values in self.options}.get(flag)
+        return {option.flag: option.values for option in self.options}.get(flag)
 
     def has(self, flag: str) -> bool:
         return self.get(flag) is not None
 
-    def number(self, flag: str, default: float) -> float:
+    def text(self, flag: str) -> str | None:
+        """The first value that `flag` had when it was last given."""
         values = self.get(flag)
-        return parse_number(values[0], f"the value of {flag}") if values else default
+        return values[0] if values else None
+
+    def number(self, flag: str, default: float) -> float:
+        text = self.text(flag)
+        return default if text is None else parse_number(text, f"the value of {flag}")
 
     def integer(self, flag: str, default: int) -> int:
-        values = self.get(flag)
-        return parse_integer(values[0], f"the value of {flag}") if values else default
+        text = self.text(flag)
+        return default if text is None else parse_integer(text, f"the value of {flag}")
 
     @property
     def device(self) -> str:
-        (device,) = self.get("--device") or ["cpu"]
+        device = self.text("--device")
+        if device is None:
+            return "cpu"
         if device not in DEVICES:
             raise ValueError(f"--device must be cpu or cuda, not {device!r}")
         return device
@@ -63,9 +84,11 @@ class Arguments:
 
 @dataclass(frozen=True)
 class Command:
+    """A command's name, help text and syntax."""
+
     name: str
     usage: str
-    flags: Mapping[str, int]  # how many values each takes
+    flags: Mapping[str, int]  # how many values each flag takes
     file_counts: tuple[int, ...]
     unknown_option: str = "Unknown option: {}"
 
@@ -91,19 +114,19 @@ class Command:
             print(error, file=sys.stderr)
             return 1
         except KeyboardInterrupt:
-            return 130
+            return _INTERRUPTED_STATUS
         except EXPECTED_ERRORS as error:
             if is_closed_pipe(error):
-                # Python would complain again when it flushes at exit.
+                # Python flushes standard output at exit, and would report the pipe again.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                return 141
+                return _CLOSED_PIPE_STATUS
             print(f"ERROR: {str(error) or 'out of memory'}", file=sys.stderr)
             return 1
         return 0
 
     def _parse(self, words: list[str]) -> Arguments:
         options = []
-        while words and words[0].startswith("-") and words[0] != "-":
+        while words and _is_option(words[0]):
             word = words.pop(0)
             if word.startswith("--") and "=" in word:
                 word, value = word.split("=", 1)
@@ -114,9 +137,10 @@ class Command:
             count = self.flags[flag]
             if len(words) < count:
                 raise Exit(f"ERROR: {word} lacks a value", show_usage=True)
-            options.append((flag, word, words[:count]))
+            options.append(Option(flag, word, words[:count]))
             del words[:count]
-        if late := [word for word in words if word.startswith("-") and word != "-"]:
+        late = [word for word in words if _is_option(word)]
+        if late:
             raise Exit(f"ERROR: the option {late[0]} must come before the files", show_usage=True)
         if len(words) not in self.file_counts:
             expected = " or ".join(map(str, self.file_counts))
@@ -125,12 +149,18 @@ class Command:
         return Arguments(options, words)
 
 
+def _is_option(word: str) -> bool:
+    """A lone dash is no option: it stands for standard input."""
+    return word.startswith("-") and word != "-"
+
+
 def warn(message: object) -> None:
     print(f"WARNING: {message}", file=sys.stderr)
 
 
 @contextmanager
 def _plain_warnings() -> Iterator[None]:
+    """Show Python's warnings as LIBSVM shows its own, without a file name or a line of code."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: warn(message)
         yield
@@ -138,7 +168,10 @@ def _plain_warnings() -> Iterator[None]:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules live as long as the process. Searching them for garbage slows its start and end."""
+    """Keep the garbage collector away from the modules that this block imports.
+
+    Modules live as long as the process, and searching them would slow its start and its end.
+    """
     gc.disable()
     try:
         yield
@@ -159,10 +192,13 @@ def failing_as(message: str) -> Iterator[None]:
 
 
 def check_output(path: str, inputs: Sequence[str], message: str) -> None:
-    if fault := output_fault(Path(path), map(Path, inputs)):
+    """End the command with `message` if the file cannot be written, or is one of the inputs."""
+    fault = output_fault(Path(path), [Path(each) for each in inputs])
+    if fault is not None:
         raise Exit(f"{message}\n{fault}")
 
 
 def save_output(path: str, write: Callable[[Path], object], message: str) -> None:
+    """Call `write` with the path, and end the command with `message` if that fails."""
     with failing_as(message):
         write_output(Path(path), write)

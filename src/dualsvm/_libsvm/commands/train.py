@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from dualsvm._libsvm.commands.settings import read_settings
+from dualsvm._libsvm.commands.options import read_options
 from dualsvm._libsvm.commands.shell import (
     Arguments,
     Command,
@@ -45,7 +45,7 @@ options:
   --help, --version
 
 The data may be compressed (.gz, .bz2, .xz) or a pipe; - is standard input.""",
-    flags={**{f"-{letter}": 1 for letter in "stdgrcnpmehbwv"}, "-q": 0, "--device": 1},
+    flags={f"-{letter}": 1 for letter in "stdgrcnpmehbwv"} | {"-q": 0, "--device": 1},
     file_counts=(1, 2),
 )
 
@@ -55,34 +55,44 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(arguments: Arguments) -> None:
-    settings, folds = read_settings(arguments), arguments.integer("-v", 0)
-    if arguments.has("-v") and folds < 2:
+    options = read_options(arguments)
+    n_folds = arguments.integer("-v", 0)
+    cross_validates = arguments.has("-v")
+    if cross_validates and n_folds < 2:
         raise Exit("n-fold cross validation: n must >= 2", show_usage=True)
-    source, *named = arguments.files
-    target = named[0] if named else f"{'stdin' if source == '-' else Path(source).name}.model"
+    data_path = arguments.files[0]
+    model_path = _model_path(arguments.files)
+    cannot_save = f"can't save model to file {model_path}"
 
     with importing():
         from dualsvm._libsvm.data_file import read_libsvm_data
 
-    with failing_as(f"can't open input file {source}"):
-        data = read_libsvm_data(source)
-    settings.check()
-    if not folds:
-        check_output(target, [source], f"can't save model to file {target}")
+    with failing_as(f"can't open input file {data_path}"):
+        data = read_libsvm_data(data_path)
+    options.check()
+    if not cross_validates:
+        check_output(model_path, [data_path], cannot_save)
 
     with importing():
-        from dualsvm._libsvm.commands import fit as libsvm_fit
-        from dualsvm._libsvm.commands import lines as libsvm_lines
+        from dualsvm._libsvm.commands.fit import prepare
+        from dualsvm._libsvm.commands.lines import training_lines, validation_lines
         from dualsvm._libsvm.model_file import write_model_text
         from dualsvm._problems.weight_vectors import for_kernel_predictors
 
-    job = libsvm_fit.prepare(data, settings, source)
-    if folds:
-        predicted = job.cross_validate(folds)
-        print(*libsvm_lines.validation_lines(job.svm_type, predicted, job.y), sep="\n")
+    job = prepare(data, options, data_path)
+    if cross_validates:
+        predicted = job.cross_validate(n_folds)
+        print("\n".join(validation_lines(job.svm_type, predicted, job.y)))
         return
     model = job.fit()
     write = partial(write_model_text, job.svm_type, for_kernel_predictors(model))
-    save_output(target, write, f"can't save model to file {target}")
+    save_output(model_path, write, cannot_save)
     if not arguments.has("-q"):
-        print(*libsvm_lines.training_lines(job.svm_type, model, job.class_sizes), sep="\n")
+        print("\n".join(training_lines(job.svm_type, model, job.class_sizes)))
+
+
+def _model_path(files: list[str]) -> str:
+    """By default, the model is named after the data and goes in the current folder."""
+    if len(files) == 2:
+        return files[1]
+    return "stdin.model" if files[0] == "-" else f"{Path(files[0]).name}.model"

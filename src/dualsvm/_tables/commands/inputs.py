@@ -144,4 +144,4 @@ def _read_libsvm_examples(path: Path, choices: Choices) -> Examples:
             "name its --separator" if choices.task == "anomaly" else "name a column with --target"
         )
         raise ValueError(f"{error}\nIf it is a table, {cure}") from None
-    return examples_from_matrix(data.features, data.labels, data.lines, choices.task)
+    return examples_from_matrix(data.features, data.labels, data.line_numbers, choices.task)

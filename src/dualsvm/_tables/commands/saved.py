@@ -114,7 +114,9 @@ def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None
         raise ValueError(f"The model was made from a LIBSVM file, and {path} is a table")
     if reads_libsvm:
         data = read_libsvm_data(path)
-        frame = pd.DataFrame({"line": data.lines, "label": data.labels}, index=data.lines)
+        frame = pd.DataFrame(
+            {"line": data.line_numbers, "label": data.labels}, index=data.line_numbers
+        )
         return Rows(Table(frame), Cells(frame, Notation()), data.features)
     usual = Notation() if description is None else description.notation
     is_by_position = description and description.width and reading.header_row is None
