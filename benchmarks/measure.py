@@ -87,21 +87,21 @@ def peak_megabytes() -> float:
 
 def clock_shared_work() -> list[float]:
     """A list that gets the seconds of each stretch in which several threads have tasks."""
-    from dualsvm._runtime.threads import Team
+    from dualsvm._runtime.threads import ThreadPool
 
-    plain, seconds, is_inside = Team.map, [], threading.Lock()
+    plain, seconds, is_inside = ThreadPool.map, [], threading.Lock()
 
-    def clocked(team: Team, function: Any, tasks: Any) -> Any:
-        if min(team.size, len(tasks)) < 2 or not is_inside.acquire(blocking=False):
-            return plain(team, function, tasks)
+    def clocked(pool: ThreadPool, function: Any, tasks: Any) -> Any:
+        if min(pool.size, len(tasks)) < 2 or not is_inside.acquire(blocking=False):
+            return plain(pool, function, tasks)
         started = time.perf_counter()
         try:
-            return plain(team, function, tasks)
+            return plain(pool, function, tasks)
         finally:
             seconds.append(time.perf_counter() - started)
             is_inside.release()
 
-    Team.map = clocked
+    ThreadPool.map = clocked
     return seconds
 
 

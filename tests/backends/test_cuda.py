@@ -21,7 +21,7 @@ from dualsvm._backends.cuda import values as sums
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues
 from dualsvm._backends.cuda.launches import Formula, Jobs
 from dualsvm._kernels.kernel import Kernel
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 X, y = make_classification(700, 9, random_state=0)
 
@@ -174,7 +174,7 @@ def test_a_round_of_a_whole_batch_waits_for_the_device_once(monkeypatch, request
 
 def test_a_large_array_arrives_whole(gpu):
     array = np.random.default_rng(0).normal(size=(70_001, 66))[:, ::2]
-    assert_array_equal(gpu.download(gpu.upload(array, float, Team(3))), array)
+    assert_array_equal(gpu.download(gpu.upload(array, float, ThreadPool(3))), array)
 
 
 @pytest.mark.parametrize("kind", [SVC, dualsvm.NuSVC, dualsvm.SVR, dualsvm.NuSVR, dualsvm.SVDD])

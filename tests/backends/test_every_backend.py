@@ -34,7 +34,7 @@ FORMULATIONS = {
 
 
 def matvec(backend, rows, columns, weights):
-    return backend.matrix.matvec(rows, columns, weights, np.float64, backend.team)
+    return backend.matrix.matvec(rows, columns, weights, np.float64, backend.pool)
 
 
 def data(n_rows, width=7):

@@ -13,7 +13,8 @@ from oracles import assert_certified, blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import SVC
-from dualsvm._backends.cluster import batch, workers
+from dualsvm._backends.cluster import workers
+from dualsvm._plan import forced_plan
 
 X, Y = blobs(1500)
 LAZY = da.from_array(X, chunks=(400, -1))
@@ -30,9 +31,9 @@ def before(monkeypatch):
             action()
         return ask(self, method, *arguments)
 
-    monkeypatch.setattr(batch, "_LEAST_WORKING_SET", 128)
     monkeypatch.setattr(workers.Workers, "ask", intercepted)
-    yield lambda method, count, action: planned.update({(method, count): action})
+    with forced_plan(working_set=128):
+        yield lambda method, count, action: planned.update({(method, count): action})
     assert not planned, "the fit ended before its fault"
 
 

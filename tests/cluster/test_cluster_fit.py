@@ -15,14 +15,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import laplacian_kernel
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._backends.cluster import batch, transfer, workers
+from dualsvm._backends.cluster import transfer, workers
+from dualsvm._plan import forced_plan
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """So that problems of this size take many rounds, and checks several portions."""
-    monkeypatch.setattr(batch, "_LEAST_WORKING_SET", 128)
     monkeypatch.setattr(transfer, "_BYTES_AT_ONCE", 1 << 14)
+    with forced_plan(working_set=128):
+        yield
 
 
 def ragged(X):

@@ -10,8 +10,9 @@ from dualsvm._backends.cpu.linear import batch
 from dualsvm._backends.cpu.linear.interior_point import interior_point
 from dualsvm._backends.cpu.linear.limits import Limits
 from dualsvm._kernels.rows import as_rows
+from dualsvm._plan import forced_plan
 from dualsvm._problems.formulations import Examples, c_classification
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 ESTIMATORS = [SVC(C=3), NuSVC(nu=0.7), SVR(), NuSVR(), OneClassSVM(nu=0.3), SVDD(nu=0.3)]
 
@@ -38,8 +39,8 @@ def test_each_method_reaches_the_general_paths_optimum(estimator, make, method, 
     X = make(random)
     y, weights = labelled(X, random) * 1.0, random.integers(0, 30, 1400) / 10
     monkeypatch.setattr(batch, method, lambda *given: calls.append(1) or real(*given))
-    monkeypatch.setattr(batch, "_TRIAL", 0.0 if make is tall else 1e9)
-    ours = clone(estimator).set_params(kernel="linear", tol=1e-7).fit(X, y, weights)
+    with forced_plan(interior_point_after=0.0 if make is tall else 1e9):
+        ours = clone(estimator).set_params(kernel="linear", tol=1e-7).fit(X, y, weights)
     general = clone(ours).set_params(kernel="poly", degree=1, gamma=1.0).fit(X, y, weights)
     assert calls
     assert ours.certificate_.dual == pytest.approx(general.certificate_.dual, rel=2e-7)
@@ -54,8 +55,8 @@ def test_interior_steps_depend_little_on_c_and_scale(C, stretch):
     X = tall(random)
     signs, X = 2.0 * labelled(X, random) - 1, X * [stretch, 1, 1 / stretch, 1, 1, 1]
     problem = c_classification(Examples.of_one(np.arange(1400), signs, np.ones(1400)), C)
-    limits = Limits(0.0, 1000, np.inf, True, Team())
-    beta, steps = interior_point(as_rows(X, Team()), problem, limits)
+    limits = Limits(0.0, 1000, np.inf, True, ThreadPool())
+    beta, steps = interior_point(as_rows(X, ThreadPool()), problem, limits)
     best = SVC(kernel="linear", C=C).fit(X, signs).certificate_
     assert steps <= 50
     assert abs(beta.sum()) <= 1e-4 * C  # the solver mends the rest

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import dualsvm
 from dualsvm import SVC, certify
+from dualsvm._plan import forced_plan
 from dualsvm._qp import pivoting
 
 
@@ -43,8 +44,8 @@ def test_pivoting_finds_what_smo_finds(settings, width, share, monkeypatch):
     found = model.fit(X, y).decision_function(X)
     assert certify(model, X, y).relative_gap < 1e-9
     assert np.count_nonzero(solved[13:]) >= share * 78
-    monkeypatch.setattr(pivoting, "LARGEST", 0)
-    assert_allclose(found, model.fit(X, y).decision_function(X), atol=1e-7)
+    with forced_plan(pivoting=False):
+        assert_allclose(found, model.fit(X, y).decision_function(X), atol=1e-7)
 
 
 def test_a_limit_on_steps_and_an_audit_leave_the_start_alone():
@@ -60,7 +61,9 @@ def test_predictions_in_pieces_are_scikit_learns(kernel, form):
     X, y = clouds(50, 4, 9)
     X = X @ X.T if kernel == "precomputed" else X
     model = SVC(kernel=kernel, probability=True).fit(X, y)
-    twin, whole = model.to_sklearn(), model.predict_proba(X)
+    with pytest.warns(UserWarning, match="cannot hold the power"):
+        twin = model.to_sklearn()
+    whole = model.predict_proba(X)
     for cache_size, count in ("auto", 200), (0.3, 200), (0.001, 5), ("auto", 1):
         rows, model.cache_size = form(X[:count]), cache_size
         assert_array_equal(model.predict(rows), twin.predict(X[:count]))

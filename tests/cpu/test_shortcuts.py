@@ -25,7 +25,7 @@ from dualsvm._qp.shrinking import Active, activate, shrink
 from dualsvm._qp.state import Settings, State
 from dualsvm._qp.working_set import candidates
 from dualsvm._runtime.machine import thread_count
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 RBF = Kernel("rbf", 0.1)
 
@@ -42,21 +42,21 @@ def test_the_cache_gives_the_same_sums_while_it_evicts_and_narrows(memory, keeps
     monkeypatch.setattr("dualsvm._kernels.cache._ROOM_TO_KEEP", 3 if keeps else 1e9)
     X, _ = two_classes(300)
     random, active, K = np.random.default_rng(1), np.arange(300), rbf_kernel(X, gamma=0.1)
-    rows = as_rows(X, Team())
+    rows = as_rows(X, ThreadPool())
     cache = KernelCache(formula_matrix(RBF, rows, rows), active, np.empty(memory), is_shared=False)
     for turn in range(12):
         columns, weights = random.permutation(active)[:12], random.normal(size=12)
-        sums = cache.matvec(active, columns, weights, np.float64, Team(2))
+        sums = cache.matvec(active, columns, weights, np.float64, ThreadPool(2))
         np.testing.assert_allclose(sums, K[np.ix_(active, columns)] @ weights, atol=1e-13)
         assert (cache.held.slot_of[columns] >= 0).all() == (memory > 0)
         gram = np.empty((20, 80))
-        cache.fill_gram(members := random.permutation(active)[:20], gram, Team())
+        cache.fill_gram(members := random.permutation(active)[:20], gram, ThreadPool())
         np.testing.assert_allclose(gram[:, :20], K[np.ix_(members, members)], atol=1e-13)
         if turn % 3 == 2:
-            cache.narrow(active := active[random.random(len(active)) < 0.6], Team(2))
+            cache.narrow(active := active[random.random(len(active)) < 0.6], ThreadPool(2))
     rows, columns = random.permutation(300), np.r_[columns, random.permutation(300)[:90]]
     sums = cache.recalled_matvec(
-        rows, columns, weights := random.normal(size=102), np.float64, Team()
+        rows, columns, weights := random.normal(size=102), np.float64, ThreadPool()
     )
     np.testing.assert_allclose(sums, K[np.ix_(rows, columns)] @ weights, atol=1e-13)
     assert memory < 200_000 or bool(cache._earlier) == keeps
@@ -68,7 +68,7 @@ def test_screening_gives_the_certificate_of_a_full_float64_pass():
     backend, K, spared = CpuBackend(X, 1, 0, Workload()), rbf_kernel(X, gamma=0.1), []
     backend.use(RBF, True)
     state = State(problem, backend.round_off, Settings(1e-3, 0.0, max_steps=99), np.inf)
-    screening, beta = Screening(state, backend.matrix, Team()), state.variables.beta
+    screening, beta = Screening(state, backend.matrix, np.inf, ThreadPool()), state.variables.beta
     for C, steps in (1, 5), (1, 60), (0.98, -1), (1, -1), (0.5, -1):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("dualsvm._estimators.base.warn_if_short", lambda *_, **__: None)
@@ -117,7 +117,7 @@ def test_pairs_that_share_class_blocks_match_pairs_fitted_alone(n_rows, n_classe
 
 
 def test_an_error_in_one_task_stops_the_others_and_is_the_one_raised():
-    team, started = Team(2), threading.Event()
+    pool, started = ThreadPool(2), threading.Event()
 
     def task(number):
         if number == 1:
@@ -125,13 +125,13 @@ def test_an_error_in_one_task_stops_the_others_and_is_the_one_raised():
             raise KeyError(number)
         started.set()
         while True:
-            team.split(2).stop_if_cancelled()
+            pool.split(2).stop_if_cancelled()
             time.sleep(0.001)
 
     with pytest.raises(KeyError):
-        team.map(task, range(50))
+        pool.map(task, range(50))
     with pytest.raises(CancelledError):
-        team.stop_if_cancelled()
+        pool.stop_if_cancelled()
 
 
 def test_the_default_thread_count_heeds_joblibs_limit(monkeypatch):
@@ -140,9 +140,9 @@ def test_the_default_thread_count_heeds_joblibs_limit(monkeypatch):
 
 
 def test_nested_maps_lose_no_task_whether_threads_are_awake_or_asleep():
-    team = Team(4)
+    pool = ThreadPool(4)
     for pause in [0.0] * 60 + [0.05] * 3:
-        sums = team.map(lambda n: sum(team.split(2).map(abs, range(n))), range(9))
+        sums = pool.map(lambda n: sum(pool.split(2).map(abs, range(n))), range(9))
         assert sums == [n * (n - 1) // 2 for n in range(9)]
         time.sleep(pause)
 

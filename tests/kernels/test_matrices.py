@@ -18,7 +18,7 @@ from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.products import InvertedMatrix
 from dualsvm._kernels.rows import as_rows
 from dualsvm._runtime.buffers import padded, stride
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 KERNELS = [
     Kernel("linear"),
@@ -54,12 +54,15 @@ def by_definition(kernel, A, B):
 
 
 def matrix_of(kernel, A, B, dense, kind=formula_matrix):
-    return kind(kernel, as_rows(A, Team(), dense), as_rows(B, Team(), dense))
+    left, right = as_rows(A, ThreadPool(), dense), as_rows(B, ThreadPool(), dense)
+    if kind is InvertedMatrix:
+        return InvertedMatrix(FormulaMatrix(kernel, left, right))
+    return kind(kernel, left, right)
 
 
 def filled(matrix, rows, columns, precision=np.float64):
     out = np.full((len(columns), stride(len(rows))), np.nan, precision)
-    matrix.fill(rows, columns, out, np.arange(len(columns))[::-1].copy(), Team(2))
+    matrix.fill(rows, columns, out, np.arange(len(columns))[::-1].copy(), ThreadPool(2))
     return out[::-1, : len(rows)].T
 
 
@@ -89,10 +92,10 @@ def test_values_and_sums_match_the_definition(dense, kind, case):
     np.testing.assert_allclose(
         filled(matrix, rows, columns, np.float32), K, rtol=0, atol=2e-4 * size
     )
-    sums = matrix.matvec(rows, columns, weights, np.float64, Team(2))
+    sums = matrix.matvec(rows, columns, weights, np.float64, ThreadPool(2))
     np.testing.assert_allclose(sums, K @ weights, rtol=0, atol=1e-11 * size)
     several = sp.csr_array(np.outer(weights, [1, 0, -2]) * (weights[:, None] > -0.5))
-    sums = matrix.matmat(rows, columns, several, Team())
+    sums = matrix.matmat(rows, columns, several, ThreadPool())
     np.testing.assert_allclose(sums.T, K @ several, rtol=0, atol=1e-11 * size)
     np.testing.assert_allclose(matrix.diagonal(), by_definition(kernel, A, A).diagonal(), 1e-12)
 
@@ -106,18 +109,18 @@ def test_symmetric_sweeps_match_the_definition(dense, kind, count, width, monkey
     X = random.normal(size=(count, width)) * (random.random((count, width)) < 0.5)
     rows, weights, gamma = random.permutation(count), random.normal(size=count), 1 / width
     matrix, K = matrix_of(Kernel("rbf", gamma), X, X, dense, kind), rbf_kernel(X[rows], gamma=gamma)
-    sums = [matrix.gram_matvec(rows, weights, Team(size)) for size in (1, 3)]
+    sums = [matrix.gram_matvec(rows, weights, ThreadPool(size)) for size in (1, 3)]
     np.testing.assert_allclose(sums[0], K @ weights, rtol=0, atol=1e-11)
     assert (sums[0] == sums[1]).all()
     for precision, error in (np.float64, 1e-13), (np.float32, 1e-5):
         out = np.full((count, stride(count)), np.nan, precision)
-        matrix.fill_gram(rows, out, Team(2))
+        matrix.fill_gram(rows, out, ThreadPool(2))
         np.testing.assert_allclose(out[:, :count], K, rtol=0, atol=error)
-    rounded = matrix.matvec(rows, rows, weights, np.float32, Team())
+    rounded = matrix.matvec(rows, rows, weights, np.float32, ThreadPool())
     assert (np.abs(rounded - K @ weights) <= matrix.float32_error(rows, rows, weights)).all()
     left, first = count // 3 + 1, padded(count // 3 + 1)
     out = np.full((first + count, stride(first + count)), np.nan)
-    matrix.fill_mirrored(rows[:left], rows, out, first, Team(2))
+    matrix.fill_mirrored(rows[:left], rows, out, first, ThreadPool(2))
     for block in out[:left, first : first + count], out[first:, :left].T:
         np.testing.assert_allclose(block, K[:left], rtol=0, atol=1e-13)
 
@@ -134,7 +137,7 @@ def test_the_float32_error_bound_holds(dense, case, shift):
     kernel, A, B, rows, columns, weights = case
     A, B = A + shift * (A != 0), B + shift * (B != 0)
     matrix = matrix_of(kernel, A, B, dense, FormulaMatrix)
-    error = matrix.matvec(rows, columns, weights, np.float32, Team())
+    error = matrix.matvec(rows, columns, weights, np.float32, ThreadPool())
     error -= by_definition(kernel, A[rows], B[columns]) @ weights
     assert (np.abs(error) <= matrix.float32_error(rows, columns, weights)).all()
 
@@ -176,16 +179,18 @@ def test_stored_and_called_matrices_give_their_values(rows):
     K, weights = X @ X.T, np.array([1.0, -2.0, 0.5])
     for matrix in GivenMatrix(K), CalledMatrix(lambda A, B: A @ B.T, X, X):
         np.testing.assert_allclose(filled(matrix, rows, columns), K[rows][:, columns])
-        sums = matrix.matvec(rows, columns, weights, np.float64, Team())
+        sums = matrix.matvec(rows, columns, weights, np.float64, ThreadPool())
         np.testing.assert_allclose(sums, K[rows][:, columns] @ weights)
 
 
 @pytest.mark.parametrize("density", [0.05, 0.9])
 def test_both_forms_of_the_data_become_the_same_rows(density):
     X = sp.random_array((70, 30), density=density, format="csr", rng=0)
-    for ours, theirs in zip(as_rows(X, Team()), as_rows(X.toarray(), Team(2)), strict=True):
+    for ours, theirs in zip(
+        as_rows(X, ThreadPool()), as_rows(X.toarray(), ThreadPool(2)), strict=True
+    ):
         np.testing.assert_array_equal(ours, theirs)
-    assert as_rows(X, Team()).is_dense == (density > 0.5)
+    assert as_rows(X, ThreadPool()).is_dense == (density > 0.5)
 
 
 @pytest.mark.parametrize("kind", [pd.DataFrame, pa.table])

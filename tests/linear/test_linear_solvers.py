@@ -14,7 +14,7 @@ from dualsvm import LinearSVC, LinearSVR, certify
 from dualsvm._estimators import linear_base
 from dualsvm._linear import descent, joint_newton, methods, primal, systems
 from dualsvm._linear.design import design_of
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 
 def assert_agrees_with_clarabel(model, X, y, weights):
@@ -123,7 +123,10 @@ def test_an_amended_matrix_solves_as_a_fresh_one(form, monkeypatch):
     random = np.random.default_rng(0)
     X, right = random.normal(size=(300, 20)), random.normal(size=21)
     X[0] *= 1e9  # its removal would cancel everything
-    system, rows = systems.System(design_of(form(X), 2, Team()), True, Team()), np.c_[X, [2] * 300]
+    system, rows = (
+        systems.System(design_of(form(X), 2, ThreadPool()), True, ThreadPool()),
+        np.c_[X, [2] * 300],
+    )
     system.solve(1.0 * (np.arange(300) < 200), right)
     for first in 10, 30, 20:
         curvature = np.roll(1.0 * (np.arange(300) < 200), first)

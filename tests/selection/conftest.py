@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from dualsvm._backends.cpu.backend import CpuBackend
-from dualsvm._kernels.stored import StoredMatrix
+from dualsvm._plan import forced_plan
 
 
 @pytest.fixture
@@ -49,13 +48,8 @@ def separate_fits():
     return fit_each
 
 
-@pytest.fixture(params=["shared cache", "no shared cache"])
-def either_route(request, monkeypatch):
-    """Values are computed as for large data, so that the choice matters."""
-    keeps = request.param == "shared cache"
-    monkeypatch.setattr("dualsvm._kernels.choice.SMALL", 0)
-    monkeypatch.setattr(
-        CpuBackend,
-        "_is_worth_keeping",
-        lambda _, matrix: keeps and not isinstance(matrix, StoredMatrix),
-    )
+@pytest.fixture(params=["shared rows", "nothing"])
+def either_route(request):
+    """Small data would have their whole matrix stored, so the plan asks for another cache."""
+    with forced_plan(cache=request.param):
+        yield

@@ -13,6 +13,7 @@ from dualsvm._backends.cpu import screening
 from dualsvm._backends.cpu.batch import CpuBatch
 from dualsvm._backends.cpu.screening import Screening
 from dualsvm._kernels.cache import KernelCache
+from dualsvm._plan import forced_plan
 
 
 @pytest.fixture
@@ -111,12 +112,12 @@ def test_the_pairs_of_many_classes_add_up():
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR])
-def test_a_start_from_a_sample_leads_to_the_same_optimum(kind, monkeypatch):
+def test_a_start_from_a_sample_leads_to_the_same_optimum(kind):
     X, y = data_for(kind, 3000, features=2)
     weights = np.random.default_rng(0).integers(0, 4, len(X)) / 4
     plain = kind(C=0.3, device="cpu").fit(X, y, sample_weight=weights)
-    monkeypatch.setattr("dualsvm._solvers.sampling._FEWEST_ROWS", 2000)
-    started = kind(C=0.3, device="cpu").fit(X, y, sample_weight=weights)
+    with forced_plan(sampled_start_from=2000):
+        started = kind(C=0.3, device="cpu").fit(X, y, sample_weight=weights)
     assert plain.history_["dual"][0] == 0 != started.history_["dual"][0]
     assert started.certificate_.dual == pytest.approx(plain.certificate_.dual, rel=1e-3)
     assert_certified(started, X, y, weights)
@@ -127,11 +128,8 @@ def test_rows_screened_by_a_projection_are_judged_as_the_naive_check_judges(kind
     X, y = data_for(kind, 3500, features=2)
     found, project = [], screening.project
     monkeypatch.setattr(screening, "project", lambda *a: found.append(project(*a)) or found[-1])
-    monkeypatch.setattr(screening, "_WORTH_PROJECTING", 1)
-    monkeypatch.setattr("dualsvm._kernels.projection.LANDMARKS", 256)
-    monkeypatch.setattr("dualsvm._backends.cpu.batch._WORTH_SCREENING", 0)
-    monkeypatch.setattr("dualsvm._solvers.sampling._FEWEST_ROWS", 3000)
-    model = kind(C=3, gamma=0.1, device="cpu").fit(X, y)
+    with forced_plan(nystrom_from=1, screening_from=0, sampled_start_from=3000):
+        model = kind(C=3, gamma=0.1, device="cpu").fit(X, y)
     assert found and all(each.squared_distance < 1e-4 for each in found)
     assert model.certificate_.status == "optimal"
     assert_certified(model, X, y)

@@ -1,6 +1,7 @@
 """The course of a fit, which all the estimators share."""
 
 import math
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -81,6 +82,8 @@ class BaseSVM(FittedSVM):
         backend, shape = self._backend(given.X, Workload(classes)), shape_of(given.X)
         kernel = self._resolve_kernel(backend, shape[1], given.weights)
         backend.use(kernel, self._shift_invariant)
+        if self.verbose >= 2:
+            print(backend.plan, file=sys.stderr)
         return Fit(backend, kernel, shape, self._settings(started, len(given.taking_part()[0])))
 
     def _solve(self, fit: Fit, problems: ProblemSet, cost: float, classes: Any = None) -> Solutions:

@@ -139,7 +139,7 @@ def _decisions(estimator: Any, model: Model, rows: Matrix) -> tuple[Ints, Floats
     class_indices = None if model.classes is None else np.arange(n_groups)
     twin = clone(estimator)._adopt(replace(model, classes=class_indices))
     for span in pieces(rows.shape[0], len(model.intercept) // 8):
-        all_values = decider_of(model).values(rows[span], estimator._team())
+        all_values = decider_of(model).values(rows[span], estimator._pool())
         if n_groups > 1:
             groups[span] = np.maximum(twin._predictions_from(all_values), 0)  # Outside is -1.
         if n_groups > 2:

@@ -17,7 +17,7 @@ from dualsvm._problems.answers import Answers
 from dualsvm._problems.decision import decide, decider_of
 from dualsvm._problems.model import Model
 from dualsvm._runtime.machine import cache_bytes, thread_count
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.certificate import CONVERGED
 
@@ -62,8 +62,8 @@ class FittedSVM(BaseEstimator):
             check_is_fitted(self)
         return self._model
 
-    def _team(self) -> Team:
-        return Team(thread_count(self.n_jobs))
+    def _pool(self) -> ThreadPool:
+        return ThreadPool(thread_count(self.n_jobs))
 
     def _decide(self, X: Any, read: Callable[[Floats], Any], signs: bool = False) -> Any:
         """`read` the answer off X's decision values, which have a column for each function."""
@@ -74,7 +74,7 @@ class FittedSVM(BaseEstimator):
         device = self._predicting_device()
         model, X = self._model_and_rows(X, device)
         memory = cache_bytes(self.cache_size)
-        return decide(model, X, read, memory, self._team(), device=device, signs=signs)
+        return decide(model, X, read, memory, self._pool(), device=device, signs=signs)
 
     def _answers(self, classes: Any = None, label_order: Ints | None = None) -> Answers:
         return Answers()
@@ -163,7 +163,7 @@ class FittedSVM(BaseEstimator):
         from dualsvm._explain.diagnosis import diagnosis_table
 
         model, (X, y) = self._fitted(), computed(X, y)
-        return diagnosis_table(model, checked_rows(self, X, reset=False), y, self._team())
+        return diagnosis_table(model, checked_rows(self, X, reset=False), y, self._pool())
 
     def explain(self, X_new: Any, top: int | None = 10, side: str = "both") -> "pd.DataFrame":
         """Split each decision value into the votes of training rows.

@@ -25,7 +25,7 @@ from dualsvm._problems.linear_model import LinearModel
 from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
 from dualsvm._problems.softmax import probabilities_of
 from dualsvm._runtime.containers import csr
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.stopping import MAX_ITER, MAX_TIME
 
@@ -191,14 +191,14 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         return 0.5 if self._is_joint and n_functions == 1 else 1.0
 
     def _train(
-        self, task: Task, settings: LinearSettings, team: Team, starts: Sequence[Start]
+        self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Training:
         """With probabilities, the fit and each fold get an equal share of `max_time`."""
         design = task.design
         problems = task.problems
         if not self.probability or isinstance(problems, Regression):
-            return super()._train(task, settings, team, starts)
-        runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), team, starts)
+            return super()._train(task, settings, pool, starts)
+        runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), pool, starts)
         tolerance = max(settings.tol, _FOLD_TOLERANCE)
         fold_settings = replace(settings, tol=tolerance, polish=False, observer=None)
         fold_statuses = set()
@@ -207,7 +207,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
             # A fold starts from zeros. Any other model has seen the held-out rows, and a fold that
             # stopped early would still remember them.
             own_settings = fold_settings.with_share_of_time(N_FOLDS - fold)
-            fold_runs = solve(design, problems._replace(weights=weights), own_settings, team)
+            fold_runs = solve(design, problems._replace(weights=weights), own_settings, pool)
             fold_statuses.update(run.status for run in fold_runs)
             return design.times(np.column_stack([run.answer()[0] for run in fold_runs]))
 
@@ -215,7 +215,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         values = held_out_values(problems.codes, problems.weights, generator, fit_fold)
         slopes, shifts = calibration_of(values, problems.codes, problems.weights)
         if interrupted := [run for run in runs if run.status == MAX_TIME]:
-            resume(design, problems, interrupted, settings, team)
+            resume(design, problems, interrupted, settings, pool)
         advice = None
         if fold_statuses & {MAX_ITER, MAX_TIME} and all(run.is_optimal for run in runs):
             limit = "max_time" if MAX_TIME in fold_statuses else "max_iter"
@@ -287,11 +287,11 @@ class LinearSVR(RegressorMixin, BaseLinear):
         return Regression(self._form, targets, weights, float(self.C)), {}
 
     def _train(
-        self, task: Task, settings: LinearSettings, team: Team, starts: Sequence[Start]
+        self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Training:
         assert isinstance(task.problems, Regression)
-        training = super()._train(task, settings, team, starts)
-        intercept = withheld_intercept(task.design, task.problems, training.runs[0], team)
+        training = super()._train(task, settings, pool, starts)
+        intercept = withheld_intercept(task.design, task.problems, training.runs[0], pool)
         if intercept is None:
             return training
         scaling = 10.0 ** math.ceil(math.log10(max(abs(intercept), 10 * self._constant)))

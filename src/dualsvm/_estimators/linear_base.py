@@ -32,7 +32,7 @@ from dualsvm._linear.solve import Start, solve
 from dualsvm._problems.linear_model import LinearModel
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.machine import thread_count
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class BaseLinear(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of k counts a row k times."""
         started = time.perf_counter()
-        team = self._team()
+        pool = self._pool()
         runs: list[LinearRun] = []
         weights = None
         advice = None
@@ -102,13 +102,13 @@ class BaseLinear(BaseEstimator):
 
             model = fit_on_cluster(self, X, y, sample_weight, started)
         else:
-            task = self._task(X, y, sample_weight, team)
+            task = self._task(X, y, sample_weight, pool)
             rows = task.design.rows
             weights = task.problems.weights
             polish = rows.n_rows <= SMALL and len(rows.values) <= _POLISHED_ENTRIES
             starts = self._starts(task.problems, task.fields["shape_fit"], task.columns)
             with self._settings(started, task.problems.size, polish) as settings:
-                runs, fields, advice = self._train(task, settings, team, starts)
+                runs, fields, advice = self._train(task, settings, pool, starts)
             model = self._model_of(runs, task.fields | fields, task.columns)
         self._adopt(model)
         self._multipliers = [run.answer()[1] for run in runs]
@@ -178,23 +178,23 @@ class BaseLinear(BaseEstimator):
         return list(functions.T.copy())
 
     def _train(
-        self, task: Task, settings: LinearSettings, team: Team, starts: Sequence[Start]
+        self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Training:
-        return Training(solve(task.design, task.problems, settings, team, starts), {})
+        return Training(solve(task.design, task.problems, settings, pool, starts), {})
 
     def _check_parameters(self) -> None:
         check_parameters(self)
 
-    def _team(self) -> Team:
+    def _pool(self) -> ThreadPool:
         if not isinstance(self.n_jobs, Integral | None) or self.n_jobs == 0:
             check_parameters(self)
-        return Team(thread_count(self.n_jobs))
+        return ThreadPool(thread_count(self.n_jobs))
 
     @property
     def _constant(self) -> float:
         return float(self.intercept_scaling) if self.fit_intercept else 0.0
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, team: Team, coef: Any = None) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, pool: ThreadPool, coef: Any = None) -> Task:
         """Where empty columns are left out, those in which `coef` has a weight are kept."""
         self._check_parameters()
         stand_in = BaseEstimator.__new__(type(self))  # a failed fit leaves the last model whole
@@ -207,7 +207,7 @@ class BaseLinear(BaseEstimator):
             if coef is not None:
                 columns = np.union1d(columns, coef.nonzero()[-1])
             X = gather_columns(X, columns)
-        return Task(design_of(X, self._constant, team), problems, fields, columns)
+        return Task(design_of(X, self._constant, pool), problems, fields, columns)
 
     @contextmanager
     def _settings(self, started: float, n_problems: int, polish: bool) -> Iterator[LinearSettings]:

@@ -26,7 +26,7 @@ def certify_linear(model: Any, X: Any, y: Any, sample_weight: Any) -> Certificat
     betas, tol = own_multipliers(model, task, ws), max(twin.tol, FINEST_TOLERANCE)
     bounds = bounds_of(task.design, task.problems, ws, betas, tol) if betas else []
     if not bounds or not all(each.meets(tol) for each in bounds):
-        betas = best_multipliers(task.design, task.problems, ws, tol, twin._team())
+        betas = best_multipliers(task.design, task.problems, ws, tol, twin._pool())
         bounds = bounds_of(task.design, task.problems, ws, betas, tol)
     statuses = [OPTIMAL if each.meets(tol) else SUBOPTIMAL for each in bounds]
     scale = twin._objective_scale(task.problems.n_functions)

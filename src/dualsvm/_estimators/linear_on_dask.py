@@ -20,7 +20,7 @@ from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
 from dualsvm._linear.solve import runs_from
 from dualsvm._problems.linear_model import LinearModel
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 
 class _Summary(NamedTuple):
@@ -149,7 +149,7 @@ def _checked(blank: Any, X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
     weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
     if weights.any():  # a whole chunk may be left out
         weights = checked_weights(weights, len(y))
-    return design_of(X, blank._constant, Team()), np.array(y), np.array(weights, np.float64)
+    return design_of(X, blank._constant, ThreadPool()), np.array(y), np.array(weights, np.float64)
 
 
 def _summary(blank: Any, checked: tuple[Any, ...]) -> _Summary:

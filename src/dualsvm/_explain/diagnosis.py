@@ -19,7 +19,7 @@ from dualsvm._problems.decision import decider_of
 from dualsvm._problems.history import history_of
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import class_pairs
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.certificate import CONVERGED
 
@@ -36,14 +36,14 @@ def history_table(model: Model) -> pd.DataFrame:
     return table.astype({"steps": np.int64})
 
 
-def diagnosis_table(model: Model, X: Matrix, y: Any, team: Team) -> pd.DataFrame:
+def diagnosis_table(model: Model, X: Matrix, y: Any, pool: ThreadPool) -> pd.DataFrame:
     """`bound` comes from α and `position` from the margin: neither implies the other."""
     if mismatch := training_mismatch(model, X, y):
         raise ValueError(mismatch)
     n_rows, has_classes = model.shape_fit[0], model.classes is not None
     codes = class_codes(model, y) if has_classes else np.zeros(n_rows, np.int64)
     rows = np.flatnonzero(codes >= 0)  # a class without weight is in no contest
-    margins = _margins(model, X, y, np.maximum(codes, 0), team)[rows]
+    margins = _margins(model, X, y, np.maximum(codes, 0), pool)[rows]
     alpha = np.zeros((n_rows, len(model.dual_coef)))
     alpha[model.support] = model.dual_coef.T
     size, upper = np.abs(alpha[rows]), upper_bounds(model, rows, codes[rows])
@@ -75,11 +75,11 @@ def names_of_pairs(model: Model) -> NDArray[np.object_]:
     return pair_names(model, *class_pairs(len(model.n_support)))
 
 
-def _margins(model: Model, X: Matrix, y: Any, codes: Ints, team: Team) -> Floats:
+def _margins(model: Model, X: Matrix, y: Any, codes: Ints, pool: ThreadPool) -> Floats:
     if model.classes is not None:
-        pieces = values_in_pieces(model, X, team)
+        pieces = values_in_pieces(model, X, pool)
         return np.concatenate([class_margins(model, values, codes[at]) for at, values in pieces])
-    values = decider_of(model).values(X, team)
+    values = decider_of(model).values(X, pool)
     if model.epsilon is None:
         return values
     return np.asarray(model.epsilon - np.abs(np.asarray(y, np.float64).reshape(-1, 1) - values))

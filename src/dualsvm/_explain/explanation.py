@@ -34,7 +34,7 @@ def contests_of(estimator: Any, X: Matrix) -> Contests:
     model = estimator._fitted()
     if model.open_width:
         model, X = estimator._model_and_rows(X)
-    pieces = values_in_pieces(model, X, estimator._team())
+    pieces = values_in_pieces(model, X, estimator._pool())
     fields = zip(*(_contests(estimator, values) for _, values in pieces), strict=True)
     return Contests(*(None if parts[0] is None else np.concatenate(parts) for parts in fields))  # type: ignore[arg-type]
 
@@ -63,11 +63,11 @@ def _explain(
     estimator: Any, model: Model, X: Matrix, top: int, side: int, threshold: float
 ) -> dict[str, Any]:
     """Each term's columns. A term that is no support vector has -1 as its `vector`."""
-    decider, team = decider_of(model), estimator._team()
-    pairs, signs, totals, names = _contests(estimator, decider.values(X, team))
+    decider, pool = decider_of(model), estimator._pool()
+    pairs, signs, totals, names = _contests(estimator, decider.values(X, pool))
     samples = np.arange(len(totals))
     weights = decider.weights[:, pairs].T.toarray(order="C")
-    similarities = decider.expansion.similarities(X, team) if weights.size else weights
+    similarities = decider.expansion.similarities(X, pool) if weights.size else weights
     contributions, intercepts = weights * similarities, model.intercept[pairs] * signs
     contributions *= signs[:, None]
     if model.squared_radius is not None:

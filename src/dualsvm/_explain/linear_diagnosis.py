@@ -41,7 +41,7 @@ def diagnosis_table(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "pd.D
     design = task.design
     problems = task.problems
     betas = own_multipliers(estimator, task, ws) or best_multipliers(
-        design, problems, ws, estimator.tol, estimator._team()
+        design, problems, ws, estimator.tol, estimator._pool()
     )
     bounds = bounds_of(design, problems, ws, betas, estimator.tol)
     told = parts_of(model.certificate).primal
@@ -99,7 +99,7 @@ def _standing(
 def posed(
     estimator: Any, model: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Any, list[Floats]]:
-    task = estimator._task(X, y, sample_weight, estimator._team(), estimator.coef_)
+    task = estimator._task(X, y, sample_weight, estimator._pool(), estimator.coef_)
     if estimator.coef_.shape[-1] != task.fields["shape_fit"][1]:
         raise ValueError(_MISMATCH)
     functions = estimator._stacked(task.columns)

@@ -16,18 +16,18 @@ from dualsvm._kernels.given import count_rows
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import pair_number
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _VALUES_AT_ONCE = 1 << 22
 
 
-def values_in_pieces(model: Model, X: Matrix, team: Team) -> Iterator[tuple[slice, Floats]]:
+def values_in_pieces(model: Model, X: Matrix, pool: ThreadPool) -> Iterator[tuple[slice, Floats]]:
     """Decision values for a few rows at a time: with many classes all of them would not fit."""
     count, step = count_rows(X), max(1, _VALUES_AT_ONCE // len(model.intercept))
     for first in range(0, count, step):
         span = slice(first, first + step)
-        yield span, decider_of(model).values(X if count <= step else X[span], team)
+        yield span, decider_of(model).values(X if count <= step else X[span], pool)
 
 
 def class_codes(model: Model, y: Any) -> Ints:

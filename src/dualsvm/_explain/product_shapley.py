@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from dualsvm._kernels.kernel import MANHATTAN, PRODUCT, Kernel
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     Bools3D,
     Floats,
@@ -38,7 +38,7 @@ def product_shapley(
     X: Floats,
     background: Floats,
     starts: Ints,
-    team: Team,
+    pool: ThreadPool,
 ) -> Floats:
     """A value for each row of X and each player. A player's features begin at its start."""
     step = min(_MOST_ROWS_AT_ONCE, max(1, _FACTORS_AT_ONCE // (_VECTORS_AT_ONCE * X.shape[1])))
@@ -50,7 +50,7 @@ def product_shapley(
             b, b_reach = _factors(kernel, others, block, starts)
             work = np.empty((2, *b.shape[1:])), np.empty((2, b.shape[2]))
             for at in range(0, len(X), step):
-                team.stop_if_cancelled()
+                pool.stop_if_cancelled()
                 rows = X[at : at + step]
                 a, a_reach = _factors(kernel, rows, block, starts)
                 differs = np.logical_or.reduceat(rows[:, None] != others, starts, axis=2)
@@ -59,8 +59,8 @@ def product_shapley(
         return values
 
     total, firsts = np.zeros((len(X), len(starts))), range(0, len(weights), _VECTORS_AT_ONCE)
-    for at in range(0, len(firsts), 8 * team.size):  # so that few results wait to be summed
-        for values in team.map(of_block, firsts[at : at + 8 * team.size]):
+    for at in range(0, len(firsts), 8 * pool.size):  # so that few results wait to be summed
+        for values in pool.map(of_block, firsts[at : at + 8 * pool.size]):
             total += values
     return total / len(background)
 
@@ -68,12 +68,12 @@ def product_shapley(
 def distances(kernel: Kernel, x: Floats, z: Floats) -> Floats:
     """Each feature's part of the distance that the kernel decays with."""
     gaps = x - z
-    if kernel.family.overlap == MANHATTAN:
+    if kernel.family.inner_sum == MANHATTAN:
         return np.abs(gaps, out=gaps)
     with np.errstate(over="ignore"):
         gaps *= gaps
     return (
-        gaps if kernel.family.overlap == PRODUCT else np.divide(gaps, x + z, gaps, where=gaps > 0)
+        gaps if kernel.family.inner_sum == PRODUCT else np.divide(gaps, x + z, gaps, where=gaps > 0)
     )
 
 

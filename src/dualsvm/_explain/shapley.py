@@ -19,7 +19,10 @@ from dualsvm._problems.decision import decider_of
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-KERNELS = ("linear", *(name for name, family in FAMILIES.items() if family.link == EXPONENTIAL))
+KERNELS = (
+    "linear",
+    *(name for name, family in FAMILIES.items() if family.outer_function == EXPONENTIAL),
+)
 _ENTRIES_AT_ONCE = 1 << 20
 _SPARSE_ROWS_AT_ONCE = 64  # each brings features of its own, which all must then be given
 
@@ -137,7 +140,7 @@ class Shapley:
                 changes = ((z - centre) ** 2).mean(axis=0) - (x - centre) ** 2
                 yield Piece(rows, players, np.add.reduceat(changes, starts, axis=1))
             else:
-                given = function, x, z, features, starts, self._estimator._team()
+                given = function, x, z, features, starts, self._estimator._pool()
                 yield Piece(rows, players, _of_product_kernel(model, *given))
 
 
@@ -162,7 +165,7 @@ def _linear_contests(model: Any, X: Matrix) -> Contests:
 
 
 def _of_product_kernel(
-    model: Any, function: int, x: Floats, z: Floats, features: Ints, starts: Ints, team: Any
+    model: Any, function: int, x: Floats, z: Floats, features: Ints, starts: Ints, pool: Any
 ) -> Floats:
     column = decider_of(model).weights[:, [function]].tocoo()
     vectors = model.vectors[column.row]
@@ -174,4 +177,4 @@ def _of_product_kernel(
         rest.data[np.isin(rest.indices, features)] = 0
         weights = weights * np.exp(-model.kernel.gamma * rest.sum(axis=1))
         vectors = vectors[:, features]
-    return product_shapley(model.kernel, vectors, weights, x, z, starts, team)
+    return product_shapley(model.kernel, vectors, weights, x, z, starts, pool)

@@ -12,7 +12,7 @@ from dualsvm._kernels.stored import StoredMatrix
 from dualsvm._runtime.buffers import Buffers, stride
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import spanned
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Ints1D, Reals2D, Writable
 
 _ROWS_PER_PASS = 192  # of a shared cache; fewer expensive rows cost mostly the pass over the data
@@ -40,39 +40,41 @@ class KernelCache(StoredMatrix):
         self._earlier: list[tuple[Ints, StoredMatrix]] = []  # before each narrowing: rows, values
         self._lay_out()
 
-    def add_products(self, products: Products, precision: Precision, team: Team) -> None:
+    def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
         columns = spanned(products.columns, products.spans[:, 2:4])
-        if self.fetch(columns, team):
-            super().add_products(products, precision, team)
+        if self.fetch(columns, pool):
+            super().add_products(products, precision, pool)
             return
         for rows, columns, weights, out in products.each():  # too many to hold at once
             is_held = self._slot_of[columns] >= 0
-            out += self.matvec(rows, columns[is_held], weights[is_held], precision, team)
-            out += self.source.matvec(rows, columns[~is_held], weights[~is_held], precision, team)
+            out += self.matvec(rows, columns[is_held], weights[is_held], precision, pool)
+            out += self.source.matvec(rows, columns[~is_held], weights[~is_held], precision, pool)
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
-        self.source.fill(rows, columns, out, slots, team)
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
+        self.source.fill(rows, columns, out, slots, pool)
 
-    def fill_mirrored(self, rows: Ints, columns: Ints, out: Floats, first: int, team: Team) -> None:
-        self.source.fill_mirrored(rows, columns, out, first, team)
+    def fill_mirrored(
+        self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
+    ) -> None:
+        self.source.fill_mirrored(rows, columns, out, first, pool)
 
-    def stored(self, rows: Ints, spans: Ints, team: Team) -> Stored | None:
+    def stored(self, rows: Ints, spans: Ints, pool: ThreadPool) -> Stored | None:
         """A shared cache's rows will be used again, which pays for fetching them whole."""
-        return self.held if self._is_shared and self.fetch(spanned(rows, spans), team) else None
+        return self.held if self._is_shared and self.fetch(spanned(rows, spans), pool) else None
 
-    def fill_gram(self, rows: Ints, out: Floats, team: Team) -> None:
+    def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
         slots = self._slot_of[rows]
         missing = np.flatnonzero(slots < 0)
         if len(missing) == len(rows):
-            self.source.fill_gram(rows, out, team)
+            self.source.fill_gram(rows, out, pool)
             return
         computed = self._buffers.matrix("gram", len(missing), len(missing), out.dtype.type)
-        self.source.fill_gram(rows[missing], computed, team)
+        self.source.fill_gram(rows[missing], computed, pool)
         held = np.flatnonzero(slots >= 0)
-        super().fill(rows, rows[held], out, held, team)
+        super().fill(rows, rows[held], out, held, pool)
         _assemble(held, missing, computed, out)
 
-    def narrow(self, rows: Ints, team: Team) -> None:
+    def narrow(self, rows: Ints, pool: ThreadPool) -> None:
         """Only these will be asked for: some of `self.rows`, in the same order.
 
         Given room, the wider kernel rows are kept for the next check, which asks for all.
@@ -90,10 +92,12 @@ class KernelCache(StoredMatrix):
         self.rows, self._slot_of = rows, np.full(len(self._slot_of), -1)
         self._slot_of[owners] = np.arange(len(owners))
         self._lay_out()
-        before.fill(rows, owners, self._values, self._slot_of[owners], team if keeps else Team())
+        before.fill(
+            rows, owners, self._values, self._slot_of[owners], pool if keeps else ThreadPool()
+        )
 
     def recalled_matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, team: Team
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
     ) -> Floats:
         """For any rows. It reads what it holds, computes the rest, and keeps nothing more."""
         out, levels = (
@@ -108,31 +112,31 @@ class KernelCache(StoredMatrix):
             is_held = (level_of[columns] >= 0) & (level >= 0)
             is_held[is_held] = stored.held.slot_of[columns[is_held]] >= 0
             out[own] = sum(
-                matrix.matvec(rows[own], columns[part], weights[part], precision, team)
+                matrix.matvec(rows[own], columns[part], weights[part], precision, pool)
                 for matrix, part in ((stored, is_held), (self.source, ~is_held))
                 if part.any()
             )
         return out
 
-    def fetch(self, columns: Ints, team: Team) -> bool:
+    def fetch(self, columns: Ints, pool: ThreadPool) -> bool:
         """Compute as many of these kernel rows as fit. Returns whether all are now held."""
         if self._is_shared:
             while len(missing := columns[self._slot_of[columns] < 0]):
-                if not self._fetch_some(np.unique(missing), team):
+                if not self._fetch_some(np.unique(missing), pool):
                     return False
             return True
         self._clock += 1
         self._last_use[columns] = self._clock
         missing = np.unique(columns[self._slot_of[columns] < 0])
         slots = self._vacate(len(missing))
-        self.source.fill(self.rows, missing[: len(slots)], self._values, slots, team)
+        self.source.fill(self.rows, missing[: len(slots)], self._values, slots, pool)
         self._slot_of[missing[: len(slots)]] = slots
         return len(slots) == len(missing)
 
-    def _fetch_some(self, missing: Ints, team: Team) -> bool:
+    def _fetch_some(self, missing: Ints, pool: ThreadPool) -> bool:
         """Threads that want the same rows share the work. Returns whether there was room."""
         with self._claims:
-            own = missing[~self._is_claimed[missing]][: _ROWS_PER_PASS * team.size]
+            own = missing[~self._is_claimed[missing]][: _ROWS_PER_PASS * pool.size]
             if self._has_failed:  # so the fit is ending, and claimed rows will never come
                 raise CancelledError
             if not len(own):
@@ -147,7 +151,7 @@ class KernelCache(StoredMatrix):
                 return False
             self._is_claimed[own] = True
         try:
-            self.source.fill(self.rows, own, self._values, slots, team)
+            self.source.fill(self.rows, own, self._values, slots, pool)
             self._slot_of[own] = slots
         finally:
             with self._claims:

@@ -12,7 +12,7 @@ from dualsvm._kernels.stored import StoredMatrix
 from dualsvm._runtime.buffers import Buffers, padded, stride
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import starts_of
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints2D, Writable
 
 
@@ -37,29 +37,29 @@ class ClassBlocks:
         sizes = [len(rows) for rows in self._rows]
         return 8 * sum(size * stride(size) for size in [*sizes, *[self._widest] * ways])
 
-    def between(self, first: int, second: int, team: Team) -> StoredMatrix:
+    def between(self, first: int, second: int, pool: ThreadPool) -> StoredMatrix:
         """The values that pairs between two groups need, good until this thread asks again."""
         left, right = self._rows[first], self._rows[second]
         if first == second:
-            return self._stored(self._own_values(first, team), left, np.arange(len(left)))
+            return self._stored(self._own_values(first, pool), left, np.arange(len(left)))
         # Stray reads and writes of whole vectors must stay within a group's own padding.
         split, count = padded(len(left)), padded(len(left)) + len(right)
         values = self._buffers.matrix("pair", self._widest, self._widest, np.float64)
         held = self._buffers.take("groups", 2, np.int64)  # of this thread's last call, or zeros
         if held[0] != first or not held[1]:
-            _copy_classes(self._own_values(first, team), self._bounds[first], values, 0)
+            _copy_classes(self._own_values(first, pool), self._bounds[first], values, 0)
         if held[0] != first or held[1] != second:
-            _copy_classes(self._own_values(second, team), self._bounds[second], values, split)
-            self._source.fill_mirrored(left, right, values, split, team)
+            _copy_classes(self._own_values(second, pool), self._bounds[second], values, split)
+            self._source.fill_mirrored(left, right, values, split, pool)
         held[:] = first, second
         places = np.concatenate([np.arange(len(left)), np.arange(split, count)])
         return self._stored(values, np.concatenate([left, right]), places)
 
-    def _own_values(self, group: int, team: Team) -> Floats:
+    def _own_values(self, group: int, pool: ThreadPool) -> Floats:
         if group not in self._own:
             rows = self._rows[group]
             values = np.zeros((len(rows), stride(len(rows))))
-            self._source.fill_gram(rows, values, team)
+            self._source.fill_gram(rows, values, pool)
             self._own[group] = values
         return self._own[group]
 

@@ -25,18 +25,21 @@ class FewRows:
     def values(self, X: Matrix) -> Floats | None:
         """A row for each row of X; None where only tiles are quick or accurate enough."""
         formula, family = self._formula, self._kernel.family
-        if X.shape[0] > MOST_ROWS or X.shape[1] > _MOST_FEATURES or family.overlap != PRODUCT:
+        if X.shape[0] > MOST_ROWS or X.shape[1] > _MOST_FEATURES or family.inner_sum != PRODUCT:
             return None
         X = X.toarray() if sp.issparse(X) else X
         with np.errstate(all="ignore"):
             X = X - formula.centre if len(formula.centre) else X
             own = np.einsum("ij,ij->i", X, X)[:, None]
             products = np.array([self._right @ row for row in X])
-            values, halving = self._kernel.linked(products, own, self._norms), formula.scale**2 / 2
-            if family.link == RATIO and not 1e-100 < self._farthest + own.max() < 1e100:
+            values, halving = (
+                self._kernel.from_inner_sums(products, own, self._norms),
+                formula.scale**2 / 2,
+            )
+            if family.outer_function == RATIO and not 1e-100 < self._farthest + own.max() < 1e100:
                 return None
             largest = (own.max() + self._farthest) * halving
-            if family.link == EXPONENTIAL and not largest < tiles.LARGEST_EXPANSION:
+            if family.outer_function == EXPONENTIAL and not largest < tiles.LARGEST_EXPANSION:
                 # Cancellation does no harm to a value that is surely next to nothing.
                 size = (self._norms + own) * halving
                 is_nothing = (values < 2.0**-60) & (size < 1e12)

@@ -10,10 +10,10 @@ import numpy as np
 from dualsvm._kernels import costs, tiles
 from dualsvm._kernels.kernel import EXPONENTIAL, POWER, PRODUCT, RATIO, Kernel
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision
-from dualsvm._kernels.rows import Rows, narrowed, norms_of
+from dualsvm._kernels.rows import Rows, narrowed, norms_of, share_few_features
 from dualsvm._kernels.tiles import LARGEST_EXPANSION, NOT_SYMMETRIC, Sweep
 from dualsvm._runtime.buffers import PADDING, Buffers, padded
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _ENTRIES_AT_ONCE = 1 << 21
@@ -33,8 +33,11 @@ class FormulaMatrix(KernelMatrix):
         self.kernel, self.left, self.right = kernel, left, right
         self.formula = _formula(kernel, right)
         self.is_convex = kernel.is_convex
+        self.n_features = right.n_features
+        is_sparse_product = kernel.family.inner_sum == PRODUCT and not right.is_dense
+        self.shares_few_features = is_sparse_product and share_few_features(right)
         entries = len(right.values) / max(1, right.n_rows)
-        entry_cost = _OVERLAP_COSTS[kernel.family.overlap]
+        entry_cost = _OVERLAP_COSTS[kernel.family.inner_sum]
         entry_cost += 0 if right.is_dense else costs.SPARSE_ENTRY_COST - 1
         self.cost = self.value_cost = costs.LINK_COST + entries * entry_cost
         self._longest_left = _longest(left)
@@ -50,43 +53,45 @@ class FormulaMatrix(KernelMatrix):
         return other
 
     def matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, team: Team
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
     ) -> Floats:
         out, nothing = np.zeros((1, len(rows))), np.empty((0, 0), precision)
         for span in self._spans(len(columns)):
             sums = _sums(weights[span].astype(precision), out)
-            self._sweep(self._job(rows, columns[span], sums, nothing, _NONE), team)
+            self._sweep(self._job(rows, columns[span], sums, nothing, _NONE), pool)
         return out[0]
 
-    def gram_matvec(self, rows: Ints, weights: Floats, team: Team) -> Floats:
+    def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
         out, row_weights = np.zeros((1, len(rows))), np.zeros(padded(len(rows)))
         row_weights[: len(rows)] = weights
         for span in self._spans(len(rows)):
             mirrored = np.zeros((len(rows) // tiles.MIRRORED_ROWS + 1, len(rows[span])))
             sums = _sums(weights[span], out)._replace(row_weights=row_weights, mirrored=mirrored)
-            self._sweep(self._job(rows, rows[span], sums, _NO_VALUES, _NONE, span.start), team)
+            self._sweep(self._job(rows, rows[span], sums, _NO_VALUES, _NONE, span.start), pool)
             out[0, span] += mirrored.sum(axis=0)
         return out[0]
 
-    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, team: Team) -> Floats:
+    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
         if weights.shape[1] == 1:
-            return super().matmat(rows, columns, weights, team)
+            return super().matmat(rows, columns, weights, pool)
         out, weights = np.zeros((weights.shape[1], len(rows))), weights.tocsr()
         starts, outputs = weights.indptr.astype(np.int64), weights.indices.astype(np.int64)
         for span in self._spans(len(columns)):
             own = starts[span.start : span.stop + 1]
             sums = _sums(weights.data, out)._replace(starts=own, outputs=outputs)
-            self._sweep(self._job(rows, columns[span], sums, _NO_VALUES, _NONE), team)
+            self._sweep(self._job(rows, columns[span], sums, _NO_VALUES, _NONE), pool)
         return out
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
-        self._fill(rows, columns, out, slots, team, None)
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
+        self._fill(rows, columns, out, slots, pool, None)
 
-    def fill_gram(self, rows: Ints, out: Floats, team: Team) -> None:
-        self._fill(rows, rows, out, np.arange(len(rows)), team, 0)
+    def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
+        self._fill(rows, rows, out, np.arange(len(rows)), pool, 0)
 
-    def fill_mirrored(self, rows: Ints, columns: Ints, out: Floats, first: int, team: Team) -> None:
-        self._fill(rows, columns, out, first + np.arange(len(columns)), team, -padded(len(columns)))
+    def fill_mirrored(
+        self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
+    ) -> None:
+        self._fill(rows, columns, out, first + np.arange(len(columns)), pool, -padded(len(columns)))
 
     def diagonal(self) -> Floats:
         return self.kernel.diagonal(self.left_norms)
@@ -124,13 +129,13 @@ class FormulaMatrix(KernelMatrix):
     @cached_property
     def left_norms(self) -> Floats:
         """s(x, x), as seen from the centre."""
-        return norms_of(self.left, self.formula.centre, self.kernel.family.overlap == PRODUCT)
+        return norms_of(self.left, self.formula.centre, self.kernel.family.inner_sum == PRODUCT)
 
     @cached_property
     def right_norms(self) -> Floats:
         if self.right is self.left:
             return self.left_norms
-        return norms_of(self.right, self.formula.centre, self.kernel.family.overlap == PRODUCT)
+        return norms_of(self.right, self.formula.centre, self.kernel.family.inner_sum == PRODUCT)
 
     def _scaled(self, norms: Floats) -> Floats:
         """In units of twice the exponent."""
@@ -150,12 +155,18 @@ class FormulaMatrix(KernelMatrix):
         return (slice(first, first + step) for first in range(0, n_columns, step))
 
     def _fill(
-        self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team, diagonal: int | None
+        self,
+        rows: Ints,
+        columns: Ints,
+        out: Floats,
+        slots: Ints,
+        pool: ThreadPool,
+        diagonal: int | None,
     ) -> None:
         no_sums = _sums(np.empty(0, out.dtype), _NO_VALUES)
         for span in self._spans(len(columns)):
             own = NOT_SYMMETRIC if diagonal is None else diagonal + span.start
-            self._sweep(self._job(rows, columns[span], no_sums, out, slots[span], own), team)
+            self._sweep(self._job(rows, columns[span], no_sums, out, slots[span], own), pool)
 
     def _job(
         self,
@@ -169,17 +180,17 @@ class FormulaMatrix(KernelMatrix):
         gathered = self.gather(self.right, columns, kept.dtype.type)
         return Sweep(self.left, rows, self.right, gathered, sums, kept, slots, diagonal)
 
-    def _sweep(self, job: Sweep, team: Team) -> None:
+    def _sweep(self, job: Sweep, pool: ThreadPool) -> None:
         count, per_row = len(job.rows), len(job.columns.rows) * self.cost
         unit = tiles.MIRRORED_ROWS if len(job.sums.mirrored) else PADDING
         top = 0 if job.diagonal == NOT_SYMMETRIC else max(0, job.diagonal)
-        least = max(costs.SMALLEST_TASK / per_row, self._fewest_rows_per_task * (team.size > 1))
+        least = max(costs.SMALLEST_TASK / per_row, self._fewest_rows_per_task * (pool.size > 1))
         cuts = [count]
         while cuts[-1] > top:  # ever smaller tasks, so that the threads end together
-            share = (cuts[-1] - top) / (1 if team.size == 1 else 2 * team.size)
+            share = (cuts[-1] - top) / (1 if pool.size == 1 else 2 * pool.size)
             step = math.ceil(min(max(share, least), costs.LARGEST_TASK / per_row))
             cuts.append(max(top, (cuts[-1] - step) // unit * unit))
-        team.map(lambda k: self._sweep_rows(job, cuts[k + 1], cuts[k]), range(len(cuts) - 1))
+        pool.map(lambda k: self._sweep_rows(job, cuts[k + 1], cuts[k]), range(len(cuts) - 1))
 
     def _sweep_rows(self, job: Sweep, first: int, last: int) -> None:
         scratch = self._scratch(job.kept.dtype.type, len(job.sums.out), with_panel=True)
@@ -222,7 +233,7 @@ def _sums(weights: Floats, out: Floats) -> tiles.Sums:
 
 def accuracy_of(kernel: Kernel, norms: Floats, n_entries: int) -> Accuracy:
     """For rows of at most `n_entries` entries, with these s(x, x)."""
-    link, (gamma, coef0, degree) = kernel.family.link, kernel.shape
+    link, (gamma, coef0, degree) = kernel.family.outer_function, kernel.shape
     summing = 1 + math.sqrt(n_entries) / 2  # roundings in an overlap, as a rule
     if link == EXPONENTIAL:
         sizes = norms * (2 * gamma / math.log(2))
@@ -240,17 +251,19 @@ def accuracy_of(kernel: Kernel, norms: Floats, n_entries: int) -> Accuracy:
 
 def _formula(kernel: Kernel, right: Rows) -> tiles.Formula:
     family, (gamma, coef0, degree) = kernel.family, kernel.shape
-    assert family.link is not None
+    assert family.outer_function is not None
     centre, scale = np.zeros(right.n_features * right.is_dense), 1.0
     if kernel.is_stationary and right.is_dense and right.n_rows:  # any point among the data will do
         sample = right.as_matrix()[:: 1 + right.n_rows // 1024]
         centre = sample.sum(axis=0) / len(sample)
-    if family.link == EXPONENTIAL:
-        scale = (2 * gamma / math.log(2)) ** (0.5 if family.overlap == PRODUCT else 1)
-    if family.link == RATIO:  # it has no scale of its own, and a power of two rounds nothing
+    if family.outer_function == EXPONENTIAL:
+        scale = (2 * gamma / math.log(2)) ** (0.5 if family.inner_sum == PRODUCT else 1)
+    if (
+        family.outer_function == RATIO
+    ):  # it has no scale of its own, and a power of two rounds nothing
         scale = 2.0 ** -math.frexp(right.values.max(initial=0) or 1.0)[1]
     return tiles.Formula(
-        family.link, (0,) * (1 + family.overlap), gamma, coef0, degree, scale, centre
+        family.outer_function, (0,) * (1 + family.inner_sum), gamma, coef0, degree, scale, centre
     )
 
 

@@ -12,7 +12,7 @@ from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Stored
 from dualsvm._kernels.rows import read_only
 from dualsvm._kernels.stored import StoredMatrix
 from dualsvm._runtime.containers import take
-from dualsvm._runtime.threads import Team, serial_blas
+from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _VALUES_AT_ONCE = 1 << 20
@@ -32,11 +32,11 @@ class GivenMatrix(StoredMatrix):
     def diagonal(self) -> Floats:
         return self.held.values.diagonal().copy()
 
-    def gram_matvec(self, rows: Ints, weights: Floats, team: Team) -> Floats:
+    def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
         """For most of the rows, BLAS is quicker: it reads only one triangle."""
         K = self.held.values
         if 2 * len(rows) < len(K):
-            return super().gram_matvec(rows, weights, team)
+            return super().gram_matvec(rows, weights, pool)
         with serial_blas():
             return np.asarray(dsymv(1.0, K.T, np.bincount(rows, weights, len(K)))[rows])
 
@@ -58,18 +58,18 @@ class CalledMatrix(KernelMatrix):
         self.function, self.left, self.right = function, left, right
 
     def matvec(
-        self, rows: Ints, columns: Ints, weights: Matrix, precision: Precision, team: Team
+        self, rows: Ints, columns: Ints, weights: Matrix, precision: Precision, pool: ThreadPool
     ) -> Floats:
         out = np.zeros((*weights.shape[1:], len(rows)))
-        for span, values in self._pieces(rows, columns, team):
+        for span, values in self._pieces(rows, columns, pool):
             out[..., span] = (values @ weights).T
         return out
 
-    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, team: Team) -> Floats:
-        return self.matvec(rows, columns, weights, np.float64, team)
+    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
+        return self.matvec(rows, columns, weights, np.float64, pool)
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
-        for span, values in self._pieces(rows, columns, team):
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
+        for span, values in self._pieces(rows, columns, pool):
             out[slots, span] = values.T
 
     def diagonal(self) -> Floats:
@@ -86,12 +86,14 @@ class CalledMatrix(KernelMatrix):
     def accuracy(self) -> Accuracy:
         return Accuracy(asymmetry=self._asymmetry)
 
-    def _pieces(self, rows: Ints, columns: Ints, team: Team) -> Iterator[tuple[slice, Floats]]:
+    def _pieces(
+        self, rows: Ints, columns: Ints, pool: ThreadPool
+    ) -> Iterator[tuple[slice, Floats]]:
         if not len(columns):
             return
         right = take_rows(self.right, columns)
         for span in _spans(len(rows), len(columns)):
-            team.stop_if_cancelled()
+            pool.stop_if_cancelled()
             yield span, call_kernel(self.function, take_rows(self.left, rows[span]), right)
 
     def _diagonal_blocks(self, size: int) -> Iterator[Floats]:
@@ -105,14 +107,14 @@ def count_rows(X: Matrix) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Matrix, rows: Ints, team: Team | None = None) -> Matrix:
+def take_rows(X: Matrix, rows: Ints, pool: ThreadPool | None = None) -> Matrix:
     if type(X) is not np.ndarray:
         return take(X, rows)
     step = 1 + _VALUES_AT_ONCE * len(X) // max(1, X.size)
-    if team is None or len(rows) <= step:
+    if pool is None or len(rows) <= step:
         return X.take(rows, axis=0)
     taken = np.empty((len(rows), *X.shape[1:]), X.dtype)
-    team.map(
+    pool.map(
         lambda at: X.take(rows[at : at + step], 0, taken[at : at + step], "clip"),
         range(0, len(rows), step),
     )

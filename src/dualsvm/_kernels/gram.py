@@ -7,7 +7,7 @@ import numpy as np
 from dualsvm._kernels.linear import add_row
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Reals2D, Writable
 
 _ENTRIES_PER_BLOCK = 1 << 16
@@ -16,7 +16,7 @@ _MOST_PARTIAL_SUMS = 4
 
 
 def weighted_gram(
-    data: Rows, rows: Ints, weights: Floats, team: Team, dtype: Any = np.float64
+    data: Rows, rows: Ints, weights: Floats, pool: ThreadPool, dtype: Any = np.float64
 ) -> Floats:
     """Σ weight × x xᵀ over these rows. BLAS multiplies blocks of rows in the precision `dtype`."""
     n_features = data.n_features
@@ -29,13 +29,13 @@ def weighted_gram(
         gram = np.zeros((n_features, n_features))
         buffer = np.empty((block_size, n_features), dtype)
         for start in range(first_block * block_size, len(rows), n_sums * block_size):
-            team.stop_if_cancelled()
+            pool.stop_if_cancelled()
             block: Floats = buffer[: len(rows) - start]
             _fill_block(data, rows[start:], roots[start:], block)
             gram += block.T @ block
         return gram
 
-    return np.asarray(sum(team.map(partial_sum, range(n_sums))))
+    return np.asarray(sum(pool.map(partial_sum, range(n_sums))))
 
 
 @compiled(reorder_sums=True)

@@ -1,7 +1,8 @@
 """The table of kernels, and a kernel with its parameters. This file needs NumPy alone.
 
-Every formula is a *link* applied to an *overlap* s(x, z), which is a sum over the features that is
-0 wherever either row is 0. So one loop serves them all, on dense and on sparse rows.
+Every formula is an *outer function* applied to an *inner sum* s(x, z). The inner sum runs over the
+features, and a feature adds 0 to it wherever either row is 0. So one loop serves all the kernels,
+on dense and on sparse rows.
 """
 
 from collections.abc import Callable
@@ -12,10 +13,16 @@ import numpy as np
 
 from dualsvm._runtime.types import Floats, Matrix
 
-# Overlaps. The distance s(x, x) + s(z, z) − 2 s(x, z) is then |x − z|², |x − z|₁, or χ².
-PRODUCT, MANHATTAN, CHI_SQUARED = range(3)
-# Links: (γs + c)^degree, exp(−γ distance), tanh(γs + c), and s / (s + distance).
-POWER, EXPONENTIAL, TANH, RATIO = range(4)
+# The inner sums. Each defines a distance, s(x, x) + s(z, z) − 2 s(x, z).
+PRODUCT = 0  # The distance is |x − z|².
+MANHATTAN = 1  # The distance is |x − z|₁.
+CHI_SQUARED = 2  # The distance is Σ (x − z)² / (x + z).
+
+# The outer functions.
+POWER = 0  # (γs + coef0)^degree
+EXPONENTIAL = 1  # exp(−γ distance)
+TANH = 2  # tanh(γs + coef0)
+RATIO = 3  # s / (s + distance)
 
 
 def _variance(mean: float, variance: float) -> float:
@@ -28,31 +35,58 @@ def _deviation(mean: float, variance: float) -> float:
 
 def _chi_squared(mean: float, variance: float) -> float:
     """About half of (x − z)²/(x + z), both where entries are alike and where most are 0."""
-    return variance and mean / (1 + 2 * mean * (mean / variance))
+    if variance == 0:
+        return 0.0
+    return mean / (1 + 2 * mean * (mean / variance))
 
 
 class Family(NamedTuple):
-    """A row of the table. A kernel whose values are given has no link."""
+    """A row of the table of kernels."""
 
-    link: int | None
-    overlap: int = PRODUCT
+    outer_function: int | None  # It is None if the user supplies the values.
+    inner_sum: int = PRODUCT
     parameters: tuple[str, ...] = ()
-    # One feature's spread in the kernel's units, from the entries' mean and variance.
+    # For gamma="scale": one feature's spread in the kernel's units, from the entries' mean and
+    # variance.
     spread: Callable[[float, float], float] = _variance
     needs_nonnegative: bool = False
-    in_libsvm: bool = True  # and so in scikit-learn's estimators
+    in_libsvm: bool = True  # LIBSVM has this kernel, and so do scikit-learn's estimators.
     on_gpu: bool = True
 
+    @property
+    def link(self) -> int | None:
+        """The former name, for callers that have yet to change."""
+        return self.outer_function
 
-_OURS_ALONE = {"in_libsvm": False, "on_gpu": False}
+    @property
+    def overlap(self) -> int:
+        """The former name, for callers that have yet to change."""
+        return self.inner_sum
+
+
 FAMILIES = {
     "linear": Family(POWER),
-    "poly": Family(POWER, PRODUCT, ("degree", "gamma", "coef0")),
-    "rbf": Family(EXPONENTIAL, PRODUCT, ("gamma",)),
-    "sigmoid": Family(TANH, PRODUCT, ("gamma", "coef0")),
-    "laplacian": Family(EXPONENTIAL, MANHATTAN, ("gamma",), _deviation, False, **_OURS_ALONE),
-    "chi2": Family(EXPONENTIAL, CHI_SQUARED, ("gamma",), _chi_squared, True, **_OURS_ALONE),
-    "tanimoto": Family(RATIO, PRODUCT, (), _variance, True, **_OURS_ALONE),
+    "poly": Family(POWER, parameters=("degree", "gamma", "coef0")),
+    "rbf": Family(EXPONENTIAL, parameters=("gamma",)),
+    "sigmoid": Family(TANH, parameters=("gamma", "coef0")),
+    "laplacian": Family(
+        EXPONENTIAL,
+        MANHATTAN,
+        parameters=("gamma",),
+        spread=_deviation,
+        in_libsvm=False,
+        on_gpu=False,
+    ),
+    "chi2": Family(
+        EXPONENTIAL,
+        CHI_SQUARED,
+        parameters=("gamma",),
+        spread=_chi_squared,
+        needs_nonnegative=True,
+        in_libsvm=False,
+        on_gpu=False,
+    ),
+    "tanimoto": Family(RATIO, needs_nonnegative=True, in_libsvm=False, on_gpu=False),
     "precomputed": Family(None),
     "callable": Family(None, in_libsvm=False),
 }
@@ -60,13 +94,13 @@ NAMES = tuple(name for name in FAMILIES if name != "callable")
 
 
 def family_of(kernel: object) -> Family:
-    """For an estimator's `kernel` parameter."""
+    """The family that an estimator's `kernel` parameter names."""
     return FAMILIES["callable" if callable(kernel) else str(kernel)]
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """`name` is a key of FAMILIES. A callable kernel has its `function`."""
+    """`name` is a key of FAMILIES. A callable kernel also has its `function`."""
 
     name: str
     gamma: float = 1.0
@@ -81,7 +115,7 @@ class Kernel:
     @property
     def is_formula(self) -> bool:
         """Whether we compute the values ourselves."""
-        return self.family.link is not None
+        return self.family.outer_function is not None
 
     @property
     def is_linear(self) -> bool:
@@ -90,23 +124,25 @@ class Kernel:
     @property
     def is_convex(self) -> bool:
         """Whether the kernel is positive semidefinite by construction."""
+        if self.family.outer_function != POWER:
+            return self.is_normalised
         _, coef0, degree = self.shape
-        link = self.family.link
-        return (coef0 >= 0 or degree <= 1) if link == POWER else link in (EXPONENTIAL, RATIO)
+        return coef0 >= 0 or degree <= 1
 
     @property
     def is_normalised(self) -> bool:
         """Whether k(x, x) is 1 and every value is from 0 to 1."""
-        return self.family.link in (EXPONENTIAL, RATIO)
+        return self.family.outer_function in (EXPONENTIAL, RATIO)
 
     @property
     def is_stationary(self) -> bool:
-        """Whether it depends on x − z alone."""
-        return self.family.link == EXPONENTIAL and self.family.overlap != CHI_SQUARED
+        """Whether the kernel depends on x − z alone."""
+        family = self.family
+        return family.outer_function == EXPONENTIAL and family.inner_sum != CHI_SQUARED
 
     @property
     def shape(self) -> tuple[float, float, int]:
-        """The link's γ, c and degree. A parameter that the kernel lacks is neutral."""
+        """The outer function's γ, coef0 and degree. One that the kernel lacks has no effect."""
         used = self.family.parameters
         return (
             float(self.gamma) if "gamma" in used else 1.0,
@@ -114,24 +150,28 @@ class Kernel:
             int(self.degree) if "degree" in used else 1,
         )
 
-    def linked(self, overlaps: Floats, left: Floats, right: Floats) -> Floats:
-        """The NumPy reference: k(x, z) from s(x, z), s(x, x) and s(z, z)."""
-        link, (gamma, coef0, degree) = self.family.link, self.shape
-        if link == EXPONENTIAL:
-            return np.exp(gamma * (2 * overlaps - left - right))
-        if link == RATIO:  # two rows of zeros are equal, and so have the value 1
-            union = left + right - overlaps
-            return np.divide(overlaps, union, out=np.ones(union.shape), where=union != 0)
-        argument = gamma * overlaps + coef0
-        return np.tanh(argument) if link == TANH else argument**degree
+    def from_inner_sums(self, sums: Floats, left_norms: Floats, right_norms: Floats) -> Floats:
+        """k(x, z) from s(x, z), s(x, x) and s(z, z), in plain NumPy."""
+        outer_function = self.family.outer_function
+        gamma, coef0, degree = self.shape
+        if outer_function == EXPONENTIAL:
+            return np.exp(gamma * (2 * sums - left_norms - right_norms))
+        if outer_function == RATIO:
+            # Two rows of zeros are equal, and so have the value 1.
+            union = left_norms + right_norms - sums
+            return np.divide(sums, union, out=np.ones(union.shape), where=union != 0)
+        argument = gamma * sums + coef0
+        return np.tanh(argument) if outer_function == TANH else argument**degree
 
     def diagonal(self, norms: Floats) -> Floats:
         """k(x, x), given s(x, x)."""
-        return np.ones(len(norms)) if self.is_normalised else self.linked(norms, norms, norms)
+        if self.is_normalised:
+            return np.ones(len(norms))
+        return self.from_inner_sums(norms, norms, norms)
 
     def norm_bounds(self, norms: Floats) -> Floats:
-        """An a with |k(x, z)| ≤ a(x) a(z), given s(x, x)."""
+        """An a(x) for each row, with |k(x, z)| ≤ a(x) a(z), given s(x, x)."""
+        if self.family.outer_function != POWER:
+            return np.ones(len(norms))
         gamma, coef0, degree = self.shape
-        if self.family.link == POWER:
-            return np.sqrt(gamma * norms + abs(coef0)) ** degree
-        return np.ones(len(norms))
+        return np.sqrt(gamma * norms + abs(coef0)) ** degree

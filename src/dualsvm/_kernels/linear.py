@@ -8,7 +8,7 @@ from dualsvm._kernels.precise import precise_sum
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writable
 
 # The rounding error of a double-double sum over that of a float64 sum. It leaves room for a
@@ -24,34 +24,36 @@ class LinearMatrix(KernelMatrix):
     cost = 0.0
 
     def __init__(self, values: FormulaMatrix) -> None:
-        self.left, self.right, self._values = values.left, values.right, values
+        self.left, self.right, self.values = values.left, values.right, values
         self.value_cost, self._buffers = values.value_cost, Buffers()
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
-        self._values.fill(rows, columns, out, slots, team)
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
+        self.values.fill(rows, columns, out, slots, pool)
 
-    def fill_gram(self, rows: Ints, out: Floats, team: Team) -> None:
-        self._values.fill_gram(rows, out, team)
+    def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
+        self.values.fill_gram(rows, out, pool)
 
-    def fill_mirrored(self, rows: Ints, columns: Ints, out: Floats, first: int, team: Team) -> None:
-        self._values.fill_mirrored(rows, columns, out, first, team)
+    def fill_mirrored(
+        self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
+    ) -> None:
+        self.values.fill_mirrored(rows, columns, out, first, pool)
 
     def diagonal(self) -> Floats:
-        return self._values.diagonal()
+        return self.values.diagonal()
 
     def norm_bounds(self) -> Floats:
-        return self._values.norm_bounds()
+        return self.values.norm_bounds()
 
     def accuracy(self) -> Accuracy:
-        return self._values.accuracy()
+        return self.values.accuracy()
 
-    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, team: Team) -> Floats:
+    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
         if weights.shape[1] == 1:
-            return super().matmat(rows, columns, weights, team)
-        return self._values.matmat(rows, columns, weights, team)
+            return super().matmat(rows, columns, weights, pool)
+        return self.values.matmat(rows, columns, weights, pool)
 
     def matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, team: Team
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
     ) -> Floats:
         w = self._buffers.take("w", self.right.n_features, np.float64)
         out = np.empty(len(rows))
@@ -59,7 +61,7 @@ class LinearMatrix(KernelMatrix):
         try:
             add_rows(self.right, columns, weights, w)
             spans = [slice(first, first + step) for first in range(0, len(rows), step)]
-            team.map(lambda span: dot_rows(self.left, rows[span], w, out[span]), spans)
+            pool.map(lambda span: dot_rows(self.left, rows[span], w, out[span]), spans)
         finally:
             _clear(self.right, columns, w)
         return out
@@ -68,11 +70,8 @@ class LinearMatrix(KernelMatrix):
 class ExtendedMatrix(LinearMatrix):
     """Sums w in double-double precision: with a large C its terms are far larger than w itself."""
 
-    def __init__(self, matrix: LinearMatrix) -> None:
-        super().__init__(matrix._values)
-
     def matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, team: Team
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
     ) -> Floats:
         out = np.empty(len(rows))
         dot_rows(self.left, rows, precise_sum(self.right, columns, weights), out)

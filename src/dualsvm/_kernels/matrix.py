@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._runtime.threads import Team
+from dualsvm._kernels.costs import READING_COST
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     Floats,
     Floats1D,
@@ -70,16 +71,18 @@ class KernelMatrix(ABC):
     """
 
     is_convex: bool
-    value_cost: float  # of computing one value
+    n_features = 0  # It is known only where this process computes the values.
+    shares_few_features = False  # The rows are sparse, and two of them have little in common.
+    value_cost: float = READING_COST  # of computing one value
     cost: float  # what `matvec` pays for each
     gains_from_float32 = False  # if not, `matvec` works in float64 whatever it is asked
 
     def matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, team: Team
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
     ) -> Floats:
         """K[rows, columns] @ weights, in float64. A subclass defines this or `add_products`."""
         spans, out = np.array([[0, len(rows), 0, len(columns), 0]]), np.zeros(len(rows))
-        self.add_products(Products(rows, columns, weights, spans, out), precision, team)
+        self.add_products(Products(rows, columns, weights, spans, out), precision, pool)
         return out
 
     @abstractmethod
@@ -91,41 +94,43 @@ class KernelMatrix(ABC):
         """k(x, x) for the left rows."""
 
     @abstractmethod
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         """Put K[rows, columns[j]] in out[slots[j]], a padded row of either precision."""
 
     def accuracy(self) -> Accuracy:
         return Accuracy()
 
-    def add_products(self, products: Products, precision: Precision, team: Team) -> None:
+    def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
         for rows, columns, weights, out in products.each():
-            out += self.matvec(rows, columns, weights, precision, team)
+            out += self.matvec(rows, columns, weights, precision, pool)
 
-    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, team: Team) -> Floats:
+    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
         """(K[rows, columns] @ weights)ᵀ in float64, where `weights` is sparse."""
         by_output, count = weights.tocsc(), weights.shape[1]
         spans, out = np.zeros((count, 5), np.int64), np.zeros((count, len(rows)))
         spans[:, 1], spans[:, 4] = len(rows), len(rows) * np.arange(count)
         spans[:, 2], spans[:, 3] = by_output.indptr[:-1], np.diff(by_output.indptr)
         entries = columns[by_output.indices], by_output.data
-        self.add_products(Products(rows, *entries, spans, out.ravel()), np.float64, team)
+        self.add_products(Products(rows, *entries, spans, out.ravel()), np.float64, pool)
         return out
 
-    def fill_gram(self, rows: Ints, out: Floats, team: Team) -> None:
+    def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
         """Put the Gram submatrix K[rows, rows] in `out`."""
-        self.fill(rows, rows, out, np.arange(len(rows)), team)
+        self.fill(rows, rows, out, np.arange(len(rows)), pool)
 
-    def fill_mirrored(self, rows: Ints, columns: Ints, out: Floats, first: int, team: Team) -> None:
+    def fill_mirrored(
+        self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
+    ) -> None:
         """Put K[rows, columns] in out[:, first:], and its transpose in out[first:]."""
         own = slice(first, first + len(columns))
-        self.fill(rows, columns, out, np.arange(own.start, own.stop), team)
+        self.fill(rows, columns, out, np.arange(own.start, own.stop), pool)
         out[: len(rows), own] = out[own, : len(rows)].T
 
-    def gram_matvec(self, rows: Ints, weights: Floats, team: Team) -> Floats:
+    def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
         """K[rows, rows] @ weights, with float64 values."""
-        return self.matvec(rows, rows, weights, np.float64, team)
+        return self.matvec(rows, rows, weights, np.float64, pool)
 
-    def stored(self, rows: Ints, spans: Ints, team: Team) -> Stored | None:
+    def stored(self, rows: Ints, spans: Ints, pool: ThreadPool) -> Stored | None:
         """Float64 values in memory, if it has the kernel rows of these (first, count) spans."""
         return None
 

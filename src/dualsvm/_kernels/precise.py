@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from dualsvm._kernels.rows import Rows, as_rows
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writable
 
 _SPLITTER = 2.0**27 + 1
@@ -32,7 +32,7 @@ def precise_sum(data: Rows, rows: Ints, weights: Floats) -> Floats:
 def precise_product(weights: Matrix, X: Matrix) -> Matrix:
     """`weights @ X`, which is sparse if X is. `weights` may be dense or sparse."""
     is_sparse = sp.issparse(X)
-    data = as_rows(X, Team(), dense=not is_sparse)
+    data = as_rows(X, ThreadPool(), dense=not is_sparse)
     weights = sp.csr_array(weights)
     sums = []
     for first, last in zip(weights.indptr[:-1], weights.indptr[1:], strict=True):

@@ -8,15 +8,10 @@ from dualsvm._kernels import tiles
 from dualsvm._kernels.cache import KernelCache
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.inverted import inverted, multiply
-from dualsvm._kernels.kernel import PRODUCT, Kernel
-from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.buffers import padded
-from dualsvm._runtime.ragged import entries_of
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
-_VOCABULARY = 8192  # features, from which a panel does not stay in the CPU's cache
-_FEW_SHARED = 0.2  # of a row's features are also another's: an index then beats a panel
 _INDEXED_ROWS, _INDEXED_COLUMNS = 1024, 64  # at a time, whose products stay in that cache
 
 
@@ -24,6 +19,9 @@ class InvertedMatrix(FormulaMatrix):
     """An inverted index makes the inner products, and meets only the features that rows share."""
 
     _fewest_rows_per_task = 256
+
+    def __init__(self, matrix: FormulaMatrix) -> None:
+        vars(self).update(vars(matrix))
 
     def _sweep_rows(self, job: tiles.Sweep, first: int, last: int) -> None:
         precision, slots = job.kept.dtype.type, np.arange(_INDEXED_COLUMNS)
@@ -49,12 +47,12 @@ class CachedProductsMatrix(FormulaMatrix):
         self._matrix, self._products = matrix, products
         self._half_norms = matrix.left_norms[products.rows] * (self.formula.scale**2 / 2)
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         if rows is self._products.rows:
-            self._products.fetch(columns, team)
-            super().fill(rows, columns, out, slots, team)
+            self._products.fetch(columns, pool)
+            super().fill(rows, columns, out, slots, pool)
         else:
-            self._matrix.fill(rows, columns, out, slots, team)
+            self._matrix.fill(rows, columns, out, slots, pool)
 
     def _sweep_rows(self, job: tiles.Sweep, first: int, last: int) -> None:
         if not len(job.slots) or job.diagonal != tiles.NOT_SYMMETRIC:
@@ -64,17 +62,3 @@ class CachedProductsMatrix(FormulaMatrix):
         slots = held.slot_of[job.columns.rows]
         given = tiles.Given(held.values, slots, 0, first, self.formula.scale**2, half_norms)
         tiles.finish(job, self.formula, first, given, self._scratch(np.float64, 0, False))
-
-
-def kind_for(kernel: Kernel, rows: Rows) -> type[FormulaMatrix]:
-    is_sparse = kernel.family.overlap == PRODUCT and not rows.is_dense
-    return InvertedMatrix if is_sparse and _share_few_features(rows) else FormulaMatrix
-
-
-def _share_few_features(rows: Rows) -> bool:
-    if rows.n_features < _VOCABULARY or rows.n_rows < 2:
-        return False
-    sample = np.arange(0, rows.n_rows, 1 + rows.n_rows // 128)
-    features = rows.indices[entries_of(rows.starts, sample)]
-    counts = np.unique(features, return_counts=True)[1]
-    return bool(counts @ (counts - 1) < _FEW_SHARED * len(features) * (len(sample) - 1))

@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrs, dpstrf
 
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._runtime.buffers import stride
-from dualsvm._runtime.threads import Team, serial_blas
+from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats, Ints
 
 LANDMARKS = 768  # candidates at a time, of which half at most may be independent
@@ -26,7 +26,7 @@ class Projection(NamedTuple):
 
 
 def project(
-    matrix: KernelMatrix, rows: Ints, weights: Floats, outputs: Floats, team: Team
+    matrix: KernelMatrix, rows: Ints, weights: Floats, outputs: Floats, pool: ThreadPool
 ) -> Projection | None:
     """`outputs` are K[rows, rows] @ weights. The kernel must be positive semidefinite.
 
@@ -37,22 +37,22 @@ def project(
         new = min(LANDMARKS - len(chosen), len(rows) - 1)
         drawn = np.argpartition(-misses / (1 - random.random(len(rows))), new)[:new]
         chosen = np.union1d(chosen, drawn)
-        kept, short = _interpolate(matrix, rows[chosen], outputs[chosen], team)
+        kept, short = _interpolate(matrix, rows[chosen], outputs[chosen], pool)
         chosen = chosen[kept]
         if 2 * len(chosen) >= LANDMARKS:
             return None
-        errors = outputs - matrix.matvec(rows, rows[chosen], short, np.float64, team)
+        errors = outputs - matrix.matvec(rows, rows[chosen], short, np.float64, pool)
         misses = np.square(errors)
     distance = abs(math.fsum(weights * errors) - math.fsum(short * errors[chosen]))
     return Projection(rows[chosen], short, distance)
 
 
 def _interpolate(
-    matrix: KernelMatrix, rows: Ints, outputs: Floats, team: Team
+    matrix: KernelMatrix, rows: Ints, outputs: Floats, pool: ThreadPool
 ) -> tuple[Ints, Floats]:
     """The places of some independent rows, and the weights that give them these outputs."""
     gram = np.empty((len(rows), stride(len(rows))))
-    matrix.fill_gram(rows, gram, team)
+    matrix.fill_gram(rows, gram, pool)
     with serial_blas():
         factor, order, rank, _ = dpstrf(
             gram[:, : len(rows)], tol=_LEAST_PIVOT * gram.diagonal().max()

@@ -28,7 +28,7 @@ class Vectors:
     """
 
     def __init__(self, kernel: Kernel, vectors: Matrix) -> None:
-        self._kernel, self._overlap, self._count = kernel, kernel.family.overlap, vectors.shape[0]
+        self._kernel, self._overlap, self._count = kernel, kernel.family.inner_sum, vectors.shape[0]
         self._dense: Floats | None = None
         if is_compressed(vectors):
             self.columns, self._places = np.unique(vectors.indices, return_inverse=True)
@@ -72,8 +72,8 @@ class Vectors:
         with np.errstate(all="ignore"):
             centred = inside - self.centre
             own = (self._size(centred).sum(axis=1) + outside)[:, None]
-            values = self._kernel.linked(self._overlaps(centred), own, self.norms)
-            if self._kernel.family.link == EXPONENTIAL:
+            values = self._kernel.from_inner_sums(self._overlaps(centred), own, self.norms)
+            if self._kernel.family.outer_function == EXPONENTIAL:
                 self._repair(values, own, inside, outside)
         return values
 

@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from dualsvm._kernels.columns import is_mostly_unused
 from dualsvm._runtime.native import compiled
+from dualsvm._runtime.ragged import entries_of
 from dualsvm._runtime.sums import distance
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     Floats,
     Floats1D,
@@ -26,6 +27,8 @@ from dualsvm._runtime.types import (
 # A stored entry of a compressed row costs about twice a dense one.
 DENSE_FROM = 0.4
 _ENTRIES_PER_TASK = 1 << 20
+_VOCABULARY = 8192  # From so many features, a panel does not stay in the CPU's cache.
+_FEW_SHARED = 0.2  # Below this share of a row's features in another row, an index is quicker.
 
 
 class Rows(NamedTuple):
@@ -48,7 +51,7 @@ class Rows(NamedTuple):
         return sp.csr_array((self.values, self.indices, self.starts), shape=shape)
 
 
-def as_rows(X: Matrix, team: Team, dense: bool | None = None) -> Rows:
+def as_rows(X: Matrix, pool: ThreadPool, dense: bool | None = None) -> Rows:
     """`X` is a C-ordered float64 array, or CSR with sorted indices and no duplicates."""
     n_rows, n_features = X.shape
     if sp.issparse(X):
@@ -64,12 +67,12 @@ def as_rows(X: Matrix, team: Team, dense: bool | None = None) -> Rows:
     step = max(1, _ENTRIES_PER_TASK // max(1, n_features))
     spans = [slice(first, first + step) for first in range(0, n_rows, step)]
     starts = np.zeros(n_rows + 1, np.int64)
-    team.map(lambda span: _count_nonzeros(X[span], starts[1:][span]), spans)
+    pool.map(lambda span: _count_nonzeros(X[span], starts[1:][span]), spans)
     starts = starts.cumsum()
     if dense is None and starts[-1] >= DENSE_FROM * X.size:
         return _dense_rows(X)
     values, indices = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
-    team.map(lambda span: _compress(X[span], starts[span.start :], values, indices), spans)
+    pool.map(lambda span: _compress(X[span], starts[span.start :], values, indices), spans)
     return _frozen(values, indices, starts, n_features, is_dense=False)
 
 
@@ -87,6 +90,16 @@ def narrowed(left: Rows, right: Rows) -> tuple[Rows, Rows]:
 
     narrow_right = renumbered(right)
     return narrow_right if left is right else renumbered(left), narrow_right
+
+
+def share_few_features(rows: Rows) -> bool:
+    """Whether compressed rows are so wide, and so unlike, that an inverted index beats a panel."""
+    if rows.n_features < _VOCABULARY or rows.n_rows < 2:
+        return False
+    sample = np.arange(0, rows.n_rows, 1 + rows.n_rows // 128)
+    features = rows.indices[entries_of(rows.starts, sample)]
+    _, counts = np.unique(features, return_counts=True)
+    return bool(counts @ (counts - 1) < _FEW_SHARED * len(features) * (len(sample) - 1))
 
 
 def norms_of(rows: Rows, centre: Floats, is_squared: bool) -> Floats:

@@ -10,7 +10,7 @@ from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Products,
 from dualsvm._kernels.rows import read_only
 from dualsvm._runtime.buffers import stride
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     ArrayOf,
     Bools1D,
@@ -41,20 +41,20 @@ class StoredMatrix(KernelMatrix):
         self.held = Stored(read_only(values, values.dtype.type), slot_of, position_of)
 
     @classmethod
-    def whole(cls, source: KernelMatrix, count: int, team: Team) -> "StoredMatrix":
+    def whole(cls, source: KernelMatrix, count: int, pool: ThreadPool) -> "StoredMatrix":
         values, rows = np.empty((count, stride(count))), np.arange(count)
-        source.fill_gram(rows, values, team)
+        source.fill_gram(rows, values, pool)
         return cls(source, values, rows, rows)
 
-    def stored(self, rows: Ints, spans: Ints, team: Team) -> Stored | None:
+    def stored(self, rows: Ints, spans: Ints, pool: ThreadPool) -> Stored | None:
         return self.held
 
-    def add_products(self, products: Products, precision: Precision, team: Team) -> None:
+    def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
         held, spans = self.held, products.spans
         if not (work := READING_COST * int(spans[:, 1] @ spans[:, 3])):
             return
         ways = max(
-            min(2 * team.size - 1, int(work / SMALLEST_TASK)), math.ceil(work / LARGEST_TASK)
+            min(2 * pool.size - 1, int(work / SMALLEST_TASK)), math.ceil(work / LARGEST_TASK)
         )
 
         def add(way: int) -> None:
@@ -64,14 +64,14 @@ class StoredMatrix(KernelMatrix):
                 held.values, held.slot_of, held.position_of, products, way, ways, *scratch
             )
 
-        team.map(add, range(ways))
+        pool.map(add, range(ways))
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         held, step = self.held, 1 + int(SMALLEST_TASK / READING_COST / max(1, len(rows)))
         sources, positions = held.slot_of[columns], held.position_of[rows]
         order = positions.argsort(kind="stable")  # memory is read fastest from front to back
         lists = positions[order], order, out
-        team.map(
+        pool.map(
             lambda at: _gather(held.values, sources[at : at + step], *lists, slots[at:]),
             range(0, len(columns), step),
         )

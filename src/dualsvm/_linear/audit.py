@@ -11,7 +11,7 @@ from dualsvm._linear.judge import Judge
 from dualsvm._linear.problem import LinearProblems
 from dualsvm._linear.run import LinearSettings
 from dualsvm._linear.solve import solve
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
 
 # The audit solves to this share of the model's tol, so that the gap is nearly all the model's own.
@@ -20,11 +20,11 @@ _MOST_STEPS = 10_000
 
 
 def best_multipliers(
-    design: Design, problems: LinearProblems, ws: Sequence[Floats], tol: float, team: Team
+    design: Design, problems: LinearProblems, ws: Sequence[Floats], tol: float, pool: ThreadPool
 ) -> list[Floats]:
     """Any feasible β bounds the optimum from below. These are found by solving on from each w."""
     settings = LinearSettings(_FINER * min(tol, 1e-4), _MOST_STEPS, time.perf_counter())
-    runs = solve(design, problems, settings, team, [(w, None) for w in ws])
+    runs = solve(design, problems, settings, pool, [(w, None) for w in ws])
     return [run.answer()[1] for run in runs]
 
 

@@ -18,7 +18,7 @@ from dualsvm._linear.fine_check import Combination, fine_combination
 from dualsvm._linear.large_columns import penalised_norm
 from dualsvm._linear.outliers import LossSummary, loss_summary
 from dualsvm._linear.problem import LinearProblem, OneVsRest, Regression
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 _FAN_IN = 8  # So many results are merged by one task.
@@ -178,7 +178,7 @@ def _curvatures(chunk: Chunk, problem_ids: Ints, w: Floats) -> Floats:
 
 def _grams(chunk: Chunk, problem_ids: Ints, w: Floats) -> list[Floats]:
     grams = [
-        systems.gram_of(chunk.design, curvature, Team(), may_round=False)
+        systems.gram_of(chunk.design, curvature, ThreadPool(), may_round=False)
         for curvature in _curvatures(chunk, problem_ids, w)
     ]
     return [np.array(grams)]
@@ -186,7 +186,7 @@ def _grams(chunk: Chunk, problem_ids: Ints, w: Floats) -> list[Floats]:
 
 def _hessian_root(chunk: Chunk, problem_id: int, w: Floats) -> Floats:
     (curvature,) = _curvatures(chunk, np.array([problem_id]), w[None])
-    return systems.root_of(chunk.design, curvature, np.arange(len(w)), Team())
+    return systems.root_of(chunk.design, curvature, np.arange(len(w)), ThreadPool())
 
 
 def _fine_combination(chunk: Chunk, problem_id: int, w: Floats) -> list[Floats]:
@@ -196,7 +196,7 @@ def _fine_combination(chunk: Chunk, problem_id: int, w: Floats) -> list[Floats]:
 
 def _effects(chunk: Chunk, problem_id: int, w: Floats, columns: Ints) -> Floats:
     beta = _multipliers_at(chunk, problem_id, w)
-    return systems.root_of(chunk.design, beta**2, columns, Team())
+    return systems.root_of(chunk.design, beta**2, columns, ThreadPool())
 
 
 def _diagonals(held: tuple[Chunk, Floats]) -> list[Floats]:

@@ -9,7 +9,7 @@ from dualsvm._linear.design import Design
 from dualsvm._linear.dual_descent import GAIN, GAP, SLOPE, Descent
 from dualsvm._linear.run import LinearRun
 from dualsvm._qp.sweeps import ROW_COST, Sweeper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Ints
 
 # The shrunk rows are visited again once the gap has fallen to this share, or after so many steps.
@@ -27,7 +27,7 @@ def sweep_cost(design: Design, entry_cost: float) -> float:
 
 
 def descend(
-    method: Descent, design: Design, runs: Sequence[LinearRun], newton_cost: float, team: Team
+    method: Descent, design: Design, runs: Sequence[LinearRun], newton_cost: float, pool: ThreadPool
 ) -> None:
     """Sweep until all runs are done, or Newton's method would finish them sooner.
 
@@ -36,7 +36,7 @@ def descend(
     """
     n_rows = len(method.rows)
     seed = runs[0].settings.seed
-    sweeper = Sweeper(method.gains, sweep_cost(design, method.entry_cost), seed, team)
+    sweeper = Sweeper(method.gains, sweep_cost(design, method.entry_cost), seed, pool)
     step_cost = sweeper.cost_of(n_rows)
     goal = min(run.goal for run in runs)
     is_open = np.array([not run.is_done for run in runs])
@@ -53,7 +53,7 @@ def descend(
     def visit(rows: Ints) -> int:
         return method.sweep(rows, clearance, is_stepping, sums)
 
-    while is_open.any() and min(run.steps_left(team) for run in runs) > 0:
+    while is_open.any() and min(run.steps_left(pool) for run in runs) > 0:
         is_whole = len(order) == n_rows
         sums[GAP] = 0
         sums[SLOPE] = 0

@@ -10,7 +10,7 @@ from dualsvm._linear.outliers import typical_size
 from dualsvm._linear.problem import Regression
 from dualsvm._linear.run import LinearRun
 from dualsvm._linear.solve import solve
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
 
 # A fit is spoilt if a free intercept would remove this share of the loss of a constant model.
@@ -22,7 +22,7 @@ _TRIAL_STEPS = 200
 
 
 def withheld_intercept(
-    design: Design, regression: Regression, run: LinearRun, team: Team
+    design: Design, regression: Regression, run: LinearRun, pool: ThreadPool
 ) -> float | None:
     """The intercept of a far better fit that the penalty rules out, or None if there is none.
 
@@ -59,11 +59,11 @@ def withheld_intercept(
     constant = furthest / math.sqrt(_NEGLIGIBLE_SHARE * notable)
     if not design.constant < constant < 1e50:
         return None
-    freed = design_of(matrix_of(design.rows), constant, team)
+    freed = design_of(matrix_of(design.rows), constant, pool)
     settings = replace(
         run.settings, tol=_TRIAL_TOLERANCE, max_steps=_TRIAL_STEPS, polish=False, observer=None
     )
     start = np.append(w[:-1], w[-1] * design.constant / constant)
-    (trial,) = solve(freed, regression, settings, team, [(start, None)])
+    (trial,) = solve(freed, regression, settings, pool, [(start, None)])
     better, _ = trial.answer()
     return constant * better[-1] if loss - loss_of(freed.values(better)) > notable else None

@@ -15,7 +15,7 @@ from scipy.linalg import qr, solve_triangular
 from dualsvm._linear.design import Design, design_of, matrix_of
 from dualsvm._linear.outliers import typical_size
 from dualsvm._linear.problem import LinearProblems, Regression
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Floats, Ints
 
 # These are multiples of the `penalised_norm`. A column is large from the first, if some column
@@ -99,7 +99,7 @@ class Rescaling(NamedTuple):
 
 
 def rescaling_of(
-    design: Design, large: Ints, unit: float, room: float, may_rotate: bool, team: Team
+    design: Design, large: Ints, unit: float, room: float, may_rotate: bool, pool: ThreadPool
 ) -> Rescaling:
     """Shrink the large columns to `room` times the size from which a column counts as large.
 
@@ -123,7 +123,7 @@ def rescaling_of(
         X = np.hstack([kept, block])
     else:
         X = sp.hstack([kept, sp.csr_array(block)], format="csr")
-    return Rescaling(design_of(X, constant, team), others, large, rotation, factors)
+    return Rescaling(design_of(X, constant, pool), others, large, rotation, factors)
 
 
 class Balancer:

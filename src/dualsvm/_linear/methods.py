@@ -33,7 +33,7 @@ from dualsvm._linear.run import LinearRun
 from dualsvm._linear.systems import MOST_ITERATIONS, direct_costs, is_small, iteration_cost
 from dualsvm._linear.wide import combine_wide, multiply_wide
 from dualsvm._qp.sweeps import dual_entry_cost
-from dualsvm._runtime.threads import Team, serial_blas
+from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats
 
 # The steps that Newton's method usually takes under a squared loss, and under the others.
@@ -49,7 +49,7 @@ def run_methods(
     design: Design,
     problems: LinearProblems,
     runs: Sequence[LinearRun],
-    team: Team,
+    pool: ThreadPool,
     may_descend: bool,
 ) -> None:
     """Take these runs on from where they stand, until each is done or has reached a limit."""
@@ -57,10 +57,10 @@ def run_methods(
     uses_blas = not is_tiny or isinstance(problems, CrammerSinger) or problems.form.is_l1
     with serial_blas() if uses_blas else nullcontext():
         if isinstance(problems, CrammerSinger):
-            _solve_jointly(design, problems, runs[0], team, may_descend)
+            _solve_jointly(design, problems, runs[0], pool, may_descend)
             return
         if is_tiny:
-            team = team.limited(1)
+            pool = pool.limited(1)
         newton_cost = _newton_cost(design, problems)
         if runs[0].settings.polish and is_small(design):
             may_descend = False
@@ -68,27 +68,29 @@ def run_methods(
             assert isinstance(problems, OneVsRest)
             indices = np.array_split(np.arange(len(runs)), _group_count(len(runs)))
             groups = [[runs[index] for index in group] for group in indices]
-            _share_out(partial(_solve_in_lanes, design, problems, newton_cost), groups, team)
+            _share_out(partial(_solve_in_lanes, design, problems, newton_cost), groups, pool)
             may_descend = False
         unfinished = [[run] for run in runs if not run.is_done]
         budget = newton_cost if may_descend else 0.0
-        _share_out(partial(_solve_alone, design, problems, budget), unfinished, team)
+        _share_out(partial(_solve_alone, design, problems, budget), unfinished, pool)
 
 
 def _share_out(
-    work: Callable[[list[LinearRun], Team], None], groups: Sequence[list[LinearRun]], team: Team
+    work: Callable[[list[LinearRun], ThreadPool], None],
+    groups: Sequence[list[LinearRun]],
+    pool: ThreadPool,
 ) -> None:
     """Under a time limit each group gets an equal share of what is left when its turn comes."""
 
     def take_turn(index: int) -> None:
         now = time.perf_counter()
-        turns_left = math.ceil((len(groups) - index) / team.size)
+        turns_left = math.ceil((len(groups) - index) / pool.size)
         for run in groups[index]:
             run.deadline = now + (run.settings.deadline - now) / turns_left
         with np.errstate(all="ignore"):  # Each thread has its own error state.
-            work(groups[index], team.split(len(groups)))
+            work(groups[index], pool.split(len(groups)))
 
-    team.map(take_turn, range(len(groups)))
+    pool.map(take_turn, range(len(groups)))
 
 
 def _group_count(n_problems: int) -> int:
@@ -136,7 +138,7 @@ def _gains_from_lanes(
 
 
 def _solve_in_lanes(
-    design: Design, classes: OneVsRest, newton_cost: float, runs: list[LinearRun], team: Team
+    design: Design, classes: OneVsRest, newton_cost: float, runs: list[LinearRun], pool: ThreadPool
 ) -> None:
     starts: list[Floats | None] = [None] * len(runs)
     if all(run.w is not None and run.beta is not None for run in runs):
@@ -151,7 +153,7 @@ def _solve_in_lanes(
             run.offer(ws[lane], betas[lane], bounds)
             starts[lane] = _dual_start(problem, run)
     problem_ids = np.array([run.problem_id for run in runs])
-    descend(LaneDescent(design, classes, problem_ids, starts), design, runs, newton_cost, team)
+    descend(LaneDescent(design, classes, problem_ids, starts), design, runs, newton_cost, pool)
 
 
 def _solve_alone(
@@ -159,7 +161,7 @@ def _solve_alone(
     problems: OneVsRest | Regression,
     descent_budget: float,
     runs: list[LinearRun],
-    team: Team,
+    pool: ThreadPool,
 ) -> None:
     """Try coordinate descent if it may finish within its budget, and then Newton's method."""
     (run,) = runs
@@ -171,25 +173,25 @@ def _solve_alone(
         return
     if problem.form.is_l1:
         w = _primal_start(judge, run, beta)
-        descend_l1(ProximalNewton(design, problem, w, team), design, run, team)
+        descend_l1(ProximalNewton(design, problem, w, pool), design, run, pool)
     elif _least_descent_cost(design, problem.form, dual_entry_cost(design.rows)) < descent_budget:
         start = _dual_start(problem, run) if run.is_checked else beta
-        descend(DualDescent(design, problem, start), design, runs, descent_budget, team)
-    if not run.wants_more(team):
+        descend(DualDescent(design, problem, start), design, runs, descent_budget, pool)
+    if not run.wants_more(pool):
         return
     if run.is_checked:
         _, beta = run.answer()
     w = _primal_start(judge, run, beta)
     method: SecondOrderMethod
     if problem.form.is_l1:
-        method = L1Interior(design, problem, w, beta, team)
+        method = L1Interior(design, problem, w, beta, pool)
     else:
-        method = Newton(design, problem, w, beta, team)
-    by_newton(method, judge, run, team)
+        method = Newton(design, problem, w, beta, pool)
+    by_newton(method, judge, run, pool)
 
 
 def _solve_jointly(
-    design: Design, joint: CrammerSinger, run: LinearRun, team: Team, may_descend: bool
+    design: Design, joint: CrammerSinger, run: LinearRun, pool: ThreadPool, may_descend: bool
 ) -> None:
     n_rows = design.rows.n_rows
     n_classes = joint.n_functions
@@ -206,12 +208,12 @@ def _solve_jointly(
         may_descend = False
     if may_descend and descent_cost < newton_cost and not run.is_done:
         start = _dual_start(joint, run) if run.is_checked else beta
-        descend(JointDescent(design, joint, start), design, [run], 2 * newton_cost, team)
-    if run.wants_more(team):
+        descend(JointDescent(design, joint, start), design, [run], 2 * newton_cost, pool)
+    if run.wants_more(pool):
         if run.is_checked:
             _, beta = run.answer()
         w = _primal_start(judge, run, beta)
-        by_newton(JointNewton(design, joint, w, beta, team), judge, run, team)
+        by_newton(JointNewton(design, joint, w, beta, pool), judge, run, pool)
 
 
 def _check_start(judge: Judge, run: LinearRun, beta_shape: tuple[int, ...]) -> Floats:

@@ -10,7 +10,7 @@ from dualsvm._linear.judge import Judge
 from dualsvm._linear.l1_interior import interior_cost
 from dualsvm._linear.proximal import ProximalNewton
 from dualsvm._linear.run import LinearRun
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
 
 _MOST_CHECKS = 5
@@ -40,11 +40,11 @@ class SecondOrderMethod(Protocol):
         """Compute the residuals afresh, and forget the objectives that rested on the old ones."""
 
 
-def by_newton(method: SecondOrderMethod, judge: Judge, run: LinearRun, team: Team) -> None:
+def by_newton(method: SecondOrderMethod, judge: Judge, run: LinearRun, pool: ThreadPool) -> None:
     """Step until a check passes, a limit is reached, or the run has stalled."""
     goal = 0.99 * run.goal
     for _ in range(_MOST_CHECKS):
-        while (steps_left := run.steps_left(team)) > 0:
+        while (steps_left := run.steps_left(pool)) > 0:
             trace = method.advance(goal, min(steps_left, method.steps_per_call)).tolist()
             for primal, dual in trace:
                 run.count_step(primal, dual)
@@ -61,11 +61,11 @@ def by_newton(method: SecondOrderMethod, judge: Judge, run: LinearRun, team: Tea
     run.is_stalled = True
 
 
-def descend_l1(method: ProximalNewton, design: Design, run: LinearRun, team: Team) -> None:
+def descend_l1(method: ProximalNewton, design: Design, run: LinearRun, pool: ThreadPool) -> None:
     """Step until the run is done, or interior-point steps would probably finish it sooner."""
     _, bounds = method.check(afresh=False)
     last_step = run.steps + _MOST_PROXIMAL_STEPS
-    while not run.is_satisfied_by(bounds) and run.steps_left(team) > 0:
+    while not run.is_satisfied_by(bounds) and run.steps_left(pool) > 0:
         rival_cost = interior_cost(design, int(np.count_nonzero(method.w)))
         allowed_share = 1.0 if bounds.relative_gap < _NEARLY_DONE else _TRIAL_SHARE
         if method.cost > allowed_share * rival_cost:

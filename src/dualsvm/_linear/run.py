@@ -10,7 +10,7 @@ import numpy as np
 
 from dualsvm._linear.gap import NO_BOUNDS, Bounds
 from dualsvm._qp.gap import FINEST_TOLERANCE
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.certificate import CONVEXITY, Certificate, Parts, combined
 from dualsvm._solvers.stopping import MAX_ITER, MAX_TIME, OPTIMAL, STALLED
@@ -99,16 +99,16 @@ class LinearRun:
         assert self.w is not None and self.beta is not None
         return self.w, self.beta
 
-    def steps_left(self, team: Team) -> int:
+    def steps_left(self, pool: ThreadPool) -> int:
         """It is 0 once the time is up. This is also where Ctrl-C is heard."""
-        team.stop_if_cancelled()
+        pool.stop_if_cancelled()
         if time.perf_counter() >= self.deadline:
             return 0
         return self.settings.max_steps - self.steps
 
-    def wants_more(self, team: Team) -> bool:
+    def wants_more(self, pool: ThreadPool) -> bool:
         """Even with no step left, a problem needs one checked answer."""
-        return not self.is_done and (self.steps_left(team) > 0 or not self.is_checked)
+        return not self.is_done and (self.steps_left(pool) > 0 or not self.is_checked)
 
     def count_step(self, primal: float, dual: float) -> None:
         """The objectives are the method's own estimates, which no check has confirmed."""

@@ -18,7 +18,7 @@ from dualsvm._linear.methods import run_methods
 from dualsvm._linear.outliers import with_far_targets_clipped
 from dualsvm._linear.problem import LinearProblems, Regression
 from dualsvm._linear.run import LinearRun, LinearSettings
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
 
 # If the penalty on the rescaled columns proves to matter, they are tried again at a larger size.
@@ -40,12 +40,12 @@ def solve(
     design: Design,
     problems: LinearProblems,
     settings: LinearSettings,
-    team: Team,
+    pool: ThreadPool,
     starts: Sequence[Start] = (),
 ) -> list[LinearRun]:
     """`starts` has a w and a β for each problem, which need not fit the problem or each other."""
     runs = runs_from(problems.size, settings, starts)
-    resume(design, problems, runs, settings, team)
+    resume(design, problems, runs, settings, pool)
     return runs
 
 
@@ -63,7 +63,7 @@ def resume(
     problems: LinearProblems,
     runs: Sequence[LinearRun],
     settings: LinearSettings,
-    team: Team,
+    pool: ThreadPool,
 ) -> None:
     """Go on with these runs, under these settings."""
     for run in runs:
@@ -71,17 +71,17 @@ def resume(
         run.deadline = settings.deadline
     with np.errstate(all="ignore"):
         may_descend = True
-        for stand_in in _stand_ins(design, problems, team):
+        for stand_in in _stand_ins(design, problems, pool):
             # Beside a large column all rows are nearly parallel, and coordinate descent crawls.
             may_descend = may_descend and stand_in.rescaling is None
-            _solve_stand_in(design, problems, stand_in, runs, team, may_descend)
-            runs = [run for run in runs if not run.is_optimal and run.wants_more(team)]
+            _solve_stand_in(design, problems, stand_in, runs, pool, may_descend)
+            runs = [run for run in runs if not run.is_optimal and run.wants_more(pool)]
             if not runs:
                 return
-        run_methods(design, problems, runs, team, may_descend)
+        run_methods(design, problems, runs, pool, may_descend)
 
 
-def _stand_ins(design: Design, problems: LinearProblems, team: Team) -> Iterator[_StandIn]:
+def _stand_ins(design: Design, problems: LinearProblems, pool: ThreadPool) -> Iterator[_StandIn]:
     """There are none for ordinary data."""
     clipped_loss = 0.0
     if isinstance(problems, Regression) and (clipped := with_far_targets_clipped(problems)):
@@ -92,7 +92,7 @@ def _stand_ins(design: Design, problems: LinearProblems, team: Team) -> Iterator
     if 0 < len(large) < design.rows.n_rows:
         unit = penalised_norm(problems)
         for size in _RESCALED_SIZES:
-            rescaling = rescaling_of(design, large, unit, size, not problems.form.is_l1, team)
+            rescaling = rescaling_of(design, large, unit, size, not problems.form.is_l1, pool)
             yield _StandIn(problems, rescaling, clipped_loss)
             if (rescaling.factors == 1).all():
                 break
@@ -105,7 +105,7 @@ def _solve_stand_in(
     problems: LinearProblems,
     stand_in: _StandIn,
     runs: Sequence[LinearRun],
-    team: Team,
+    pool: ThreadPool,
     may_descend: bool,
 ) -> None:
     """Solve the stand-in from where the runs stand, and offer them its answers."""
@@ -121,7 +121,7 @@ def _solve_stand_in(
             trial.w = rescaling.rescaled_weights(run.w) if rescaling else run.w
         trials.append(trial)
     trial_design = rescaling.design if rescaling else design
-    run_methods(trial_design, stand_in.problems, trials, team, may_descend)
+    run_methods(trial_design, stand_in.problems, trials, pool, may_descend)
 
     for run, trial in zip(runs, trials, strict=True):
         for row in trial.history:

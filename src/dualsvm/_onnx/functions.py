@@ -65,10 +65,10 @@ def squared_norms(g: Graph, rows: str) -> str:
 
 def kernel_values(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
     """Of shape (rows, vectors), for any named kernel but the linear one."""
-    if kernel.family.link == EXPONENTIAL:
+    if kernel.family.outer_function == EXPONENTIAL:
         return g("Exp", g("Mul", _distances(g, kernel, vectors, X), -float(kernel.gamma)))
     products = g("MatMul", X, vectors.T)
-    if kernel.family.link != RATIO:
+    if kernel.family.outer_function != RATIO:
         return _outer_function(g, kernel, products)
     # The Tanimoto kernel of two rows of zeros is 1.
     union = g("Sub", g("Add", squared_norms(g, X), (vectors * vectors).sum(axis=1)), products)
@@ -79,14 +79,14 @@ def _outer_function(g: Graph, kernel: Kernel, products: str) -> str:
     """The polynomial or the sigmoid kernel, from inner products."""
     gamma, coef0, degree = kernel.shape
     argument = g("Add", g("Mul", products, gamma), coef0)
-    if kernel.family.link == POWER:
+    if kernel.family.outer_function == POWER:
         return g("Pow", argument, float(degree))
     return g("Tanh", argument)
 
 
 def _distances(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
     """The squared Euclidean, Manhattan or chi-squared distance from each row to each vector."""
-    inner_sum = kernel.family.overlap
+    inner_sum = kernel.family.inner_sum
     centre = vectors.mean(axis=0)
     centred = vectors - centre
     norms = (centred * centred).sum(axis=1)

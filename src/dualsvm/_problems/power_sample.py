@@ -43,12 +43,12 @@ class PowerSample:
         coupled = []
         for start in range(0, len(self.rows), step):
             positions = np.arange(start, min(start + step, len(self.rows)))
-            values = decider.values(backend.take(self.rows[positions]), backend.team, device)
-            n_parts = min(backend.team.size, len(positions))
+            values = decider.values(backend.take(self.rows[positions]), backend.pool, device)
+            n_parts = min(backend.pool.size, len(positions))
             parts = zip(
                 np.array_split(positions, n_parts), np.array_split(values, n_parts), strict=True
             )
-            coupled += backend.team.map(partial(self._coupled, model), list(parts))
+            coupled += backend.pool.map(partial(self._coupled, model), list(parts))
         return likeliest_power(np.concatenate(coupled), self._codes, self._weights)
 
     def _coupled(self, model: Model, part: tuple[Ints, Floats]) -> Floats:

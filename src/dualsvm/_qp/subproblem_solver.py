@@ -11,7 +11,7 @@ from dualsvm._qp.basis import WORTH_FACTORISING, blank_basis, factorise
 from dualsvm._qp.subproblem import Round
 from dualsvm._qp.working_set import WorkingSets
 from dualsvm._runtime.buffers import Buffers, stride
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 _VALUES_PER_CALL = 1 << 26  # some tens of milliseconds, between looks at the clock and Ctrl-C
@@ -19,8 +19,8 @@ _NOTHING = Stored(read_only(np.empty((0, 0)), np.float64), *np.empty((2, 0), np.
 
 
 class SubproblemSolver:
-    def __init__(self, deadline: float, buffers: Buffers, team: Team, room: int = 0) -> None:
-        self._deadline, self._buffers, self._team, self._room = deadline, buffers, team, room
+    def __init__(self, deadline: float, buffers: Buffers, pool: ThreadPool, room: int = 0) -> None:
+        self._deadline, self._buffers, self._pool, self._room = deadline, buffers, pool, room
 
     def solve(
         self,
@@ -32,12 +32,12 @@ class SubproblemSolver:
     ) -> None:
         """With values in memory one call takes all the problems, and otherwise each has its own."""
         spans = np.column_stack([sets.starts[numbers], sets.sizes[numbers]])
-        if held := matrix.stored(sets.ids, spans, self._team):
+        if held := matrix.stored(sets.ids, spans, self._pool):
             self._solve(sets, numbers, current, held, self._gram(int(spans[:, 1].max()), precision))
             return
         for k, (first, size) in enumerate(spans.tolist()):
             gram = self._gram(size, precision)
-            matrix.fill_gram(sets.ids[first : first + size], gram, self._team)
+            matrix.fill_gram(sets.ids[first : first + size], gram, self._pool)
             self._solve(sets, numbers[k : k + 1], current, _NOTHING, gram)
 
     def _gram(self, size: int, precision: Precision) -> Floats:
@@ -46,7 +46,7 @@ class SubproblemSolver:
     def _solve(
         self, sets: WorkingSets, numbers: Ints, current: Round, held: Stored, gram: Floats
     ) -> None:
-        self._team.stop_if_cancelled()
+        self._pool.stop_if_cancelled()
         size, unsolved = len(gram), np.empty(len(numbers), np.int64)
         work = self._buffers.take("work", smo.WORK_ROWS * stride(size), gram.dtype.type)
         lists = np.empty((3, size + smo.MOST_MOVERS), np.int64)
@@ -72,4 +72,4 @@ class SubproblemSolver:
             factorise(basis, sets, int(number[0]), gram)
             at_once = 1 + _VALUES_PER_CALL // int(sets.sizes[number[0]]) ** 2
             while time.perf_counter() < self._deadline and step(number, _NOTHING, False, at_once):
-                self._team.stop_if_cancelled()
+                self._pool.stop_if_cancelled()

@@ -7,7 +7,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -15,25 +15,33 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from dualsvm._runtime.accelerate import serial_accelerate
-from dualsvm._runtime.pool import Pool
+from dualsvm._runtime.executor import SpinningExecutor
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-class Team:
-    """The threads of one fit. The caller's thread is one of them."""
+class ThreadPool:
+    """One fit's share of the process's threads. The caller's thread is one of them.
 
-    def __init__(self, size: int = 1, cancelled: list[bool] | None = None) -> None:
+    With `spins`, threads stay awake for a few milliseconds between jobs.
+    """
+
+    def __init__(
+        self, size: int = 1, cancelled: list[bool] | None = None, spins: bool = True
+    ) -> None:
         self.size = size
+        self.spins = spins
+        # Pools that are derived from one another share this list. Any entry cancels them all.
         self._cancelled = [] if cancelled is None else cancelled
 
-    def split(self, ways: int) -> "Team":
-        """A team for each of `ways` tasks that run side by side. It is cancelled with this one."""
-        return Team(max(1, self.size // ways), self._cancelled)
+    def split(self, n_tasks: int) -> "ThreadPool":
+        """A pool for each of `n_tasks` tasks that run side by side."""
+        return self.limited(max(1, self.size // n_tasks))
 
-    def limited(self, size: int) -> "Team":
-        return Team(min(size, self.size), self._cancelled)
+    def limited(self, size: int) -> "ThreadPool":
+        """A pool of at most `size` threads, which is cancelled with this one."""
+        return ThreadPool(min(size, self.size), self._cancelled, self.spins)
 
     def stop_if_cancelled(self) -> None:
         if self._cancelled:
@@ -45,9 +53,10 @@ class Team:
             self.stop_if_cancelled()
             return [function(tasks[0])]
         results: list[Any] = [None] * len(tasks)
-        waiting = deque(range(len(tasks)))  # an iterator is not thread-safe without the GIL
+        errors: list[BaseException] = []
+        waiting = deque(range(len(tasks)))  # An iterator is not thread-safe without the GIL.
 
-        def next_number() -> int | None:
+        def next_index() -> int | None:
             try:
                 return waiting.popleft()
             except IndexError:
@@ -55,26 +64,36 @@ class Team:
 
         def work() -> None:
             try:
-                for number in iter(next_number, None):
+                for index in iter(next_index, None):
                     self.stop_if_cancelled()
-                    results[number] = function(tasks[number])
+                    results[index] = function(tasks[index])
             except BaseException as error:
                 errors.append(error)
                 self._cancelled.append(True)
 
-        errors: list[BaseException] = []
-        helpers = [_shared.pool.submit(work) for _ in range(min(self.size, len(tasks)) - 1)]
+        n_helpers = min(self.size, len(tasks)) - 1
+        helpers = [_shared.executor.submit(work, self.spins) for _ in range(n_helpers)]
         work()
-        if started := [each for each in helpers if not each.cancel()]:
-            try:
-                _shared.pool.wait(started)
-            except KeyboardInterrupt:
-                self._cancelled.append(True)
-                _shared.pool.wait(started)
-                raise
+        # A helper that has not started by now is not waited for, as when the cores are busy.
+        started = [helper for helper in helpers if not helper.cancel()]
+        if started:
+            self._wait(started)
         if errors:
+            # The first error made the other threads raise CancelledError. Report the first.
             raise min(errors, key=lambda error: isinstance(error, CancelledError))
         return results
+
+    def _wait(self, helpers: Sequence[Future[None]]) -> None:
+        """After Ctrl-C the helpers must still end, since they write to the caller's arrays."""
+        try:
+            _shared.executor.wait(helpers, self.spins)
+        except KeyboardInterrupt:
+            self._cancelled.append(True)
+            _shared.executor.wait(helpers, self.spins)
+            raise
+
+
+Team = ThreadPool  # The former name, for callers that have yet to change.
 
 
 class _Shared:
@@ -85,8 +104,8 @@ class _Shared:
         self.renew()
 
     def renew(self) -> None:
-        """A forked child has the parent's pool and locks, but none of its threads."""
-        self.pool = Pool()
+        """A forked child has the parent's executor and locks, but none of its threads."""
+        self.executor = SpinningExecutor()
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
 
@@ -116,6 +135,7 @@ def serial_blas() -> Iterator[None]:
 
 @cache
 def _blas_libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
+    # SciPy brings a BLAS of its own, which must be found too. It is slow to import.
+    import scipy.linalg  # noqa: F401
 
     return ThreadpoolController().select(user_api="blas")

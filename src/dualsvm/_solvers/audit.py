@@ -91,7 +91,7 @@ def residuals_at(backend: Backend, problems: Problems, tol: float) -> NDArray[An
     """At the starts as they are, feasible or not."""
     state = State(problems, backend.round_off, Settings(0.0, 0.0), np.inf)
     products = state.list_changes(np.arange(len(problems)))
-    backend.matrix.add_products(products, np.float64, backend.team)
+    backend.matrix.add_products(products, np.float64, backend.pool)
     variables = state.variables._replace(output=state.exact)
     found = residuals_of(problems, variables, state.masses, state.round_off, np.empty(0), tol)
     # A closer look at the round-off helps only where little else is left.
@@ -136,7 +136,7 @@ def _row_errors(backend: Backend, products: Products) -> Floats:
     def times(weights: Floats) -> Floats:
         out = np.zeros(len(products.out))
         backend.matrix.add_products(
-            products._replace(weights=weights, out=out), np.float64, backend.team
+            products._replace(weights=weights, out=out), np.float64, backend.pool
         )
         return out
 

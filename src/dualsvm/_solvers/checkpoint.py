@@ -176,7 +176,7 @@ def _kernel_digest(backend: Backend, kernel: Kernel, n_rows: int) -> str:
     numbers = np.array([kernel.gamma, kernel.degree, kernel.coef0])
     if kernel.function is not None:
         rows = np.arange(0, n_rows, 1 + n_rows // _PROBED_ROWS)
-        numbers = backend.matrix.matvec(rows, rows, np.ones(len(rows)), np.float64, backend.team)
+        numbers = backend.matrix.matvec(rows, rows, np.ones(len(rows)), np.float64, backend.pool)
     return hashlib.sha256(kernel.name.encode() + _coarse(numbers)).hexdigest()
 
 

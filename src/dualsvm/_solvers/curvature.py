@@ -57,7 +57,7 @@ def _is_semidefinite(backend: Backend, rows: Ints) -> bool:
     """Whether these rows' matrix has a Cholesky factor, once rounding is allowed for."""
     count = len(rows)
     padded = np.empty((count, stride(count)))
-    backend.matrix.fill_gram(rows, padded, backend.team)
+    backend.matrix.fill_gram(rows, padded, backend.pool)
     gram = padded[:, :count]
     scales = _scales(norm_bounds_of(gram))
     gram *= scales
@@ -93,7 +93,7 @@ def _curves_down(backend: Backend, rows: Ints) -> bool:
             return False
         lengths.append(length)
         basis[step] = image / length
-        image = scales * backend.matrix.gram_matvec(rows, scales * basis[step], backend.team)
+        image = scales * backend.matrix.gram_matvec(rows, scales * basis[step], backend.pool)
         diagonal.append(float((basis[step] * image).sum()))
         least = eigvalsh_tridiagonal(diagonal, lengths[1:])[0] if step > 1 else diagonal[0]
         if least < -allowance:

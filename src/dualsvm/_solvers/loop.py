@@ -48,11 +48,11 @@ class Run:
 
     def to_the_end(self, backend: Backend, observers: Sequence[Observer]) -> None:
         state, status = self.state, self.runs["status"]
-        small = 0 if backend.gains_from_batches and not self.settings.polish else SMALL
+        small = SMALL if self.settings.polish else backend.plan.float64_up_to
         stopping.begin(
             state.variables,
             state.round_off.norm_bounds,
-            backend.suits_float32,
+            backend.plan.float32_rounds,
             small,
             self.runs,
             state.round.requests,

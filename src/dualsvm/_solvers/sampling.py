@@ -15,7 +15,6 @@ from dualsvm._qp.state import Settings
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.solutions import Solutions
 
-_FEWEST_ROWS = 8000
 _THINNING = 6  # rows for each one in the sample
 _STIFFENING = 3.0  # of C, since the sample's loss has fewer terms
 _TOLERANCE = 0.1
@@ -37,7 +36,7 @@ def sampled_start(
         or not len(sizes)
     ):
         return problems
-    if not (backend.gains_from_sampling and sizes.min() >= _FEWEST_ROWS):
+    if sizes.min() < backend.plan.sampled_start_from:
         return problems
     rough = replace(settings, tol=_TOLERANCE, keeps_output=False)
     started: list[Problems] = []
@@ -62,7 +61,7 @@ def _start(backend: Backend, problem: Problems, settings: Settings, solve: Solve
     weights = sample.by_row(beta)
     used = np.flatnonzero(weights)
     output = backend.matrix.matvec(
-        problem.rows, sample.rows[used], weights[used], np.float32, backend.team
+        problem.rows, sample.rows[used], weights[used], np.float32, backend.pool
     )
     return _on_bounds(problem, problem.target - np.tile(output, problem.form.copies))
 

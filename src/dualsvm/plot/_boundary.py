@@ -115,7 +115,7 @@ class Scene:
         model, estimator = self.model, self.subject.estimator
         named = points if self.columns is None else pd.DataFrame(points, columns=self.columns)
         pieces = []
-        for _, values in values_in_pieces(model, self.subject.rows(named), estimator._team()):
+        for _, values in values_in_pieces(model, self.subject.rows(named), estimator._pool()):
             if model.classes is not None:
                 codes = (np.full(len(values), code) for code in range(len(model.classes)))
                 values = np.column_stack([class_margins(model, values, c).min(1) for c in codes])

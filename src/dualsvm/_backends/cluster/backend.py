@@ -14,7 +14,7 @@ from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._qp.problems import ProblemSet
 from dualsvm._qp.working_set import LARGEST
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _SAMPLE = 512  # rows, from which to choose the origin
@@ -28,15 +28,16 @@ class ClusterRows(RemoteRows):
         self.shape = workers.surviving(lambda: workers.shape)
 
     def open_backend(self, n_threads: int, memory: int) -> "ClusterBackend":
-        return ClusterBackend(self._workers, Team(n_threads), memory)
+        return ClusterBackend(self._workers, ThreadPool(n_threads), memory)
 
 
 class ClusterBackend(Backend):
+    device = "cluster"
     has_local_rows = False
     matrix: ClusterMatrix
 
-    def __init__(self, workers: Workers, team: Team, memory: int) -> None:
-        self._workers, self.team, self._memory = workers, team, memory
+    def __init__(self, workers: Workers, pool: ThreadPool, memory: int) -> None:
+        self._workers, self.pool, self.memory = workers, pool, memory
         self.digest = workers.digest
 
     def moments(self, weights: Floats | None) -> Moments:
@@ -53,7 +54,7 @@ class ClusterBackend(Backend):
     def run(self, problems: ProblemSet, drive: Drive) -> None:
         """Problems advance together, so that they share each round's trip to the workers."""
         workers, starts, first = self._workers, problems.starts, 0
-        fitting = int(self._memory / 2 / (LARGEST * max(1.0, workers.row_bytes)))
+        fitting = int(self.memory / 2 / (LARGEST * max(1.0, workers.row_bytes)))
         most, room = (
             max(1, min(_PROBLEMS_AT_ONCE, fitting)),
             _ROWS_AT_ONCE * workers.partition.n_shards,
@@ -64,7 +65,7 @@ class ClusterBackend(Backend):
             )
             drive(
                 np.arange(first, last),
-                partial(ClusterBatch, workers, self.matrix, self._memory, self.team),
+                partial(ClusterBatch, workers, self.matrix, self.plan, self.memory, self.pool),
             )
             first = last
 

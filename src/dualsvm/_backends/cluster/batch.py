@@ -14,26 +14,31 @@ from dualsvm._backends.cluster.own_rows import OwnRows
 from dualsvm._backends.cluster.part import part_of
 from dualsvm._backends.cluster.workers import Workers
 from dualsvm._kernels.matrix import Precision, Products
+from dualsvm._plan import Plan
 from dualsvm._qp.kkt import violation_of
 from dualsvm._qp.state import State
 from dualsvm._qp.subproblem_solver import SubproblemSolver
 from dualsvm._qp.working_set import LARGEST, Sizing, WorkingSets, goal_for
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Ints
-
-_LEAST_WORKING_SET = 2048  # more than on one machine, since each round pays for a trip
 
 
 class ClusterBatch:
     def __init__(
-        self, workers: Workers, matrix: ClusterMatrix, memory: int, team: Team, state: State
+        self,
+        workers: Workers,
+        matrix: ClusterMatrix,
+        plan: Plan,
+        memory: int,
+        pool: ThreadPool,
+        state: State,
     ) -> None:
-        self._workers, self._matrix, self._team, self._state = workers, matrix, team, state
-        count, sizing = len(state.problems), Sizing(_LEAST_WORKING_SET, memory)
+        self._workers, self._matrix, self._pool, self._state = workers, matrix, pool, state
+        count, sizing = len(state.problems), Sizing(plan.working_set, memory)
         self._coordinators = [Coordinator(state, place, sizing) for place in range(count)]
         self._sets = WorkingSets.blank(LARGEST * np.arange(count + 1), state.problems.form.n_groups)
-        self._solver = SubproblemSolver(state.deadline, Buffers(), team)
+        self._solver = SubproblemSolver(state.deadline, Buffers(), pool)
         self._moves: dict[int, Move] = {}
         self._is_checked = np.ones(count, bool)  # and the shards have not heard of it
         self._deal = workers.deals
@@ -57,7 +62,7 @@ class ClusterBatch:
             for name in "beta", "lower", "upper", "group":
                 getattr(sets, name)[own] = getattr(variables, name)[names]
             precision: Precision = np.float64 if request["precise"] else np.float32
-            values = OwnRows(chosen.rows, matrix.kernel, matrix.origin, self._team).matrix
+            values = OwnRows(chosen.rows, matrix.kernel, matrix.origin, self._pool).matrix
             self._solver.solve(sets, np.array([p]), state.round, values, precision)
             change = sets.beta[own] - variables.beta[names]
             moved, variables.beta[names] = np.flatnonzero(change), sets.beta[own]
@@ -74,7 +79,7 @@ class ClusterBatch:
         """β is here already."""
 
     def refresh(self, places: Ints, products: Products) -> None:
-        self._matrix.add_products(products, np.float64, self._team)
+        self._matrix.add_products(products, np.float64, self._pool)
         self._state.adopt_check(places)
         self._is_checked[places] = True
         for p in places:

@@ -7,7 +7,7 @@ from dualsvm._backends.cluster.transfer import fetch, portions
 from dualsvm._backends.cluster.workers import Workers
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Products
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 
@@ -20,7 +20,7 @@ class ClusterMatrix(KernelMatrix):
         )
         self._accuracy = Accuracy(max(errors), max(asymmetries), all(suits_float32))
 
-    def add_products(self, products: Products, precision: Precision, team: Team) -> None:
+    def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
         """The columns' rows travel past the shards, each once however many products use it."""
         if not (listed := products.each()):
             return
@@ -47,12 +47,12 @@ class ClusterMatrix(KernelMatrix):
 
         workers.surviving(step)
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         both = self._workers.surviving(
             lambda: fetch(self._workers, np.concatenate([rows, columns]))
         )
         sides = np.arange(len(rows)), len(rows) + np.arange(len(columns))
-        OwnRows(both, self.kernel, self.origin, team).matrix.fill(*sides, out, slots, team)
+        OwnRows(both, self.kernel, self.origin, pool).matrix.fill(*sides, out, slots, pool)
 
     def diagonal(self) -> Floats:
         return self._gathered("diagonal")

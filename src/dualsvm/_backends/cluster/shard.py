@@ -17,7 +17,7 @@ from dualsvm._backends.moments import Moments, moments
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import Accuracy
 from dualsvm._qp.problems import Variables
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _LOOK_SECONDS = 0.05
@@ -41,7 +41,7 @@ class Shard:
     def __init__(self, number: int, pieces: Sequence[Matrix]) -> None:
         self._number, self._X = number, stacked(pieces)
         self._cancelled: list[bool] = []
-        self._team = Team(get_worker().state.nthreads, self._cancelled)
+        self._pool = ThreadPool(get_worker().state.nthreads, self._cancelled)
         self._parts: dict[int, Part] = {}
 
     def answer(self, request: bytes) -> bytes:
@@ -71,7 +71,7 @@ class Shard:
 
     def use(self, kernel: Kernel, origin: Floats | None) -> Accuracy:
         with np.errstate(over="ignore", invalid="ignore"):
-            self._own = OwnRows(self._X, kernel, origin, self._team)
+            self._own = OwnRows(self._X, kernel, origin, self._pool)
             self._norm_bounds = self._own.matrix.norm_bounds()
             return self._own.matrix.accuracy()
 

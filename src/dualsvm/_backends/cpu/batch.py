@@ -4,8 +4,9 @@ import numpy as np
 
 from dualsvm._backends.cpu.screening import Screening
 from dualsvm._kernels.cache import KernelCache, cache_memory
-from dualsvm._kernels.costs import SMALL, VERY_EXPENSIVE
+from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.matrix import KernelMatrix, Precision, Products
+from dualsvm._plan import Plan
 from dualsvm._qp import working_set
 from dualsvm._qp.kkt import find_extremes, violation_of
 from dualsvm._qp.orders import ProgressRecords, RequestRecords
@@ -16,7 +17,7 @@ from dualsvm._qp.subproblem_solver import SubproblemSolver
 from dualsvm._qp.working_set import Sizing, WorkingSets
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     Bools,
     Bools1D,
@@ -28,8 +29,6 @@ from dualsvm._runtime.types import (
     Writable,
 )
 
-_LEAST_WORKING_SET = 512
-_WORTH_SCREENING = 1e8  # the cost of a plain float64 check
 _NO_ROWS = np.zeros(0, bool)
 
 
@@ -37,13 +36,20 @@ class CpuBatch:
     """A problem that is alone in its batch may also have a cache, and screening at its checks."""
 
     def __init__(
-        self, state: State, matrix: KernelMatrix, memory: int, buffers: Buffers, team: Team
+        self,
+        state: State,
+        matrix: KernelMatrix,
+        plan: Plan,
+        memory: int,
+        buffers: Buffers,
+        pool: ThreadPool,
     ) -> None:
-        self._state, self._matrix, self._buffers, self._team = state, matrix, buffers, team
-        every, self._sizing = state.variables, Sizing(_LEAST_WORKING_SET, memory)
+        self._state, self._matrix, self._buffers, self._pool = state, matrix, buffers, pool
+        self._plan = plan
+        every, self._sizing = state.variables, Sizing(plan.working_set, memory)
         self._active, self._solver = (
             Active.blank(every),
-            SubproblemSolver(state.deadline, buffers, team, memory // 4),
+            SubproblemSolver(state.deadline, buffers, pool, memory // 4),
         )
         self._sets = WorkingSets.blank(state.problems.variable_starts, every.n_groups)
         self._taken, self._keys = np.zeros(len(every.beta), bool), working_set.key_space()
@@ -71,11 +77,11 @@ class CpuBatch:
             spans = np.empty((len(alike), 5), np.int64)
             products = Products(active.ids, *self._moves, spans, self._added)
             if _take_moves(state.variables, alike, active, self._sets, self._change, products):
-                self._source(precision).add_products(products, precision, self._team)
+                self._source(precision).add_products(products, precision, self._pool)
         known = self._added, state.round.requests, state.round.progress, state.shrinking
         _add_and_shrink(state.variables, places, active, state.extremes, *known)
         if self._cache and len(self._cache.rows) > active.counts[0, 1] > 0:
-            self._cache.narrow(active.ids[: active.counts[0, 1]].copy(), self._team)
+            self._cache.narrow(active.ids[: active.counts[0, 1]].copy(), self._pool)
 
     def fetch(self, places: Ints) -> None:
         """β is here already."""
@@ -86,13 +92,13 @@ class CpuBatch:
             self._screening = None
         elif self._is_alone and matrix.gains_from_float32 and not self._precise[0]:
             cost = int(products.spans[0, 1] * products.spans[0, 3]) * matrix.cost
-            if self._screening is None and cost > _WORTH_SCREENING:
-                self._screening = Screening(state, matrix, self._team)
+            if self._screening is None and cost > self._plan.screening_from:
+                self._screening = Screening(state, matrix, self._plan.nystrom_from, self._pool)
         if self._screening:
             watched = self._active.rows[: self._active.counts[0, 1]]
             is_stale = self._screening.refresh(watched, self._cache)
         else:
-            matrix.add_products(products, np.float64, self._team)
+            matrix.add_products(products, np.float64, self._pool)
         self.restart(places, is_stale)
 
     def restart(self, places: Ints, is_stale: Bools = _NO_ROWS) -> None:
@@ -108,7 +114,7 @@ class CpuBatch:
         return [(np.float32, places[~is_precise]), (np.float64, places[is_precise])]
 
     def _source(self, precision: Precision) -> KernelMatrix:
-        if self._cache is None and self._is_alone and self._matrix.cost >= VERY_EXPENSIVE:
+        if self._cache is None and self._is_alone and self._plan.cache == "recent rows":
             rows, n_rows = self._active.ids[: self._active.counts[0, 1]].copy(), len(self._change)
             memory = cache_memory(
                 self._buffers, "cache", self._sizing.memory // 2, n_rows, precision

@@ -15,33 +15,33 @@ import math
 import numpy as np
 
 from dualsvm._kernels.cache import KernelCache
-from dualsvm._kernels.costs import EXPENSIVE
 from dualsvm._kernels.matrix import KernelMatrix, Precision
-from dualsvm._kernels.projection import LANDMARKS, project
+from dualsvm._kernels.projection import project
 from dualsvm._qp.feasibility import EPSILON
 from dualsvm._qp.kkt import HIGH, LOW, equality_multiplier, extremes_of, violation_of
 from dualsvm._qp.problems import Variables, gradient_of, row_of
 from dualsvm._qp.state import State
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Bools1D, Floats, Floats1D, Floats2D, Ints, Writable
 
 _ROUGH = 0.5  # of the targets: an error bound above this decides too few rows to pay
 _CLOSE = 0.1  # the same for a projection, which leaves its error in the working gradient
 _FAR_OFF = 10
-_WORTH_PROJECTING = 6 * LANDMARKS  # rows, and support vectors
 
 
 class Screening:
     """For one problem. Once it has done a check, any check that it does not do must be fresh."""
 
-    def __init__(self, state: State, matrix: KernelMatrix, team: Team) -> None:
-        self._state, self._matrix, self._team = state, matrix, team
+    def __init__(
+        self, state: State, matrix: KernelMatrix, nystrom_from: float, pool: ThreadPool
+    ) -> None:
+        self._state, self._matrix, self._pool = state, matrix, pool
         self._ids, count = state.problems.rows, len(state.exact)
         self._norm_bounds = state.round_off.norm_bounds[self._ids]
         self._output, self._has_checked = state.exact.copy(), False
         self._cache: KernelCache | None = None
-        self._may_project = matrix.is_convex and matrix.cost < EXPENSIVE
+        self._nystrom_from = nystrom_from
         self._extremes = state.extremes[0]  # among the rows that are not in doubt
         self._rounded = np.zeros(count)  # a bound on each output's error when it was computed
         self._stale = np.zeros(count)  # and on how far it has moved since
@@ -73,7 +73,7 @@ class Screening:
         distance = self._distance(change, output - before, doubt)
         self._stale[~is_exact] += self._norm_bounds[~is_exact] * distance
 
-        if self._may_project:
+        if self._nystrom_from < math.inf:
             self._project(self._doubtful())
         while len(doubtful := self._doubtful()):
             is_stale = self._stale[doubtful] > 0
@@ -119,13 +119,13 @@ class Screening:
 
     def _project(self, rows: Ints) -> None:
         state, ids, used = self._state, self._ids, np.flatnonzero(self._state.weights)
-        if min(len(rows), len(used)) < _WORTH_PROJECTING:
+        if min(len(rows), len(used)) < self._nystrom_from:
             return
         short = project(
-            self._matrix, ids[used], state.weights[used], self._output[used], self._team
+            self._matrix, ids[used], state.weights[used], self._output[used], self._pool
         )
         if short is None:
-            self._may_project = False
+            self._nystrom_from = math.inf
             return
         # The round-off in its distance, as the certificate allows for that in βᵀKβ.
         norm_bounds, value_error = state.round_off[:2]
@@ -136,7 +136,7 @@ class Screening:
         if np.median(errors) < _CLOSE * (
             np.abs(state.variables.target).mean() or np.abs(self._output[used]).mean()
         ):
-            self._output[rows] = self._matrix.matvec(ids[rows], *short[:2], np.float64, self._team)
+            self._output[rows] = self._matrix.matvec(ids[rows], *short[:2], np.float64, self._pool)
             self._rounded[rows], self._stale[rows] = errors, 0
 
     def _advance(self, rows: Ints, weights: Floats) -> None:
@@ -158,17 +158,17 @@ class Screening:
     def _matvec(self, rows: Ints, weights: Floats, precision: Precision) -> Floats:
         if not len(rows):
             return np.empty(0)
-        ids, team, out = self._ids, self._team, np.zeros(len(rows))
+        ids, pool, out = self._ids, self._pool, np.zeros(len(rows))
         matvec, used = self._matrix.matvec, np.flatnonzero(weights)
         if precision is np.float32:
             matvec = self._cache.recalled_matvec if self._cache else matvec
-            return matvec(ids[rows], ids[used], weights[used], precision, team)
+            return matvec(ids[rows], ids[used], weights[used], precision, pool)
         is_used = weights[rows] != 0  # among these the matrix is symmetric
         both, others = rows[is_used], np.setdiff1d(used, rows[is_used], assume_unique=True)
-        out[is_used] = self._matrix.gram_matvec(ids[both], weights[both], team)
+        out[is_used] = self._matrix.gram_matvec(ids[both], weights[both], pool)
         for own, columns in (is_used, others), (~is_used, used):
             if own.any():
-                out[own] += matvec(ids[rows[own]], ids[columns], weights[columns], precision, team)
+                out[own] += matvec(ids[rows[own]], ids[columns], weights[columns], precision, pool)
         return out
 
 

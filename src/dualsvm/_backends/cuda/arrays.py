@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from dualsvm._backends.cuda.device import Device, import_cupy
 from dualsvm._backends.cuda.launches import Array
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Matrix
 
 _DLPACK_CUDA = 2, 13  # a device's own memory, and managed memory
@@ -50,13 +50,13 @@ def stays_sparse(X: Matrix, memory: int) -> bool:
     return bool(8 * entries > memory or (X.shape[1] > _NARROW and X.nnz < _DENSE_FROM * entries))
 
 
-def dense_on(device: Device, X: Matrix, team: Team) -> Array:
+def dense_on(device: Device, X: Matrix, pool: ThreadPool) -> Array:
     """X in float64. Only a sparse matrix's entries travel, and float32 is widened on arrival."""
     if not sp.issparse(X):
-        return device.upload(device.upload(X, X.dtype, team), np.float64)
+        return device.upload(device.upload(X, X.dtype, pool), np.float64)
     xp = device.xp
     starts, indices = device.upload(X.indptr, np.int64), device.upload(X.indices, np.int32)
     rows = xp.searchsorted(starts, xp.arange(len(indices)), side="right") - 1
     dense = xp.zeros(X.shape)
-    dense[rows, indices] = device.upload(X.data, np.float64, team)
+    dense[rows, indices] = device.upload(X.data, np.float64, pool)
     return dense

@@ -19,7 +19,6 @@ from dualsvm._backends.cuda.stored import SparseRows, SparseValues, StoredValues
 from dualsvm._backends.cuda.values import Values
 from dualsvm._backends.moments import Moments, distant_origin, moments, moved_to
 from dualsvm._backends.protocol import Backend, Drive, Workload
-from dualsvm._kernels.choice import training_matrix
 from dualsvm._kernels.formula import accuracy_of
 from dualsvm._kernels.given import (
     call_kernel,
@@ -30,11 +29,11 @@ from dualsvm._kernels.given import (
     take_rows,
 )
 from dualsvm._kernels.kernel import Kernel
-from dualsvm._kernels.matrix import Accuracy, KernelMatrix
+from dualsvm._kernels.matrix import Accuracy
 from dualsvm._qp.problems import ProblemSet
 from dualsvm._qp.state import State
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _MOST_PROBLEMS = 1024  # several for each multiprocessor; more would only wait for the slowest
@@ -46,11 +45,11 @@ _ENTRIES_PER_TASK = 1 << 18
 class CudaBackend(Backend):
     """A dense X may be on the device or the host, in any precision, and is checked for NaN here."""
 
-    gains_from_batches = True
+    device = "cuda"
     matrix: DeviceMatrix
 
     def __init__(self, device: Device, X: Matrix, n_threads: int, memory: int) -> None:
-        self._device, self._X, self.team, self._host_memory = device, X, Team(n_threads), memory
+        self._device, self._X, self.pool, self.memory = device, X, ThreadPool(n_threads), memory
         # For the problems, and as much for kernel values.
         self._memory = min(memory, device.memory // 4) // 2
         self._buffers = Buffers()
@@ -73,7 +72,7 @@ class CudaBackend(Backend):
     def take(self, rows: Ints) -> Matrix:
         X, device = self._X, self._device
         if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
-            return _gathered(X, rows, self.team)
+            return _gathered(X, rows, self.pool)
         if not arrays.is_on_device(X):
             return take_rows(X, rows)
         with device.in_use():
@@ -86,20 +85,19 @@ class CudaBackend(Backend):
         with self._device.in_use():
             for numbers in np.split(np.arange(len(sizes)), range(step, len(sizes), step)):
                 drive(
-                    numbers, lambda state: CudaBatch(state, self.matrix, self._on_host, self.team)
+                    numbers, lambda state: CudaBatch(state, self.matrix, self._on_host, self.pool)
                 )
 
     def extended(self) -> Backend | None:
         """Only the host has extended precision, and a linear problem that stalled is there."""
         if not self.kernel.is_linear:
             return None
-        host = self.for_rows(self._X)
-        host.kernel = self.kernel
-        host.matrix, host.round_off = self._linear_on_host, self.round_off
+        host = self._linear_on_host
+        host.round_off = self.round_off
         return host.extended()
 
     def for_rows(self, X: Matrix) -> CpuBackend:
-        return CpuBackend(X, self.team.size, self._host_memory, Workload())
+        return CpuBackend(X, self.pool.size, self.memory, Workload())
 
     def _matrix_for(self, kernel: Kernel, may_move: bool) -> DeviceMatrix:
         for name in ("matrix", "_linear_on_host"):  # make room
@@ -119,17 +117,19 @@ class CudaBackend(Backend):
         return DeviceMatrix(values, *sizes, accuracy, kernel.is_convex)
 
     def _on_host(self, state: State) -> CpuBatch:
-        matrix = self._linear_on_host if self.kernel.is_linear else self.matrix
-        return open_batch(state, matrix, self._host_memory, self._buffers, self.team)
+        owner = self._linear_on_host if self.kernel.is_linear else self
+        return open_batch(state, owner.matrix, owner.plan, self.memory, self._buffers, self.pool)
 
     @cached_property
-    def _linear_on_host(self) -> KernelMatrix:
+    def _linear_on_host(self) -> CpuBackend:
         X = moved_to(self.take(np.arange(count_rows(self._X))), self.origin)
-        return training_matrix(self.kernel, X, self._host_memory, self.team)
+        host = self.for_rows(X)
+        host.use(self.kernel, shift_invariant=False)
+        return host
 
     @cached_property
     def _dense(self) -> DenseRows:
-        return DenseRows(self._device, arrays.dense_on(self._device, self._X, self.team))
+        return DenseRows(self._device, arrays.dense_on(self._device, self._X, self.pool))
 
     def _computed(self, kernel: Kernel, moves: bool) -> tuple[Values, Floats]:
         """The kernel's values, and the squared norms of the rows as moved."""
@@ -156,17 +156,17 @@ class CudaBackend(Backend):
             )
         if kernel.function is not None:
             on_host, asymmetry = symmetric(call_kernel(kernel.function, X, X))
-            return device.upload(on_host, float, self.team), asymmetry
-        K = arrays.dense_on(device, X, self.team)
+            return device.upload(on_host, float, self.pool), asymmetry
+        K = arrays.dense_on(device, X, self.pool)
         require_finite(device, K)
         asymmetry = float((K - K.T).max())
         require_symmetric(asymmetry, max(float(K.max()), -float(K.min())))
         return device.upload(K - (K - K.T) / 2, np.float64) if asymmetry else K, asymmetry
 
 
-def _gathered(X: Floats, rows: Ints, team: Team) -> Floats:
+def _gathered(X: Floats, rows: Ints, pool: ThreadPool) -> Floats:
     """X[rows] in float64. Touching that much fresh memory is slow on one thread."""
     out, step = np.empty((len(rows), X.shape[1])), 1 + _ENTRIES_PER_TASK // max(1, X.shape[1])
     spans = [slice(first, first + step) for first in range(0, len(rows), step)]
-    team.map(lambda span: np.copyto(out[span], X[rows[span]]), spans)
+    pool.map(lambda span: np.copyto(out[span], X[rows[span]]), spans)
     return out

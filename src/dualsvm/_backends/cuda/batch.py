@@ -14,7 +14,7 @@ from dualsvm._backends.cuda.matrix import DeviceMatrix
 from dualsvm._backends.cuda.rounds import Rounds
 from dualsvm._kernels.matrix import Products
 from dualsvm._qp.state import State
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Ints
 
 
@@ -24,9 +24,9 @@ class CudaBatch:
         state: State,
         matrix: DeviceMatrix,
         open_on_host: Callable[[State], CpuBatch],
-        team: Team,
+        pool: ThreadPool,
     ) -> None:
-        self._state, self._matrix, self._team = state, matrix, team
+        self._state, self._matrix, self._pool = state, matrix, pool
         self._open_on_host = open_on_host
         self._is_precise = state.round.requests["precise"]
         self._is_checked = np.ones(len(state.problems), bool)  # and has not stepped since
@@ -62,7 +62,7 @@ class CudaBatch:
             self._rounds.fetch(moved)
 
     def refresh(self, places: Ints, products: Products) -> None:
-        self._matrix.add_products(products, np.float64, self._team)
+        self._matrix.add_products(products, np.float64, self._pool)
         self._state.adopt_check(places)
         self._is_checked[places] = True
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._backends.cuda.launches import THREADS, Array, Program
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 _OLDEST = 75  # compute capability: the first with the tensor-core instructions in use
 _STAGED_BYTES = 4 << 20
@@ -44,17 +44,17 @@ class Device:
                 "free what other programs hold on the device, use fewer rows, or use device='cpu'."
             ) from None
 
-    def upload(self, array: Any, dtype: Any, team: Team | None = None) -> Array:
-        """`array` on the device. With a team, a large one is copied by several threads."""
+    def upload(self, array: Any, dtype: Any, pool: ThreadPool | None = None) -> Array:
+        """`array` on the device. With a pool, a large one is copied by several threads."""
         if isinstance(array, self.xp.ndarray):
             return self.xp.ascontiguousarray(array, dtype)
-        if team is None or array.nbytes < 2 * _STAGED_BYTES:
+        if pool is None or array.nbytes < 2 * _STAGED_BYTES:
             host = np.ascontiguousarray(array, dtype)
             on_device = self.xp.empty(host.shape, dtype)
             if host.size:
                 on_device.set(host)
             return on_device
-        return self._upload_staged(array, np.dtype(dtype), team)
+        return self._upload_staged(array, np.dtype(dtype), pool)
 
     def download(self, array: Array) -> NDArray[Any]:
         return np.asarray(array.get())
@@ -91,7 +91,7 @@ class Device:
             kernel.max_dynamic_shared_size_bytes = shared_bytes
         return kernel
 
-    def _upload_staged(self, array: NDArray[Any], dtype: np.dtype[Any], team: Team) -> Array:
+    def _upload_staged(self, array: NDArray[Any], dtype: np.dtype[Any], pool: ThreadPool) -> Array:
         """The driver's own copy of ordinary memory goes at the speed of one core."""
         on_device = self.xp.empty(array.shape, dtype)
         row_bytes = on_device.nbytes // len(array)
@@ -106,7 +106,7 @@ class Device:
                 target = on_device.data + first * row_bytes
                 target.copy_from_host(pinned.ptr, len(piece) * row_bytes)
 
-        team.limited(_MOST_COPIERS).map(copy, range(0, len(array), step))
+        pool.limited(_MOST_COPIERS).map(copy, range(0, len(array), step))
         return on_device
 
 

@@ -15,7 +15,7 @@ from dualsvm._backends.moments import distant_origin, moved_to
 from dualsvm._kernels.choice import self_similarities
 from dualsvm._kernels.given import call_kernel, count_rows
 from dualsvm._kernels.kernel import Kernel
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _WORK_AT_ONCE = 1 << 33  # kernel values, between chances for Ctrl-C
@@ -42,23 +42,25 @@ class CudaExpansion:
                 if kernel.is_stationary and self._n_columns:
                     self._origin = _dense(distant_origin(vectors))
                 self._right = DenseRows(
-                    device, arrays.dense_on(device, vectors, Team()), self._origin
+                    device, arrays.dense_on(device, vectors, ThreadPool()), self._origin
                 )
         is_dense = isinstance(self._right, DenseRows)
         self._is_fused = is_dense and not is_worth_sharing(
             vectors.shape[1], by_function.nnz, self._n_columns
         )
 
-    def values(self, X: Matrix, team: Team) -> Floats:
+    def values(self, X: Matrix, pool: ThreadPool) -> Floats:
         """A row for each row of X."""
         out = np.empty((len(self._column_spans), count_rows(X)))
         with self._device.in_use():
             for span in self._spans(X):
                 piece = X if span.stop - span.start >= count_rows(X) else X[span]
-                out[:, span] = self._device.download(self._sums(self._against(piece, team)))
+                out[:, span] = self._device.download(self._sums(self._against(piece, pool)))
         return out.T
 
-    def self_similarities(self, X: Matrix, team: Team, origin: Matrix | None = None) -> Floats:
+    def self_similarities(
+        self, X: Matrix, pool: ThreadPool, origin: Matrix | None = None
+    ) -> Floats:
         """k(x, x) for each row, as seen from `origin`."""
         if not self._kernel.is_formula or self._kernel.is_normalised:
             return self_similarities(self._kernel, X)
@@ -66,7 +68,7 @@ class CudaExpansion:
             return self._kernel.diagonal(sparse_norms(moved_to(X, origin)))
         origin = _dense(origin)
         with self._device.in_use():
-            pieces = (arrays.dense_on(self._device, X[span], team) for span in self._spans(X))
+            pieces = (arrays.dense_on(self._device, X[span], pool) for span in self._spans(X))
             norms = [DenseRows(self._device, piece, origin).norms for piece in pieces]
         return self._kernel.diagonal(np.concatenate(norms))
 
@@ -77,35 +79,35 @@ class CudaExpansion:
         step = max(1, min(self._most_values // held, _WORK_AT_ONCE // (1 + len(self._columns))))
         return (slice(first, first + step) for first in range(0, count_rows(X), step))
 
-    def _against(self, X: Matrix, team: Team) -> Values:
+    def _against(self, X: Matrix, pool: ThreadPool) -> Values:
         device, right, memory = self._device, self._right, 8 * self._most_values
         if isinstance(right, DenseRows):
-            left = DenseRows(device, arrays.dense_on(device, X, team), self._origin)
+            left = DenseRows(device, arrays.dense_on(device, X, pool), self._origin)
             values: Values = DenseValues(self._formula, left, right, memory)
             if self._is_fused:
                 return values
         elif isinstance(right, SparseRows):
-            values = SparseValues(device, self._formula, self._sparse(X, team), right, memory)
+            values = SparseValues(device, self._formula, self._sparse(X, pool), right, memory)
         else:
-            return StoredValues(device, self._given(X, team), memory)
+            return StoredValues(device, self._given(X, pool), memory)
         return StoredValues(
             device, values.kernel_rows(device.xp.arange(self._n_columns, dtype=np.int32)), 0
         )
 
-    def _sparse(self, X: Matrix, team: Team) -> SparseRows:
+    def _sparse(self, X: Matrix, pool: ThreadPool) -> SparseRows:
         if sp.issparse(X):
             return SparseRows.of(self._device, X)
-        xp, rows = self._device.xp, DenseRows(self._device, arrays.dense_on(self._device, X, team))
+        xp, rows = self._device.xp, DenseRows(self._device, arrays.dense_on(self._device, X, pool))
         owners, indices = xp.nonzero(rows.X)
         starts = xp.searchsorted(owners, xp.arange(len(rows) + 1))
         values = rows.X[owners, indices]
         return SparseRows(values, indices.astype(np.int32), starts, rows.exact.norms)
 
-    def _given(self, X: Matrix, team: Team) -> Array:
+    def _given(self, X: Matrix, pool: ThreadPool) -> Array:
         """A kernel row for each support vector."""
         device = self._device
         if self._kernel.function is None:
-            K = arrays.dense_on(device, X, team)
+            K = arrays.dense_on(device, X, pool)
             require_finite(device, K)
             return device.upload(K[:, device.upload(self._support, np.int64)].T, np.float64)
         if not self._n_columns:

@@ -98,10 +98,12 @@ class Formula(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Kernel) -> "Formula":
-        link, (gamma, coef0, degree) = kernel.family.link, kernel.shape
-        if link == EXPONENTIAL:
+        outer_function, (gamma, coef0, degree) = kernel.family.outer_function, kernel.shape
+        if outer_function == EXPONENTIAL:
             return cls(Kind.RBF, 2 * gamma / math.log(2), 0.0, 1, gamma)
-        return cls(Kind.SIGMOID if link == TANH else Kind.POLYNOMIAL, gamma, coef0, degree, gamma)
+        return cls(
+            Kind.SIGMOID if outer_function == TANH else Kind.POLYNOMIAL, gamma, coef0, degree, gamma
+        )
 
 
 def blocks_for(count: int, each: int) -> int:

@@ -8,7 +8,7 @@ from dualsvm._backends.cuda.launches import MOST_JOBS
 from dualsvm._backends.cuda.values import READING_COST, Values, add_sums
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Products
 from dualsvm._runtime import ragged
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 
@@ -30,7 +30,7 @@ class DeviceMatrix(KernelMatrix):
         # The device chooses its own arithmetic for the rounds.
         self._accuracy, self._turn = accuracy._replace(suits_float32=True), threading.Lock()
 
-    def add_products(self, products: Products, precision: Precision, team: Team) -> None:
+    def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
         device, listed = self.values.device, products.spans[products.spans[:, 1::2].all(axis=1)]
         for first in range(0, len(listed), MOST_JOBS):
             spans = listed[first : first + MOST_JOBS]
@@ -52,7 +52,7 @@ class DeviceMatrix(KernelMatrix):
     def accuracy(self) -> Accuracy:
         return self._accuracy
 
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, team: Team) -> None:
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         device = self.values.device
         with self._turn, device.in_use():
             tile = self.values.tile(device.upload(rows, np.int32), device.upload(columns, np.int32))

@@ -74,7 +74,7 @@ class Study:
         """Only the training rows have one."""
         if not self.subject.has_kernel or training_mismatch(self.model, self.X, self.y):
             return None
-        return diagnosis_table(self.model, self.X, self.y, self.subject.estimator._team())
+        return diagnosis_table(self.model, self.X, self.y, self.subject.estimator._pool())
 
     @cached_property
     def is_training(self) -> bool:
@@ -113,7 +113,7 @@ class Study:
             return self._linear_outcome()
         estimator = self.subject.estimator
         pieces = []
-        for span, values in values_in_pieces(self.model, self.X, estimator._team()):
+        for span, values in values_in_pieces(self.model, self.X, estimator._pool()):
             if self.task == "classes":
                 pieces.append(self._class_outcome(span, values))
             elif self.task == "outliers":

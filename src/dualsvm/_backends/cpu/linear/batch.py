@@ -8,24 +8,23 @@ from dualsvm._backends.cpu.batch import CpuBatch
 from dualsvm._backends.cpu.linear.coordinate_descent import coordinate_descent
 from dualsvm._backends.cpu.linear.interior_point import interior_point
 from dualsvm._backends.cpu.linear.limits import Limits
-from dualsvm._kernels.costs import EXPENSIVE, SMALL
+from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.linear import LinearMatrix, weight_vector
 from dualsvm._kernels.matrix import KernelMatrix
+from dualsvm._plan import Plan
 from dualsvm._qp.feasibility import feasible
 from dualsvm._qp.kkt import FREE_COUNT, violation_of
 from dualsvm._qp.problems import Problems
 from dualsvm._qp.state import State
 from dualsvm._qp.working_set import size_for
 from dualsvm._runtime.buffers import Buffers
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
-_MOST_FEATURES = 4096  # for interior-point steps
 # Costs, in dense features as everywhere: an interior-point step's per row beside d², an SMO
 # step's per variable of its working set, a pass's per entry of the data, and a round's Python.
 _INTERIOR_STEPS, _INTERIOR_ROW, _STEP, _ENTRY, _ROUND = 30, 4000, 30, 30, 1e7
 _PATIENCE, _PATIENCE_WIDE = 16, 50  # sweeps; the second where only working sets could take over
-_TRIAL = 0.25  # of the interior-point method's cost, which working sets may spend first
 
 
 class LinearBatch(CpuBatch):
@@ -38,9 +37,15 @@ class LinearBatch(CpuBatch):
     _matrix: LinearMatrix
 
     def __init__(
-        self, state: State, matrix: KernelMatrix, memory: int, buffers: Buffers, team: Team
+        self,
+        state: State,
+        matrix: KernelMatrix,
+        plan: Plan,
+        memory: int,
+        buffers: Buffers,
+        pool: ThreadPool,
     ) -> None:
-        super().__init__(state, matrix, memory, buffers, team)
+        super().__init__(state, matrix, plan, memory, buffers, pool)
         self._spent = np.zeros(len(state.problems))  # NaN once the interior-point method has run
         first = np.zeros(state.problems.form.n_groups)
         # Those that coordinate descent goes on from; None once it has given a problem up.
@@ -61,10 +66,10 @@ class LinearBatch(CpuBatch):
     def _takes_own_round(self, p: int) -> bool:
         state, data, request = self._state, self._matrix.left, self._state.round.requests[p]
         limits = Limits(
-            request["goal"], request["max_steps"], state.deadline, state.shrinking, self._team
+            request["goal"], request["max_steps"], state.deadline, state.shrinking, self._pool
         )
         n_active = int(self._active.counts[p, 0])
-        may_descend = not request["precise"] and self._matrix.value_cost >= EXPENSIVE
+        may_descend = not request["precise"] and self._plan.coordinate_descent
         if may_descend and (multipliers := self._multipliers[p]) is not None:
             self._multipliers[p] = None
             if size_for(self._sizing, state.extremes[p], n_active, False) < n_active:
@@ -91,8 +96,8 @@ class LinearBatch(CpuBatch):
 
     @property
     def _fits_interior_points(self) -> bool:
-        d = self._matrix.left.n_features
-        return d <= _MOST_FEATURES and 64 * d**2 <= max(self._sizing.memory, 1 << 24)
+        has_room = 64 * self._matrix.left.n_features**2 <= max(self._sizing.memory, 1 << 24)
+        return has_room and self._plan.interior_point_after < math.inf
 
     def _should_go_inside(self, p: int) -> bool:
         """At a vertex about d variables are free. Newton steps shed the others only one by one."""
@@ -102,7 +107,7 @@ class LinearBatch(CpuBatch):
             return False
         cost = _INTERIOR_STEPS * (count * (d**2 + _INTERIOR_ROW) + d**3)
         is_crowded = self._precise[p] and state.extremes[p, :, FREE_COUNT].sum() > d
-        if not (is_crowded or self._spent[p] >= _TRIAL * cost):
+        if not (is_crowded or self._spent[p] >= self._plan.interior_point_after * cost):
             return False
         problem = self._problem(p)
         return bool(np.isfinite(problem.upper - problem.lower).all())
@@ -125,7 +130,7 @@ class LinearBatch(CpuBatch):
 
 
 def open_batch(
-    state: State, matrix: KernelMatrix, memory: int, buffers: Buffers, team: Team
+    state: State, matrix: KernelMatrix, plan: Plan, memory: int, buffers: Buffers, pool: ThreadPool
 ) -> CpuBatch:
     kind = LinearBatch if isinstance(matrix, LinearMatrix) else CpuBatch
-    return kind(state, matrix, memory, buffers, team)
+    return kind(state, matrix, plan, memory, buffers, pool)

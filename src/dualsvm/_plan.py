@@ -1,0 +1,212 @@
+"""How a fit will run, decided in one place from the shape of its data.
+
+`make_plan` turns a `Shape` into a `Plan`, and the solver and the backends follow the plan. No plan
+can change an answer beyond `tol`, since a float64 check ends every fit.
+
+`benchmarks/shortcuts.py` times each shortcut against a plan without it.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, NamedTuple
+
+from dualsvm._kernels.cache import bytes_for_all
+from dualsvm._kernels.costs import EXPENSIVE, MODEST, SMALL, VERY_EXPENSIVE
+from dualsvm._kernels.kernel import PRODUCT, Kernel
+
+NEVER = math.inf  # As a threshold in a plan, it switches its shortcut off.
+
+Device = Literal["cpu", "cuda", "cluster"]
+
+# Which kernel values are kept in memory:
+# - "whole matrix": all of them, computed at the start.
+# - "shared rows": whole float64 kernel rows, computed when first used, for all the problems.
+# - "class blocks": each class's values against itself, for all the pairs of that class.
+# - "recent rows": each problem's recently used kernel rows, against its active rows.
+Cache = Literal["nothing", "whole matrix", "shared rows", "class blocks", "recent rows"]
+
+_SHARED_MEMORY = 0.75  # Caches that all the problems share may take this part of the memory.
+# Sharing kernel rows pays from the first number of uses if values are expensive, and otherwise
+# from the second.
+_FEW_USES = 3
+_MANY_USES = 10
+_MOST_READ_ROWS = 5000  # Larger problems shrink so well that cheap values are better recomputed.
+_MOST_INTERIOR_FEATURES = 4096
+
+
+class Shape(NamedTuple):
+    """What a plan is made from. Costs are in the unit of `_kernels/costs.py`."""
+
+    device: Device
+    memory: int  # The cap, in bytes.
+    kernel: Kernel
+    n_rows: int
+    n_features: int
+    value_cost: float  # Of computing one kernel value.
+    suits_float32: bool  # The steps that lead to a value stay well within float32's range.
+    shares_few_features: bool  # The rows are sparse, and two of them have little in common.
+    n_problems: int  # For each fit: one, or the pairs of classes.
+    largest_problem: int  # In rows.
+    mean_problem: float  # In rows.
+    n_fits: int  # With each kernel, as for folds and values of C.
+    n_kernels: int
+    is_extended: bool = False  # A stalled linear fit is going on with w in double-double precision.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The decisions for one fit, or for all the fits of a search that have one kernel."""
+
+    # Precision.
+    float32_rounds: bool  # Rounds may trust float32 kernel values. Checks never do.
+    float64_up_to: int  # Problems of so few rows have float64 rounds all the same.
+
+    # Kernel values.
+    cache: Cache
+    product_cache: bool  # Shared rows for every gamma come from one cache of inner products.
+    inverted_index: bool  # Inner products of sparse rows are made feature by feature.
+
+    # Rounds.
+    working_set: int  # The least size. It grows with the active and the free variables.
+    batching: bool  # Several problems go through the loop together.
+    spinning: bool  # Threads stay awake between jobs.
+
+    # Starts.
+    sampled_start_from: float  # Problems of so many rows start from the answer on a sample.
+    pivoting: bool  # Tiny problems start from block principal pivoting.
+
+    # Checks.
+    screening_from: float  # A check that would cost so much in float64 is screened.
+    nystrom_from: float  # With so many doubtful rows and support vectors, w is projected.
+
+    # kernel="linear".
+    coordinate_descent: bool  # The first round is dual coordinate descent.
+    interior_point_after: float  # Working sets first spend this part of that method's cost.
+
+    def __str__(self) -> str:
+        lines = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            lines.append(f"  {field.name}: {'never' if value == NEVER else value}")
+        return "\n".join(["Plan", *lines])
+
+
+_forced: ContextVar[Mapping[str, Any] | None] = ContextVar("forced_plan", default=None)
+
+
+@contextmanager
+def forced_plan(**decisions: Any) -> Iterator[None]:
+    """Pass these fields of `Plan` to every fit in the block. It is for tests and benchmarks."""
+    token = _forced.set({**(_forced.get() or {}), **decisions})
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+def make_plan(shape: Shape) -> Plan:
+    kernel = shape.kernel
+    cache = _cache(shape)
+    is_local = shape.device == "cpu"
+    computes_values = (
+        is_local
+        and kernel.is_formula
+        and not kernel.is_linear
+        and cache not in ("whole matrix", "shared rows")
+    )
+    may_round = computes_values and shape.suits_float32
+    may_project = may_round and kernel.is_convex and shape.value_cost < EXPENSIVE
+    goes_through_w = kernel.is_linear and cache not in ("whole matrix", "shared rows")
+    plan = Plan(
+        float32_rounds=shape.suits_float32,
+        # A GPU solves many small problems at once, and gains from float32 even on those.
+        float64_up_to=0 if shape.device == "cuda" else SMALL,
+        cache=cache,
+        product_cache=cache == "shared rows" and _gains_from_product_cache(shape),
+        inverted_index=shape.shares_few_features,
+        # Each round on a cluster pays for a trip to the workers.
+        working_set=2048 if shape.device == "cluster" else 512,
+        # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
+        batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),
+        spinning=True,
+        sampled_start_from=8000 if may_round and kernel.is_convex else NEVER,
+        pivoting=is_local and kernel.is_convex,
+        screening_from=1e8 if may_round else NEVER,
+        nystrom_from=5000 if may_project else NEVER,
+        coordinate_descent=goes_through_w and shape.value_cost >= EXPENSIVE,
+        interior_point_after=0.25 if goes_through_w and _fits_interior_point(shape) else NEVER,
+    )
+    forced = _forced.get()
+    return replace(plan, **forced) if forced else plan
+
+
+def has_room_for_matrix(n_rows: int, memory: int) -> bool:
+    """Whether the whole kernel matrix leaves half of the memory for working sets."""
+    return n_rows <= SMALL or 2 * bytes_for_all(n_rows) <= memory
+
+
+def _fits_interior_point(shape: Shape) -> bool:
+    """The interior-point method holds some eight matrices of features × features."""
+    n_bytes = 64 * shape.n_features**2
+    return shape.n_features <= _MOST_INTERIOR_FEATURES and n_bytes <= max(shape.memory, 1 << 24)
+
+
+def _cache(shape: Shape) -> Cache:
+    if shape.device != "cpu" or shape.is_extended:
+        return "nothing"
+    if _gains_from_whole_matrix(shape):
+        return "whole matrix"
+    if _gains_from_shared_rows(shape):
+        return "shared rows"
+    if _gains_from_class_blocks(shape):
+        return "class blocks"
+    if shape.value_cost >= VERY_EXPENSIVE and not shape.kernel.is_linear:
+        return "recent rows"
+    return "nothing"
+
+
+def _gains_from_whole_matrix(shape: Shape) -> bool:
+    kernel = shape.kernel
+    if shape.n_rows <= SMALL or kernel.name == "precomputed":
+        return True
+    if not has_room_for_matrix(shape.n_rows, shape.memory):
+        return False
+    if kernel.is_linear:
+        # With twice as many features as rows, reading the matrix is quicker than going through w.
+        return shape.value_cost >= 2 * shape.n_rows
+    return not kernel.is_formula or (shape.n_rows <= MODEST and shape.value_cost >= VERY_EXPENSIVE)
+
+
+def _gains_from_shared_rows(shape: Shape) -> bool:
+    n_uses = shape.n_fits * shape.n_kernels
+    if n_uses < _FEW_USES or bytes_for_all(shape.n_rows) > _SHARED_MEMORY * shape.memory:
+        return False
+    # The linear kernel's own methods need no kernel values, so they are harder to beat.
+    is_linear = shape.kernel.is_linear
+    if shape.value_cost >= (VERY_EXPENSIVE if is_linear else EXPENSIVE):
+        return shape.n_fits >= _FEW_USES or n_uses >= _MANY_USES
+    if shape.mean_problem <= _MOST_READ_ROWS and not is_linear:
+        return shape.n_fits >= _MANY_USES
+    return shape.n_fits >= _MANY_USES**2
+
+
+def _gains_from_class_blocks(shape: Shape) -> bool:
+    if shape.n_problems * shape.n_fits < 2 * _FEW_USES:
+        return False
+    is_expensive = shape.value_cost >= EXPENSIVE and not shape.kernel.is_linear
+    return shape.largest_problem <= (MODEST if is_expensive else SMALL)
+
+
+def _gains_from_product_cache(shape: Shape) -> bool:
+    kernel = shape.kernel
+    return (
+        shape.n_kernels > 1
+        and kernel.is_formula
+        and kernel.family.inner_sum == PRODUCT
+        and not kernel.is_linear
+        and shape.value_cost >= EXPENSIVE
+        and 2 * bytes_for_all(shape.n_rows) <= _SHARED_MEMORY * shape.memory
+    )
