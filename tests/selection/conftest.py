@@ -2,6 +2,21 @@ import numpy as np
 import pytest
 
 from dualsvm._plan import forced_plan
+from dualsvm.model_selection._fitter import Fitter
+
+
+@pytest.fixture
+def fits_alone(monkeypatch):
+    """Lists the splits of the fits that the engine did not share, which are right but slow."""
+    numbers = []
+    fit_alone = Fitter._fit_alone
+
+    def counting(fitter, task, split, *rest):
+        numbers.append(split.number)
+        return fit_alone(fitter, task, split, *rest)
+
+    monkeypatch.setattr(Fitter, "_fit_alone", counting)
+    return numbers
 
 
 @pytest.fixture
@@ -37,7 +52,7 @@ def separate_fits():
         answers = []
         for train, test in splits:
             seen, unseen = X[train], X[test]
-            if estimator.kernel == "precomputed":
+            if getattr(estimator, "kernel", None) == "precomputed":
                 seen, unseen = seen[:, train], unseen[:, train]
             model = clone(estimator).fit(
                 seen, y[train], None if weights is None else weights[train]

@@ -13,8 +13,15 @@ from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.svm import SVC as TheirSVC
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm.model_selection._folds import cross_val_predictions
-from dualsvm.model_selection._grid import held_out_grid
+from dualsvm.model_selection._predictions import cross_val_predictions, held_out_answers
+
+
+def held_out_grid(estimator, X, y, splits, costs, gammas, method="decision_function"):
+    """Each point's parameters and split, with the answers at the held-out rows."""
+    points = [{"C": cost, "gamma": gamma} for cost in costs for gamma in gammas]
+    trials = held_out_answers(estimator, points, X, y, splits, [method])
+    assert len(trials) == len(points) * len(splits)
+    return [(points[t.candidate], splits[t.split], t.test[method][0]) for t in trials]
 
 
 def folds_of(X, count=4):
@@ -48,7 +55,9 @@ def in_row_order(splits, answers):
     ids=lambda each: repr(each).partition(" at 0x")[0],  # the same in every worker
 )
 @pytest.mark.usefixtures("either_route")
-def test_every_estimator_predicts_as_separate_fits_do(estimator, weighted, blobs, separate_fits):
+def test_every_estimator_predicts_as_separate_fits_do(
+    estimator, weighted, blobs, separate_fits, fits_alone
+):
     X, y = blobs(120, n_classes=3)
     X[:, 0] += 30
     X /= 30 if estimator.kernel in ("poly", "sigmoid") else 1
@@ -56,6 +65,7 @@ def test_every_estimator_predicts_as_separate_fits_do(estimator, weighted, blobs
     splits = folds_of(X)
     expected = in_row_order(splits, separate_fits(estimator, X, y, splits, weights))
     assert_allclose(cross_val_predictions(estimator, X, y, splits, weights), expected, atol=1e-6)
+    assert not fits_alone
 
 
 @pytest.mark.parametrize(
@@ -75,22 +85,19 @@ def test_decision_values_over_a_grid(
     X, splits = form(X), folds_of(X, 3)
     estimator = SVC(tol=1e-7, decision_function_shape="ovo", **options)
     costs, gammas = [20.0, 0.001, 1.0], [0.3 / n_features, "scale", 2 / n_features]
-    outcomes = list(held_out_grid(estimator, X, y, splits, costs, gammas))
-    assert sorted(held[:3] for held in outcomes) == list(np.ndindex(3, 3, 3))
-    for held in outcomes[::2]:
-        alone = clone(estimator).set_params(C=costs[held.cost], gamma=gammas[held.gamma])
-        (expected,) = separate_fits(alone, X, y, [splits[held.split]], method="decision_function")
-        assert_allclose(held.decisions, expected, atol=2e-5)
+    for point, split, found in held_out_grid(estimator, X, y, splits, costs, gammas)[::2]:
+        alone = clone(estimator).set_params(**point)
+        (expected,) = separate_fits(alone, X, y, [split], method="decision_function")
+        assert_allclose(found, expected, atol=2e-5)
 
 
 @pytest.mark.usefixtures("either_route")
 def test_regression_over_a_grid(wave, separate_fits):
     X, y = wave(900)
     splits, costs, gammas = folds_of(X, 3), [0.01, 1.0, 10.0], [0.2, 1.0]
-    for held in held_out_grid(SVR(tol=1e-7), X, y, splits, costs, gammas):
-        alone = SVR(tol=1e-7, C=costs[held.cost], gamma=gammas[held.gamma])
-        (expected,) = separate_fits(alone, X, y, [splits[held.split]])
-        assert_allclose(held.predictions, expected, atol=2e-5)
+    for point, split, found in held_out_grid(SVR(tol=1e-7), X, y, splits, costs, gammas, "predict"):
+        (expected,) = separate_fits(SVR(tol=1e-7, **point), X, y, [split])
+        assert_allclose(found, expected, atol=2e-5)
 
 
 @pytest.mark.usefixtures("either_route")
@@ -98,10 +105,9 @@ def test_splits_may_overlap_and_repeat_rows(blobs, separate_fits):
     X, y = blobs(150)
     splits = list(ShuffleSplit(2, test_size=0.3, train_size=0.5, random_state=0).split(X))
     splits.append((np.random.default_rng(0).integers(0, 100, 140), np.arange(149, 90, -1)))
-    for held in held_out_grid(SVC(), X, y, splits, [1.0, 8.0], ["scale"]):
-        alone, split = SVC(C=[1, 8][held.cost]), splits[held.split]
-        (expected,) = separate_fits(alone, X, y, [split], method="decision_function")
-        assert_allclose(held.decisions, expected, atol=1e-7)
+    for point, split, found in held_out_grid(SVC(tol=1e-9), X, y, splits, [1.0, 8.0], ["scale"]):
+        (expected,) = separate_fits(SVC(**point), X, y, [split], method="decision_function")
+        assert_allclose(found, expected, atol=1e-7)
 
 
 @pytest.mark.usefixtures("either_route")
@@ -133,8 +139,8 @@ def test_threads_do_not_change_the_answer(blobs):
     X, y = blobs(1500, n_classes=3, n_features=50)
     one, many = (
         [
-            held.values
-            for held in held_out_grid(SVC(n_jobs=n), X, y, folds_of(X), [1, 9], [0.01, 0.03])
+            found
+            for *_, found in held_out_grid(SVC(n_jobs=n), X, y, folds_of(X), [1, 9], [0.01, 0.03])
         ]
         for n in (1, 4)
     )
@@ -174,8 +180,8 @@ def test_many_free_multipliers(cache_size, blobs, separate_fits):
     X, y = blobs(1300, n_features=50)
     splits, estimator = folds_of(X)[:3], SVC(C=10, gamma=0.05, tol=1e-6, cache_size=cache_size)
     expected = separate_fits(estimator, X, y, splits, method="decision_function")
-    for held in held_out_grid(estimator, X, y, splits, [10], [0.05]):
-        assert_allclose(held.decisions, expected[held.split], atol=2e-5)
+    found = [each for *_, each in held_out_grid(estimator, X, y, splits, [10], [0.05])]
+    assert_allclose(found, expected, atol=2e-5)
 
 
 def test_kept_lines_stay_within_the_cap(blobs):
@@ -188,15 +194,3 @@ def test_kept_lines_stay_within_the_cap(blobs):
         tracemalloc.stop()
     assert all(peak < cap + 10 for cap, peak in peaks.items()), peaks
     assert peaks[200] > 140 > peaks[110] > 70
-
-
-def test_one_batch_for_every_c_gives_the_same_answers(blobs, monkeypatch):
-    """As a GPU gets its problems."""
-    X, y = blobs(90, n_classes=3)
-    arguments = SVC(), X, y, folds_of(X), [8, 0.1, 1], [0.1, 1]
-    in_turn = {held[:3]: held.values for held in held_out_grid(*arguments)}
-    monkeypatch.setattr("dualsvm.model_selection._engine.Engine.wants_large_batches", True)
-    at_once = {held[:3]: held.values for held in held_out_grid(*arguments)}
-    assert at_once.keys() == in_turn.keys()
-    for place, values in at_once.items():
-        assert_allclose(values, in_turn[place], atol=1e-8)

@@ -8,11 +8,24 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectKBest
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.pipeline import Pipeline
 
-from dualsvm import SVC, SVCCV, SVDD, SVR, NuSVC, NuSVR, OneClassSVM, leave_one_out
-from dualsvm.model_selection._engine import Engine
+from dualsvm import (
+    SVC,
+    SVCCV,
+    SVDD,
+    SVR,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+    leave_one_out,
+)
+from dualsvm.model_selection._kernel_solver import KernelSolver
 
 
 def without_each(rows, n_rows):
@@ -37,14 +50,29 @@ def without_each(rows, n_rows):
         NuSVR(gamma=0.3),
         OneClassSVM(gamma=0.1),
         SVDD(gamma=0.1),
+        LinearSVC(class_weight={0: 2}),
+        LinearSVC(class_weight="balanced"),
+        LinearSVR(epsilon=0.4),
     ],
     ids=repr,
 )
-def test_equals_brute_force(estimator, weighted, blobs, separate_fits):
+def test_equals_brute_force(estimator, weighted, blobs, separate_fits, fits_alone):
     X, y = blobs(45, n_classes=3)
     weights = np.random.default_rng(2).integers(0, 4, len(y)) / 2 if weighted else None
     expected = separate_fits(estimator, X, y, without_each(range(45), 45), weights)
     assert_allclose(leave_one_out(estimator, X, y, weights), np.concatenate(expected), atol=1e-7)
+    assert not fits_alone
+
+
+@pytest.mark.parametrize("final", [SVC(), LinearSVC(loss="hinge")], ids=repr)
+def test_a_pipeline_is_fitted_again_without_each_row(final, blobs):
+    X, y = blobs(24, n_features=12)
+    weights = 1.0 + np.arange(24) % 3
+    model = Pipeline([("select", SelectKBest(k=3)), ("svm", final)])
+    options = {"cv": LeaveOneOut(), "params": {"svm__sample_weight": weights}}
+    expected = cross_val_predict(model, X, y, method="decision_function", **options)
+    found = leave_one_out(model, X, y, weights, method="decision_function")
+    assert_allclose(found, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
@@ -90,9 +118,9 @@ def test_two_classes_where_wrong_rows_need_no_refit(C, blobs):
 
 def test_only_support_vectors_are_refitted(blobs, monkeypatch):
     X, y = blobs(200)
-    estimator, counts, solve = SVC(gamma=0.2), [], Engine.solve
+    estimator, counts, solve = SVC(gamma=0.2), [], KernelSolver.solve
     monkeypatch.setattr(
-        Engine, "solve", lambda e, each, **k: counts.append(len(each)) or solve(e, each, **k)
+        KernelSolver, "solve", lambda e, each, s: counts.append(len(each)) or solve(e, each, s)
     )
     leave_one_out(estimator, X, y)
     assert not hasattr(estimator, "support_")

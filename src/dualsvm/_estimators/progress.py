@@ -1,16 +1,73 @@
-"""The progress bar of `verbose=True`."""
+"""The progress bars of `verbose`, in a terminal or a notebook."""
 
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.loop import Observer, Run
 from dualsvm._solvers.stopping import STEPPING
+
+_NOTEBOOK_WIDTH = 30  # characters
+_NOTEBOOK_PAUSE = 0.2  # seconds between redrawings
+
+
+@contextmanager
+def counting_bar(name: str, total: float, verbose: int = 1) -> Iterator[Callable[..., None]]:
+    """Gives `advance(amount, note="")`, which any thread may call. It shows only if `verbose`."""
+    if not verbose:
+        yield lambda amount, note="": None
+        return
+    # rich is slow to load.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    if console.is_jupyter:
+        line = _NotebookLine(name, total)
+        try:
+            yield line.advance
+        finally:
+            line.draw(end="\n")
+        return
+    columns = (TextColumn(name), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, TextColumn("{task.fields[note]}"), console=console) as bar:
+        task = bar.add_task(name, total=total, note="")
+        yield lambda amount, note="": bar.update(task, advance=amount, note=note)
+
+
+class _NotebookLine:
+    """A line of text that overwrites itself. In a notebook, rich's bar would need ipywidgets."""
+
+    def __init__(self, name: str, total: float) -> None:
+        self._name = name
+        self._total = total
+        self._done = 0.0
+        self._note = ""
+        self._started = time.perf_counter()
+        self._lock = threading.Lock()
+        self.draw()
+
+    def advance(self, amount: float, note: str = "") -> None:
+        with self._lock:
+            self._done += amount
+            self._note = note
+            if time.perf_counter() > self._drawn + _NOTEBOOK_PAUSE:
+                self.draw()
+
+    def draw(self, end: str = "") -> None:
+        self._drawn = time.perf_counter()
+        share = min(1.0, self._done / self._total)
+        bar = ("━" * round(share * _NOTEBOOK_WIDTH)).ljust(_NOTEBOOK_WIDTH)
+        elapsed = timedelta(seconds=round(self._drawn - self._started))
+        # The note is padded, so that it covers a longer one from before.
+        text = f"\r{self._name} {bar} {share:4.0%} {elapsed} {self._note:40}"
+        print(text, end=end, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -19,19 +76,20 @@ def falling_bar(name: str, n_problems: int) -> Iterator[Callable[[Ints, Floats, 
 
     A problem's share is how far its error has fallen towards `tol`, on a log scale.
     """
-    columns = TextColumn(name), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    first, shares, lock = np.zeros(n_problems), np.zeros(n_problems), threading.Lock()
+    first = np.zeros(n_problems)
+    shares = np.zeros(n_problems)
+    lock = threading.Lock()
 
     def show(numbers: Ints, errors: Floats, tol: float, note: str) -> None:
         left = np.log(np.maximum(errors, tol)) - np.log(tol)
         with lock, np.errstate(invalid="ignore"):
             first[numbers] = np.where(first[numbers] > 0, first[numbers], np.maximum(left, 1))
-            before, fallen = shares[numbers], 0.95 * (1 - left / first[numbers])
+            before = shares[numbers]
+            fallen = 0.95 * (1 - left / first[numbers])
             shares[numbers] = np.where(errors == 0, 1.0, np.fmax(before, fallen))
-            bar.update(task, advance=(shares[numbers] - before).sum(), note=note)
+            advance((shares[numbers] - before).sum(), note)
 
-    with Progress(*columns, TextColumn("{task.fields[note]}"), console=Console(stderr=True)) as bar:
-        task = bar.add_task(name, total=n_problems, note="")
+    with counting_bar(name, n_problems) as advance:
         yield show
 
 

@@ -1,29 +1,41 @@
-"""Leave-one-out predictions, refitting only what the missing row can change."""
+"""leave_one_out."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import copy
+import warnings
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import indexable
 
-from dualsvm._backends.protocol import Backend
-from dualsvm._estimators.classifiers import SVC
-from dualsvm._estimators.regressors import SVR
-from dualsvm._problems.answers import Answers
-from dualsvm._problems.decoding import Functions, values_at
-from dualsvm._qp.problems import MARGIN, Problems
+from dualsvm._estimators.inputs import checked_targets, checked_weights, computed
+from dualsvm._estimators.labels import encode_labels
+from dualsvm._estimators.parameters import check_parameters
+from dualsvm._kernels.given import count_rows, take_rows
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._runtime.wording import quoted
-from dualsvm._solvers.solutions import Solutions
-from dualsvm.model_selection._engine import Engine, uses_gamma
-from dualsvm.model_selection._fold import Data, checked_data
-from dualsvm.model_selection._folds import Guess, Split, collect, sweep
+from dualsvm.model_selection._candidates import (
+    KERNEL_ESTIMATORS,
+    LINEAR_ESTIMATORS,
+    candidate_of,
+    final_name,
+    final_of,
+)
+from dualsvm.model_selection._engine import Engine
+from dualsvm.model_selection._folds import (
+    Fold,
+    ignore_single_shortfalls,
+    shortfalls_of,
+)
+from dualsvm.model_selection._kernel_leave_one_out import KernelLeaveOneOut
+from dualsvm.model_selection._linear_fits import has_multiplier, quiet_copy
+from dualsvm.model_selection._predictions import Predictor, with_every_class_weighted
+from dualsvm.model_selection._scoring import is_routing
 from dualsvm.model_selection._search import BaseSearch
+from dualsvm.model_selection._splits import Request, Split
 
-_VARIABLES_AT_ONCE = 1 << 20
-_DOUBT, _LEAST_DOUBT = 20, 1e-6  # about a decision value: in KKT violations, and beside them
+_ROW_NUMBERS_AT_ONCE = 1 << 21
 
 
 def leave_one_out(
@@ -31,139 +43,150 @@ def leave_one_out(
 ) -> NDArray[Any]:
     """Predict each row by the model fitted on all the others.
 
-    The result is that of a separate fit for each row. With `SVC` and `SVR`, a row whose
-    multiplier is 0 needs no refit, unless `gamma="scale"` or `class_weight="balanced"` makes the
-    problem depend on it. Every refit starts from the solution on all rows.
+    The result is that of a separate fit for each row. With `SVC`, `SVR`, `LinearSVC` and
+    `LinearSVR`, a row whose multiplier is 0 needs no refit, unless `gamma="scale"` or
+    `class_weight="balanced"` makes the problem depend on it. Every refit starts from the solution
+    on all the rows. A Pipeline's steps are fitted again without each row, so its refits start anew.
 
     Parameters
     ----------
-    estimator : SVC, NuSVC, SVR, NuSVR, OneClassSVM or SVDD
+    estimator : a dualsvm estimator, or a Pipeline that ends in one
         Only its parameters are read. It need not be fitted, and is not changed.
-    X, y, sample_weight
-        As for `fit`. One-class models need no y.
-    method : "predict" or "decision_function"
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows, as `fit` takes them.
+    y : array-like of shape (n_samples,), default=None
+        The labels or targets. One-class models need none.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The SVM's weights. A Pipeline's other steps get them only by metadata routing.
+    method : {"predict", "decision_function"}, default="predict"
+        The method to call.
 
     Returns
     -------
-    ndarray
+    answers : ndarray of shape (n_samples,) or (n_samples, n_columns)
         What that method gives for each held-out row.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualsvm import SVC, leave_one_out
+    >>> X, y = load_iris(return_X_y=True)
+    >>> (leave_one_out(SVC(gamma=0.25), X, y) != y).nonzero()[0]
+    array([ 77,  83, 106, 138])
     """
-    if isinstance(estimator, BaseSearch):
+    final = final_of(estimator)
+    _require_ours(final)
+    _require_method(final, method)
+    X, y = computed(X, y)
+    (X,) = indexable(X)
+    n_rows = count_rows(X)
+    weights = checked_weights(sample_weight, n_rows)
+    takes_part = np.ones(n_rows, bool) if weights is None else weights > 0
+    if np.count_nonzero(takes_part) < 2:
+        raise ValueError("leave_one_out needs two rows or more with a positive weight.")
+    is_supervised = is_classifier(final) or is_regressor(final)
+    is_vector = np.ndim(y) < 2 or np.shape(y)[1] == 1
+    if is_supervised and is_vector:
+        y = checked_targets(final, y, n_rows)
+    is_only_of_class = np.zeros(n_rows, bool)
+    if is_classifier(final) and is_vector:
+        is_only_of_class = _only_rows_of_their_class(final, y, weights, method)
+        estimator = with_every_class_weighted(estimator, y)
+    candidate = candidate_of(clone(estimator))
+    name = "" if is_routing() else final_name(estimator)
+    weights_name = f"{name}__sample_weight" if name else "sample_weight"
+    fit_params = {} if weights is None else {weights_name: weights}
+    engine = Engine([candidate], X, y, fit_params, predicts_lone_class=True)
+
+    answers: dict[int, Any] = {}
+    if type(estimator) in KERNEL_ESTIMATORS and is_vector:
+        rows = np.flatnonzero(takes_part)
+        whole = Fold(
+            engine.dataset,
+            train=rows[None],
+            y=y[rows] if is_supervised else np.zeros(len(rows)),
+            weights=None if weights is None else weights[rows],
+            test=np.arange(n_rows),
+            asked=np.arange(n_rows),
+            candidates=[candidate],
+            methods=frozenset([method]),
+        )
+        refits = KernelLeaveOneOut(whole)
+        answers = {row: refits.answers[row] for row in np.flatnonzero(refits.is_answered).tolist()}
+        engine.count(refits.shortfalls, refits.n_fits)
+    elif type(estimator) in LINEAR_ESTIMATORS and is_vector:
+        rows = np.flatnonzero(~is_only_of_class)
+        answers = _linear_refits(engine, X, y, weights, rows, method)
+
+    # Each row that is left gets a split of its own.
+    everything = np.arange(n_rows)
+    left = [row for row in range(n_rows) if row not in answers]
+    at_once = max(1, _ROW_NUMBERS_AT_ONCE // n_rows)
+    for first in range(0, len(left), at_once):
+        splits = [
+            Split(row, np.delete(everything, row), np.array([row]))
+            for row in left[first : first + at_once]
+        ]
+        for trial in engine.run(splits, Request(Predictor(method)), lambda n_fits: None):
+            answers[trial.split] = trial.test[method][0, 0]
+    engine.warn_if_short(stacklevel=2)
+    dtype = y.dtype if is_classifier(final) and is_vector and method == "predict" else None
+    return np.array([answers[row] for row in range(n_rows)], dtype)
+
+
+def _require_ours(estimator: Any) -> None:
+    if isinstance(estimator, BaseSearch) or hasattr(estimator, "param_grid"):
         raise TypeError(
             "leave_one_out needs one C and one gamma. Pass the search's best_estimator_, or use "
-            "scikit-learn's cross_val_predict to repeat the search for each row."
+            "cross_val_predict with cv=LeaveOneOut() to repeat the search for each row."
         )
-    data = checked_data(estimator, X, y, sample_weight)
-    if np.count_nonzero(data.weights) < 2:
-        raise ValueError("leave_one_out needs two rows or more with a positive weight.")
-    read = _reader(data, method)
-    everything, cost = np.arange(len(data.y)), estimator._cost
-    engine, whole = Engine(data, [], len(everything), [estimator.gamma]), data.fold(everything)
-    engine.use(engine.kernel_of(whole, estimator.gamma))
-    problems = data.estimator._formulate(whole.examples(engine.backend))
-    solutions = engine.solve(problems)
-
-    changes_problem = _changes_the_problem(engine, estimator)
-    values = values_at(engine.backend, problems, solutions, whole.is_binary, everything)
-    for number in np.arange(len(problems) * (not changes_problem.all()))[:, None]:
-        solved = problems.take(number), solutions.take(number)
-        own = values[:, number[0]]
-        _refit(engine, *solved, whole.is_binary, method == "predict", ~changes_problem, own)
-    answers: NDArray[Any] = read(whole.answers, values)
-    if len(rows := np.flatnonzero(changes_problem)):
-        guess = Guess(problems, solutions.beta, cost)
-        refits = sweep(engine, _splits(everything, rows), [cost], [estimator.gamma], guess)
-        answers[rows] = collect(refits, read)
-    engine.warn_if_short(stacklevel=2)
-    return answers
+    if isinstance(estimator, type):
+        raise TypeError(f"Expected an estimator, not its class. Pass {estimator.__name__}().")
+    if not isinstance(estimator, KERNEL_ESTIMATORS + LINEAR_ESTIMATORS):
+        kind = type(estimator)
+        raise TypeError(
+            f"Expected a dualsvm estimator such as SVC(), or a Pipeline that ends in one, but got "
+            f"{kind.__module__}.{kind.__name__}. For others, use cross_val_predict."
+        )
+    check_parameters(estimator)
 
 
-def _reader(data: Data, method: str) -> Callable[[Answers, Floats], NDArray[Any]]:
-    if method == "predict":
-        return Answers.predictions
-    if method != "decision_function":
+def _require_method(estimator: Any, method: str) -> None:
+    if method not in ("predict", "decision_function"):
         raise ValueError(f"method must be 'predict' or 'decision_function'; got {method!r}.")
-    if not hasattr(data.estimator, method):
+    if not hasattr(estimator, method):
         raise ValueError("A regression has no decision_function. Use method='predict'.")
-    if data.classes is not None:
-        is_alone = np.bincount(data.y[data.weights > 0], minlength=len(data.classes)) == 1
-        if is_alone.any():
-            raise ValueError(
-                f"A class with one row has no decision value once that row is held out: "
-                f"{quoted(data.classes[is_alone])}. Drop such rows, or use method='predict'."
-            )
-    return Answers.decisions
 
 
-def _changes_the_problem(engine: Engine, estimator: Any) -> NDArray[np.bool_]:
-    """The rows without which the kernel, the others' bounds or sums, or the classes differ."""
-    data: Data = engine.data
-    takes_part = data.weights > 0
-    if (
-        not isinstance(estimator, SVC | SVR)
-        or not engine.may_warm_start
-        or (uses_gamma(estimator) and estimator.gamma == "scale")
-        or getattr(estimator, "class_weight", None) == "balanced"
-    ):
-        return takes_part
-    if data.classes is None:
-        return np.zeros(len(takes_part), bool)
-    return np.asarray(takes_part & (np.bincount(data.y[takes_part])[data.y] == 1))
-
-
-def _splits(everything: Ints, rows: Ints) -> Iterator[Split]:
-    return ((np.delete(everything, row), everything[row : row + 1]) for row in rows)
-
-
-def _refit(
-    engine: Engine,
-    problem: Problems,
-    solution: Solutions,
-    is_binary: bool,
-    asks_side: bool,
-    wanted: Bools,
-    values: Floats,
-) -> None:
-    """Correct one function's `values` at each `wanted` row for taking that row out."""
-    beta, backend = solution.beta, engine.backend
-    # Without a free multiplier, b is the middle of a range that any row may narrow.
-    is_b_fixed = ((beta > problem.lower) & (beta < problem.upper)).any()
-    matters = (problem.by_row(np.abs(beta)) > 0) | ~is_b_fixed
-    is_convex_margin = problem.form.kind == MARGIN and backend.matrix.is_convex
-    if asks_side and is_binary and is_convex_margin and is_b_fixed:
-        # A row on the wrong side stays there without its own pull, and only the side is asked.
-        doubt = _DOUBT * solution.results["kkt_violation"][0] + _LEAST_DOUBT
-        matters &= problem.target * values[problem.rows] < doubt
-    places = np.flatnonzero(matters & wanted[problem.rows])
-    at_once = max(1, _VARIABLES_AT_ONCE // len(beta))
-    for first in range(0, len(places), at_once):
-        portion = places[first : first + at_once]
-        refits = engine.solve(_without(backend, problem, beta, portion), keeps_output=True)
-        scales, intercepts = Functions.of(refits, is_binary)
-        values[problem.rows[portion]] = (
-            refits.output[refits.starts[:-1] + portion] * scales + intercepts
+def _only_rows_of_their_class(estimator: Any, y: Any, weights: Floats | None, method: str) -> Bools:
+    labels = encode_labels(y, weights, estimator.class_weight, by_pairs=False)
+    takes_part = labels.codes >= 0
+    has_one_row = np.bincount(labels.codes[takes_part]) == 1
+    if method == "decision_function" and has_one_row.any():
+        raise ValueError(
+            f"A class with one row has no decision value once that row is held out: "
+            f"{quoted(labels.classes[has_one_row])}. Drop such rows, or use method='predict'."
         )
+    return np.asarray(takes_part & has_one_row[labels.codes])
 
 
-def _without(backend: Backend, problem: Problems, beta: Floats, places: Ints) -> Problems:
-    """The problem with each of these rows held out in turn.
-
-    A row's weight goes to the nearest variable with room for it, so that Kβ changes least.
-    """
-    rows, each, matrix = problem.rows, np.arange(len(places)), backend.matrix
-    refits = problem.starting_at(beta).take(0 * each)
-    refits = replace(
-        refits, lower=refits.lower.copy(), upper=refits.upper.copy(), start=refits.start.copy()
-    )
-    nearness = matrix.matmat(
-        rows, rows[places], sp.eye_array(len(each), format="csr"), backend.team
-    )
-    nearness -= matrix.diagonal()[rows] / 2
-    nearness[each, places] = -np.inf
-    weights = problem.by_row(beta)[places]
-    has_room = np.where(weights[:, None] > 0, beta < problem.upper, beta > problem.lower)
-    heirs = np.where(has_room, np.tile(nearness, problem.form.copies), -np.inf).argmax(axis=1)
-    refits.start.reshape(len(each), -1)[each, heirs] += weights
-    for bounds in refits.lower, refits.upper:
-        bounds.reshape(len(each), -1, len(rows))[each, :, places] = 0
-    return refits
+def _linear_refits(
+    engine: Engine, X: Any, y: Any, weights: Floats | None, rows: Ints, method: str
+) -> dict[int, Any]:
+    """The answers at these rows. A refit gives its row a weight of 0, and starts from the whole."""
+    estimator = engine.candidates[0].final
+    weights = np.ones(len(y)) if weights is None else weights
+    with warnings.catch_warnings():
+        ignore_single_shortfalls()
+        whole = quiet_copy(estimator, estimator.n_jobs).fit(X, y, weights)
+        engine.count(shortfalls_of(whole, whole.certificate_), n_fits=1)
+        answers = dict(zip(rows.tolist(), getattr(whole, method)(X)[rows], strict=True))
+        is_balanced = getattr(estimator, "class_weight", None) == "balanced"
+        matters = weights > 0 if is_balanced else has_multiplier(whole)
+        for row in rows[matters[rows]].tolist():
+            others = weights.copy()
+            others[row] = 0
+            refit = copy.copy(whole).fit(X, y, others)
+            engine.count(shortfalls_of(refit, refit.certificate_), n_fits=1)
+            answers[row] = getattr(refit, method)(take_rows(X, np.array([row])))[0]
+    return answers

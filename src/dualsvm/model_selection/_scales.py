@@ -1,18 +1,38 @@
 """How large the targets and the kernel's values are, which sets the units of a default grid."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_regressor
 
 from dualsvm._backends.protocol import Workload
-from dualsvm._kernels.given import call_kernel
+from dualsvm._estimators.inputs import checked_targets
+from dualsvm._estimators.labels import encode_labels
+from dualsvm._kernels.given import call_kernel, count_rows
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm.model_selection._fold import Data
 
 _TAIL = 0.025  # the share of the weight, at each end of y, that may be outliers
 _SAMPLED_ROWS = 500
 _ROUNDING = 1e-12  # A spread below this share of the values themselves is round-off.
+
+
+class Data(NamedTuple):
+    """The checked data of a search. A row that no fit uses has a weight of 0."""
+
+    estimator: Any
+    X: Matrix
+    y: Any
+    weights: Floats
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> "Data":
+        X, weights, _ = estimator._check_input(X, sample_weight)
+        n_rows = count_rows(X)
+        y = checked_targets(estimator, y, n_rows, np.float64 if is_regressor(estimator) else None)
+        if not is_regressor(estimator):
+            weights = encode_labels(y, weights, estimator.class_weight).sample_weight
+        return cls(estimator, X, y, np.ones(n_rows) if weights is None else weights)
 
 
 class KernelScale(NamedTuple):

@@ -2,36 +2,48 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from dualsvm._estimators.base import BaseSVM
 from dualsvm._estimators.classifiers import SVC, BaseSVC
-from dualsvm._estimators.inputs import checked_targets, computed, shape_of
+from dualsvm._estimators.inputs import computed
 from dualsvm._estimators.parameters import Interval, StrOptions
+from dualsvm._estimators.progress import counting_bar
 from dualsvm._estimators.regressors import SVR, BaseSVR
 from dualsvm._problems.model import Model
-from dualsvm.model_selection._engine import may_have_several_optima
-from dualsvm.model_selection._fold import checked_data
-from dualsvm.model_selection._folds import Split, checked_splits
-from dualsvm.model_selection._grid import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
-from dualsvm.model_selection._results import Search
-from dualsvm.model_selection._scoring import Scorer, requested_metadata
-from dualsvm.model_selection._trials import Trial, separate_trials, shared_trials
+from dualsvm.model_selection._arguments import ONE_SCORING
+from dualsvm.model_selection._axes import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
+from dualsvm.model_selection._candidates import Candidate
+from dualsvm.model_selection._engine import Engine
+from dualsvm.model_selection._folds import changed
+from dualsvm.model_selection._kernel_solver import fit_remembering
+from dualsvm.model_selection._predictions import with_every_class_weighted
+from dualsvm.model_selection._results import Scores, Search, grid_points, ranks
+from dualsvm.model_selection._scales import Data
+from dualsvm.model_selection._scoring import (
+    SINGLE,
+    Scorer,
+    accepts_weights,
+    is_plain_function,
+    is_routing,
+    method_asked,
+)
+from dualsvm.model_selection._splits import Request, Split, checked_splits
 
 _FOLDS = 5
 _SEARCH_CONSTRAINTS = {
     "Cs": [Interval(Integral, 1, None, closed="left"), "array-like"],
     "gammas": [Interval(Integral, 1, None, closed="left"), "array-like"],
     "cv": ["cv_object"],
-    "scoring": [StrOptions(set(get_scorer_names())), callable, None],
+    "scoring": ONE_SCORING,
 }
 _OF_ONE_FIT = ("C", "gamma", "warm_start", "max_time", "checkpoint")
 
@@ -41,11 +53,36 @@ def _constraints(plain: type[BaseSVM]) -> dict[str, Any]:
     return kept | _SEARCH_CONSTRAINTS
 
 
-def _needs_copies(estimator: Any, splits: list[Split]) -> bool:
-    """Shared work turns a repeated training row into a weight, and may reach another optimum."""
-    return may_have_several_optima(estimator) and any(
-        np.bincount(train).max() > 1 for train, _ in splits
-    )
+def _requested_metadata(scoring: Any) -> dict[str, str | None]:
+    """What a scorer's `set_score_request` said, if metadata routing is on.
+
+    It maps each of the scorer's keywords to the argument of `fit` that fills it, or to None if the
+    scorer declined it.
+    """
+    if not is_routing() or not callable(scoring):
+        return {}
+    routing = get_routing_for_object(scoring)
+    requests = routing.score.requests if hasattr(routing, "score") else {}
+    sources: dict[str, str | None] = {}
+    for keyword, request in requests.items():
+        if isinstance(request, bool):
+            sources[keyword] = keyword if request else None
+        elif isinstance(request, str) and request.isidentifier():
+            sources[keyword] = request
+    return sources
+
+
+def _require_method(scorer: Any, estimator: Any, y: Any) -> None:
+    try:
+        method_asked(scorer, estimator, y)
+    except AttributeError as error:
+        raise ValueError(
+            f"The scoring {scorer} needs a method that this model lacks"
+            f"{str(error).partition('attributes')[2] or '.'} Choose another, or for "
+            "predict_proba set probability=True."
+        ) from None
+    except ValueError:
+        pass  # It will fail on every fold, and is reported there.
 
 
 def _is_pandas(data: Any) -> bool:
@@ -69,35 +106,83 @@ class BaseSearch(BaseSVM):
         """
         X, y, groups = computed(X, y, groups)
         checked, weights, names = self._check_input(X, sample_weight)
-        given_y = y
-        y = checked_targets(self, y, shape_of(checked)[0], None if is_classifier(self) else float)
-        X = X if names is not None or _is_pandas(X) else checked  # A table keeps its labels.
         estimator = self._estimator_at({}).set_params(verbose=False)
-        data = checked_data(estimator, checked, y, weights)
-        splits = self._splits(X, y, groups)
-        epsilons = epsilon_axis(
-            data, getattr(self, "epsilon", None), getattr(self, "epsilons", None)
-        )
-        axes = cost_axis(data, self.Cs), gamma_axis(data, self.gammas), epsilons
-        search = Search.blank(*axes, len(splits))
-        metadata = {"sample_weight": weights, "groups": groups, **params}
-        scored_y = given_y if callable(self.scoring) and _is_pandas(given_y) else y
-        scorer = Scorer(estimator, self.scoring, scored_y, metadata)
-        if scorer.needs_model or _needs_copies(estimator, splits):
-            trials = separate_trials(search, splits, scorer, estimator, X, y, weights)
-        else:
-            trials = shared_trials(search, splits, scorer, data)
-        for place, *found in self._shown(trials, search.scores.size):
-            search.scores[place], search.fit_seconds[place], search.score_seconds[place] = found
-        if np.isnan(search.scores.mean(axis=2)).all():
+        data = Data.of(estimator, checked, y, weights)
+        # Splitters and scorers get pandas objects with their index, and a table keeps its names.
+        X = X if names is not None or _is_pandas(X) else checked
+        y = y if _is_pandas(y) and np.ndim(y) == 1 else data.y
+        costs = cost_axis(data, self.Cs)
+        gammas = gamma_axis(data, self.gammas)
+        epsilon = getattr(self, "epsilon", None)
+        epsilons = epsilon_axis(data, epsilon, getattr(self, "epsilons", None))
+        points = grid_points(costs, gammas, epsilons)
+        splits = self._splits(X, data.y, groups, len(points))
+        scorer = self._scorer(estimator, y, {"sample_weight": weights, "groups": groups, **params})
+
+        estimator = with_every_class_weighted(estimator, data.y)
+        candidates = [Candidate(changed(estimator, **point)) for point in points]
+        engine = Engine(candidates, X, y, {"sample_weight": weights}, predicts_lone_class=True)
+        with counting_bar(type(self).__name__, len(splits) * len(points), self.verbose) as advance:
+            trials = engine.run(splits, Request(scorer), advance)
+        engine.warn_if_short(stacklevel=2)
+        scores = Scores.of(trials, len(points), scorer)
+        if SINGLE not in scores.test:
+            raise TypeError(
+                "The scoring must return one number, but it returned several. For several metrics "
+                "at once, use dualsvm.model_selection.GridSearchCV."
+            )
+        means = scores.test[SINGLE].mean(axis=1)
+        if np.isnan(means).all():
             warnings.warn(
                 "No point of the grid has a score on every fold, so the first one was taken. Use "
                 "fewer folds or another scoring.",
                 stacklevel=2,
             )
+
         started = time.perf_counter()
-        best = self._estimator_at(search.best()).fit(X, y, weights)
+        best = self._estimator_at(points[ranks(means).argmin()])
+        if callable(self.kernel):
+            fit_remembering(best, estimator.kernel, engine.dataset, y, {"sample_weight": weights})
+        else:
+            best.fit(X, y, weights)
+        shape = (-1, len(gammas or [None]), len(splits))
+        search = Search(
+            costs,
+            gammas,
+            scores.test[SINGLE].reshape(shape),
+            scores.fit_seconds.reshape(shape),
+            scores.score_seconds.reshape(shape),
+            epsilons,
+        )
         return self._adopt_search(best._model, search, time.perf_counter() - started)
+
+    def _scorer(self, estimator: Any, y: Any, metadata: dict[str, Any]) -> Scorer:
+        """It gets the weights unless it declines them. A score that fails is NaN."""
+        sources = _requested_metadata(self.scoring)
+        if unwanted := metadata.keys() - {"sample_weight", "groups", *sources.values()}:
+            raise TypeError(
+                f"fit got {sorted(unwanted)}, which the scorer does not ask for. Turn on "
+                "scikit-learn's enable_metadata_routing, and call the scorer's set_score_request."
+            )
+        scorer = check_scoring(estimator, self.scoring)
+        if "sample_weight" not in sources and metadata["sample_weight"] is not None:
+            if accepts_weights(scorer):
+                sources["sample_weight"] = "sample_weight"
+            else:
+                warnings.warn(
+                    f"The scoring {self.scoring!r} takes no sample_weight, so the fits are "
+                    "weighted but the scores are not. Give it a sample_weight parameter.",
+                    stacklevel=3,
+                )
+        if not is_plain_function(scorer):
+            _require_method(scorer, estimator, y)
+        params = {
+            keyword: metadata[source]
+            for keyword, source in sources.items()
+            if source is not None and metadata.get(source) is not None
+        }
+        tolerated = (ValueError, ZeroDivisionError)
+        return Scorer(estimator, self.scoring, y, len(y), params, np.nan, tolerated)
 
     def get_metadata_routing(self) -> Any:
         """As in GridSearchCV, `fit` wants what the splitter and the scorer want."""
@@ -105,7 +190,7 @@ class BaseSearch(BaseSVM):
         if request.fit.requests.get("groups") is None:
             is_wanted = get_routing_for_object(self.cv).consumes("split", ["groups"])
             request.fit.add_request(param="groups", alias=bool(is_wanted))
-        for name in requested_metadata(self.scoring).values():
+        for name in _requested_metadata(self.scoring).values():
             if name is not None and not request.fit.requests.get(name):
                 request.fit.add_request(param=name, alias=True)
         return request
@@ -116,12 +201,14 @@ class BaseSearch(BaseSVM):
         return self._estimator_at(self.best_params_)._adopt(model).to_sklearn()
 
     def _adopt_search(self, model: Model, search: Search, refit_seconds: float) -> Self:
-        self._search, self.cv_results_ = search, search.table()
+        self._search = search
+        self.cv_results_ = search.table()
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         self.best_estimator_ = self._estimator_at(self.best_params_)._adopt(model)
-        self.n_splits_, self.refit_time_ = search.scores.shape[2], refit_seconds
+        self.n_splits_ = search.scores.shape[2]
+        self.refit_time_ = refit_seconds
         return self._adopt(model)
 
     def _estimator_at(self, point: dict[str, Any]) -> Any:
@@ -131,24 +218,16 @@ class BaseSearch(BaseSVM):
             del parameters["epsilon"]
         return self._plain(**parameters | point)
 
-    def _splits(self, X: Any, y: Any, groups: Any) -> list[Split]:
+    def _splits(self, X: Any, y: Any, groups: Any, n_points: int) -> list[Split]:
         cv = self.cv
         if cv is None:  # as many folds as the rows can fill, so that tiny data still fit
             by_class = is_classifier(self)
             room = np.unique(y, return_counts=True)[1].max() if by_class else len(y) // 2
             cv = int(np.clip(room, 2, _FOLDS))
         elif not hasattr(cv, "split") and np.iterable(cv):
-            return checked_splits(cv, len(y))
+            return checked_splits(cv, len(y), n_points)
         splitter = check_cv(cv, y, classifier=is_classifier(self))
-        return checked_splits(splitter.split(X, y, groups), len(y))
-
-    def _shown(self, trials: Iterable[Trial], total: int) -> Iterable[Trial]:
-        if not self.verbose:
-            return trials
-        from rich.console import Console
-        from rich.progress import track
-
-        return track(trials, type(self).__name__, total, console=Console(stderr=True))
+        return checked_splits(splitter.split(X, y, groups), len(y), n_points)
 
 
 class SVCCV(BaseSearch, BaseSVC):

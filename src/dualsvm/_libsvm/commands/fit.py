@@ -29,7 +29,7 @@ from dualsvm._libsvm.probability import density_marks, laplace_scale
 from dualsvm._libsvm.text import LineError
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm.model_selection._folds import cross_val_predictions
+from dualsvm.model_selection._predictions import cross_val_predictions
 
 SEED = 0  # As in LIBSVM, a command gives the same result each time.
 _FOR_REGRESSION = "For regression, use -s 3 or -s 4"

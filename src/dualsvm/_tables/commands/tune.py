@@ -6,7 +6,7 @@ from dualsvm._kernels.kernel import family_of
 from dualsvm._tables.commands.fit import Job, Study
 from dualsvm._tables.commands.settings import ModelSettings, positive_number
 from dualsvm._tables.learning.training import Recipe
-from dualsvm.model_selection._grid import default_grid
+from dualsvm.model_selection._axes import default_grid
 
 _LINEAR_COSTS = [0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0]
 

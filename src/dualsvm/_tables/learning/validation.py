@@ -16,7 +16,7 @@ from dualsvm._tables.learning.anomalies import typicality
 from dualsvm._tables.learning.scores import HeldOut, leads
 from dualsvm._tables.learning.splitting import Fold
 from dualsvm._tables.learning.training import Prepared, Recipe, Trainer
-from dualsvm.model_selection._grid import held_out_grid
+from dualsvm.model_selection._predictions import held_out_answers
 
 # Given an activity and its number of steps, it shows a bar and gives the function that advances it.
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
@@ -112,17 +112,20 @@ def _fit_family(
 def _fit_kernel_grid(
     family: list[Recipe], prepared: Prepared, train: Ints, test: Ints
 ) -> Iterator[tuple[int, Outcome]]:
-    """Solve the smallest grid that holds the family's points."""
-    points = [(recipe.cost or 1.0, recipe.gamma or 0.0) for recipe in family]
-    costs = sorted({cost for cost, _ in points})
-    gammas = sorted({gamma for _, gamma in points})
-    estimator = family[0].estimator
-    for each in held_out_grid(estimator, prepared.X, prepared.y, [(train, test)], costs, gammas):
-        point = (costs[each.cost], gammas[each.gamma])
-        if point in points:
-            classes = each.fold.classes
-            decisions = None if classes is None else each.decisions
-            yield points.index(point), Outcome(each.predictions, decisions, classes)
+    """All the family's points on one fold, sharing their kernel values."""
+    is_classification = prepared.target.task == "classification"
+    trials = held_out_answers(
+        family[0].estimator,
+        [recipe.point for recipe in family],
+        prepared.X,
+        prepared.y,
+        [(train, test)],
+        ["predict", "decision_function"] if is_classification else ["predict"],
+    )
+    for trial in trials:
+        found = {name: by_replica[0] for name, by_replica in trial.test.items()}
+        outcome = Outcome(found["predict"], found.get("decision_function"), found.get("classes"))
+        yield trial.candidate, outcome
 
 
 def _classify(fitted: Any, X: Any) -> Outcome:

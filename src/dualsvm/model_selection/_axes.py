@@ -1,7 +1,6 @@
-"""Grids of C and gamma, and the held-out predictions at their points."""
+"""The values of C, gamma and epsilon that SVCCV and SVRCV try."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,57 +10,29 @@ from sklearn.base import is_regressor
 from dualsvm._backends.protocol import Workload
 from dualsvm._estimators.inputs import shape_of
 from dualsvm._kernels.kernel import EXPONENTIAL, family_of
-from dualsvm.model_selection._engine import Engine, uses_gamma
-from dualsvm.model_selection._fold import Data, checked_data
-from dualsvm.model_selection._folds import HeldOut, Split, checked_splits, sweep
-from dualsvm.model_selection._scales import given_scale, linear_scale, target_scale
+from dualsvm.model_selection._folds import changed
+from dualsvm.model_selection._kernel_solver import uses_gamma
+from dualsvm.model_selection._scales import Data, given_scale, linear_scale, target_scale
 
-N_COSTS, N_GAMMAS = 7, 6
+N_COSTS = 7
+N_GAMMAS = 6
 # The ends of the default grids. A regression's C and epsilon are in units of the targets' scale.
 # Where no gamma takes the units of X out of the kernel, C is also divided by the kernel's scale.
 # Gamma is in units of "scale". Polynomial and sigmoid kernels grow wild at a large gamma.
 _EPSILON = 0.1
 _LINEAR_COSTS = (2.0**-4, 2.0**8)
-_COSTS, _REGRESSION_COSTS = (2.0**-2, 2.0**10), (2.0**-4, 2.0**8)
-_EXPONENTIAL_GAMMAS, _OTHER_GAMMAS = (2.0**-6, 2.0**4), (2.0**-5, 1.0)
-
-
-def held_out_grid(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    splits: Iterable[Split],
-    costs: Sequence[float],
-    gammas: Sequence[Any],
-    sample_weight: Any = None,
-) -> Iterator[HeldOut]:
-    """Every split at every C and gamma, in no set order. A kernel without gamma ignores it.
-
-    Data that are prepared anew in each fold make one call per fold, with a single split.
-    """
-    data = checked_data(estimator, X, y, sample_weight)
-    return outcomes_of(data, checked_splits(splits, len(data.y)), costs, gammas)
+_COSTS = (2.0**-2, 2.0**10)
+_REGRESSION_COSTS = (2.0**-4, 2.0**8)
+_EXPONENTIAL_GAMMAS = (2.0**-6, 2.0**4)
+_OTHER_GAMMAS = (2.0**-5, 1.0)
 
 
 def default_grid(
     estimator: Any, X: Any, y: Any, sample_weight: Any = None
 ) -> tuple[list[float], list[float] | None]:
     """Ascending values of C, and of gamma if the kernel has one."""
-    data = checked_data(estimator, X, y, sample_weight)
+    data = Data.of(estimator, X, y, sample_weight)
     return cost_axis(data, N_COSTS), gamma_axis(data, N_GAMMAS)
-
-
-def outcomes_of(
-    data: Data,
-    splits: Sequence[Split],
-    costs: Sequence[float],
-    gammas: Sequence[Any],
-    epsilons: Sequence[float] | None = None,
-) -> Iterator[HeldOut]:
-    n_fits = len(splits) * len(costs) * len(epsilons or [None])
-    engine = Engine(data, [test for _, test in splits], n_fits, gammas)
-    yield from sweep(engine, splits, costs, gammas, epsilons=epsilons)
-    engine.warn_if_short(stacklevel=4)
 
 
 def cost_axis(data: Data, Cs: Any) -> list[Any]:
@@ -87,7 +58,8 @@ def gamma_axis(data: Data, gammas: Any) -> list[Any] | None:
     if not isinstance(gammas, Integral):
         wanted = "a count, or a list of 'scale', 'auto' or finite numbers from 0"
         return _listed("gammas", gammas, wanted, _is_gamma)
-    estimator.gamma, backend = "scale", estimator._backend(data.X, Workload())
+    estimator = changed(estimator, gamma="scale")
+    backend = estimator._backend(data.X, Workload())
     scale = estimator._resolve_kernel(backend, shape_of(data.X)[1], data.weights).gamma
     is_exponential = family_of(estimator.kernel).link == EXPONENTIAL
     return _spread(_EXPONENTIAL_GAMMAS if is_exponential else _OTHER_GAMMAS, int(gammas), scale)
