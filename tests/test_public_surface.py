@@ -56,6 +56,8 @@ def surface():
     X = pd.DataFrame(X, columns=list("abcd"))
     yield from members("dualsvm", dualsvm)
     yield from members("plot", dualsvm.plot)
+    for name in dualsvm.model_selection.__all__:
+        yield f"model_selection.{name}{signature(getattr(dualsvm.model_selection, name))}"
     for name in sorted(dualsvm.__all__):
         if inspect.isclass(kind := getattr(dualsvm, name)):
             yield f"{name}{signature(kind)}"
@@ -80,3 +82,4 @@ def test_the_surface_is_the_released_one(request):
 def test_all_lists_every_public_name():
     assert sorted([*dualsvm.__all__, "model_selection", "plot"]) == public_names(dualsvm)
     assert sorted(dualsvm.plot.__all__) == public_names(dualsvm.plot)
+    assert dualsvm.model_selection.__all__ == public_names(dualsvm.model_selection)

@@ -44,6 +44,7 @@ from dualsvm.model_selection._steps import (
 # The splits that wait to be solved together may hold this many numbers for each row that one
 # call of the solver takes. It comes to less than a quarter of `cache_size`.
 _WAITING_PER_ROW = 16
+_SIZE_OF_A_LIST = 1 << 30
 
 
 @dataclass(eq=False)
@@ -221,7 +222,8 @@ class Fitter:
         if list(map(count_rows, parts)) != list(map(len, [split.train, *wanted])):
             raise ValueError("A step changed the number of rows.")
         X = stacked(parts)
-        task.size += (4 if sp.issparse(X) else 2) * X.size
+        # The parts are held as well as their stack. A list's rows may be of any size.
+        task.size += (4 if sp.issparse(X) else 2) * getattr(X, "size", _SIZE_OF_A_LIST)
         n_train = len(split.train)
         classes = None
         if self._has_classes and len(split.permutations) == 1:

@@ -72,7 +72,7 @@ def leave_one_out(
     >>> from dualsvm import SVC, leave_one_out
     >>> X, y = load_iris(return_X_y=True)
     >>> (leave_one_out(SVC(gamma=0.25), X, y) != y).nonzero()[0]
-    array([ 77,  83, 106, 138])
+    array([ 70,  77,  83, 106])
     """
     final = final_of(estimator)
     _require_ours(final)

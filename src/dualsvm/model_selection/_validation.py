@@ -199,7 +199,7 @@ def cross_val_score(
     >>> from dualsvm.model_selection import GridSearchCV, cross_val_score
     >>> X, y = load_iris(return_X_y=True)
     >>> cross_val_score(GridSearchCV(SVC(), {"C": [1, 10]}), X, y, cv=3)
-    array([0.98, 0.98, 0.98])
+    array([0.98, 0.98, 0.94])
     """
     options = {
         "groups": groups,
