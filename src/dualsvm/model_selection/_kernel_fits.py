@@ -18,7 +18,7 @@ from dualsvm._problems.warm_start import rescaled
 from dualsvm._qp.problems import Problems, joined
 from dualsvm._qp.state import Settings
 from dualsvm._runtime.machine import cache_bytes, thread_count
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
 from dualsvm.model_selection._candidates import Candidate, key_of
 from dualsvm.model_selection._folds import (
@@ -72,12 +72,12 @@ def fit_kernel_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
     ways = _ways_to_run(jobs)
     if ways == 1:
         return [held for job in jobs for held in _run_job(job, advance)]
-    team = Team(thread_count(paths[0].estimator.n_jobs))
+    pool = ThreadPool(thread_count(paths[0].estimator.n_jobs))
 
     def run_beside_others(job: list[Path]) -> list[HeldOut]:
-        return _run_job(job, advance, team.split(ways), ways)
+        return _run_job(job, advance, pool.split(ways), ways)
 
-    return [held for found in team.map(run_beside_others, jobs) for held in found]
+    return [held for found in pool.map(run_beside_others, jobs) for held in found]
 
 
 def _walkable(path: Path) -> list[Path]:
@@ -115,7 +115,7 @@ def _ways_to_run(jobs: list[list[Path]]) -> int:
 
 
 def _run_job(
-    paths: list[Path], advance: Advance, team: Team | None = None, ways: int = 1
+    paths: list[Path], advance: Advance, pool: ThreadPool | None = None, ways: int = 1
 ) -> list[HeldOut]:
     estimator = paths[0].estimator
     if ways > 1:
@@ -130,7 +130,7 @@ def _run_job(
             n_fits=sum(len(path.candidates) * len(path.fold.train) for path in paths),
             n_kernels=len(set(map(_kernel_key, paths))),
             started=time.perf_counter(),
-            team=team,
+            pool=pool,
         )
     except (TypeError, ValueError):
         return []
@@ -170,7 +170,7 @@ def _posed(solver: KernelSolver, paths: list[Path]) -> list[_PosedPath]:
     for related in grouped(paths, lambda path: (path.fold, path.candidates[0].family)).values():
         with suppress(ValueError):
             posed = PosedFold(related[0].estimator, related[0].fold)
-            settings = solver.settings_of(related[0].estimator, posed)
+            settings = solver.settings_of(related[0].estimator)
             for path in related:
                 kernel = solver.kernel_of(path.estimator, posed)
                 posed_paths.append(_PosedPath(path, posed, kernel, settings))

@@ -53,7 +53,7 @@ class KernelLeaveOneOut:
             whole.dataset, estimator, [], n_rows, n_kernels, started
         )
         self._posed = posed = PosedFold(estimator, whole)
-        self._settings = solver.settings_of(estimator, posed)
+        self._settings = solver.settings_of(estimator)
         solver.use(solver.kernel_of(estimator, posed), estimator)
         self._problems = posed.problems(estimator, posed.examples(estimator, solver.backend))
         self._solutions = solver.solve(self._problems, self._settings)
@@ -129,7 +129,7 @@ class KernelLeaveOneOut:
             refits, lower=refits.lower.copy(), upper=refits.upper.copy(), start=refits.start.copy()
         )
         identity = sp.eye_array(len(each), format="csr")
-        nearness = backend.matrix.matmat(rows, rows[positions], identity, backend.team)
+        nearness = backend.matrix.matmat(rows, rows[positions], identity, backend.pool)
         nearness -= backend.matrix.diagonal()[rows] / 2
         nearness[each, positions] = -np.inf
         weights = problem.by_row(beta)[positions]

@@ -24,7 +24,7 @@ from dualsvm._qp.problems import Problems
 from dualsvm._qp.state import Settings
 from dualsvm._runtime import ragged
 from dualsvm._runtime.machine import cache_bytes
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.solutions import Solutions, certificate_of
 from dualsvm._solvers.solve import solve
@@ -127,7 +127,7 @@ class KernelSolver:
     tests : The sets of rows that will be held out.
     n_fits, n_kernels : How many fits are to come, and with how many different kernels.
     started : The time, on the clock of `time.perf_counter`, from which `max_time` counts.
-    team : The threads to use, if other solvers run beside this one.
+    pool : The threads to use, if other solvers run beside this one.
     """
 
     def __init__(
@@ -138,17 +138,17 @@ class KernelSolver:
         n_fits: int,
         n_kernels: int,
         started: float,
-        team: Team | None = None,
+        pool: ThreadPool | None = None,
     ) -> None:
         X = checked_rows(dataset, estimator)
-        n_rows, self._n_features = shape_of(X)
-        held_out_in = np.full(n_rows, len(tests))
+        self._n_rows, self._n_features = shape_of(X)
+        held_out_in = np.full(self._n_rows, len(tests))
         for number in reversed(range(len(tests))):
             held_out_in[tests[number]] = number
         workload = Workload(dataset.classes, held_out_in, n_fits // n_kernels, n_kernels)
         self.backend: Backend = estimator._backend(X, workload)
-        if team is not None:
-            self.backend.team = team
+        if pool is not None:
+            self.backend.pool = pool
         self._dataset = dataset
         self._started = started
         self._kernels: dict[Hashable, Kernel] = {}
@@ -180,8 +180,8 @@ class KernelSolver:
             self.backend.use(kernel, estimator._shift_invariant)
             self._in_use = wanted
 
-    def settings_of(self, estimator: Any, posed: PosedFold) -> Settings:
-        settings: Settings = estimator._settings(self._started, len(posed.fold.y))
+    def settings_of(self, estimator: Any) -> Settings:
+        settings: Settings = estimator._settings(self._started, self._n_rows)
         return settings
 
     def solve(self, problems: Problems, settings: Settings) -> Solutions:
@@ -246,7 +246,7 @@ class KernelSolver:
         asked = np.concatenate([posed.fold.asked for posed in folds])
         values = np.zeros(value_starts[-1])
         products = Products(asked, problems.rows[support], weights[support], spans, values)
-        self.backend.matrix.add_products(products, np.float64, self.backend.team)
+        self.backend.matrix.add_products(products, np.float64, self.backend.pool)
 
         # With two classes, a positive value means the second, which is the QP's negative class.
         signs = np.array([-1.0 if posed.is_binary else 1.0 for posed in folds]).repeat(n_problems)

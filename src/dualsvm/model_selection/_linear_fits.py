@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array
 
 from dualsvm._kernels.given import take_rows
 from dualsvm._runtime.machine import thread_count
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Floats, Matrix
 from dualsvm.model_selection._folds import (
     Advance,
@@ -49,20 +49,20 @@ def fit_linear_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
         return []
     n_threads = thread_count(paths[0].estimator.n_jobs)
     ways = min(n_threads, len(jobs)) if jobs[0][0].size >= _WORTH_A_THREAD else 1
-    team = Team(ways)
+    pool = ThreadPool(ways)
 
     def walk(number: int) -> list[HeldOut]:
         X, path = jobs[number]
         # The last jobs would leave threads idle, so they get them all.
         n_beside = min(ways, len(jobs) - number // ways * ways)
         try:
-            return _walk(X, path, n_threads // n_beside, team, advance)
+            return _walk(X, path, n_threads // n_beside, pool, advance)
         except ValueError:
             return []
 
     with warnings.catch_warnings():
         ignore_single_shortfalls()
-        return [held for found in team.map(walk, range(len(jobs))) for held in found]
+        return [held for found in pool.map(walk, range(len(jobs))) for held in found]
 
 
 def _is_l2(path: Path) -> bool:
@@ -95,7 +95,9 @@ def _rotated(X: Floats) -> Floats:
     return np.ascontiguousarray(triangle.T)
 
 
-def _walk(X: Matrix, path: Path, n_threads: int, team: Team, advance: Advance) -> list[HeldOut]:
+def _walk(
+    X: Matrix, path: Path, n_threads: int, pool: ThreadPool, advance: Advance
+) -> list[HeldOut]:
     fold = path.fold
     X_asked = take_rows(X, fold.asked)
     responses: list[dict[str, list[Any]]] = [
@@ -106,7 +108,7 @@ def _walk(X: Matrix, path: Path, n_threads: int, team: Team, advance: Advance) -
         X_train = take_rows(X, train)
         model = quiet_copy(path.estimator, n_threads)
         for step, candidate in enumerate(path.candidates):
-            team.stop_if_cancelled()
+            pool.stop_if_cancelled()
             started = time.perf_counter()
             model.C = candidate.final.C
             model.fit(X_train, fold.y, fold.weights)
