@@ -1,8 +1,15 @@
-"""Where the classes that stored pickles name are now.
+"""What it takes to open the pickles that users stored with earlier releases.
 
-A pickle records each class by its module and name, so moving or renaming a class would break
-the pickles that users already have. To move a class, add a line to `MOVED`. If its old module
-still exists, also end that module with ``__getattr__ = forwarder(__name__)``.
+A pickle records each class by its module and name, and each object's attributes by their names.
+
+- To move or rename a class, add a line to `MOVED`. If its old module still exists, also end that
+  module with ``__getattr__ = forwarder(__name__)``.
+- To change an object's attributes, bring the old state up to date in an `upgraded_` function here,
+  and call that from the object's `__setstate__`.
+
+A new field of a model or a new parameter of an estimator needs nothing, provided that its default
+means what earlier releases did. The same holds for saved files, whose versions differ only by such
+fields. `import dualsvm` loads this file, so it imports only from the standard library.
 """
 
 import sys
@@ -10,9 +17,12 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 # Each entry is "old module:old name": "new module:new name", with modules relative to dualsvm.
 MOVED = {
+    "_problems.linear_model:LinearModel": "_problems.model:LinearModel",
+    "_problems.reference:Functions": "_problems.reference:ReferenceDecider",
     "_selection.results:Search": "model_selection._results:Search",
     "_selection.search:SVCCV": "model_selection._search:SVCCV",
     "_selection.search:SVRCV": "model_selection._search:SVRCV",
@@ -29,6 +39,24 @@ MOVED = {
     "_tables.scores:HeldOut": "_tables.learning.scores:HeldOut",
     "_tables.tuning:Grid": "_tables.learning.tuning:Grid",
 }
+
+
+def upgraded_estimator(kind: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """An estimator's state, with the default of each parameter that its release did not have."""
+    defaults = getattr(kind.__init__, "__kwdefaults__", None) or {}
+    # A user's subclass may keep an argument under another name, or as a property.
+    return {name: value for name, value in defaults.items() if not hasattr(kind, name)} | state
+
+
+def upgraded_predictor(state: dict[str, Any]) -> dict[str, Any]:
+    """The state of what `load_predictor` returned. Release 0.2 had no scalers."""
+    if "_functions" not in state:
+        return state
+    state = {"_scalers": [], **state}
+    state["_decider"] = state.pop("_functions")
+    if state["_name"].startswith("Linear"):
+        state["_answers"] = state["_answers"]._replace(by_pair=False, one_vs_rest=True)
+    return state
 
 
 def forwarder(old_module: str) -> Callable[[str], object]:

@@ -11,7 +11,7 @@ import dualsvm
 from dualsvm import SVC, SVCCV, NuSVC
 from dualsvm._problems.coupling import class_probabilities
 from dualsvm._problems.power import couple_by_sweeps, likeliest_power
-from dualsvm._problems.probability import sigmoids_of
+from dualsvm._problems.sigmoid import sigmoids_of
 
 
 @pytest.mark.parametrize("kind", [SVC, NuSVC])

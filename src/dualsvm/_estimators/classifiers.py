@@ -17,11 +17,11 @@ from dualsvm._estimators.labels import Labels, encode_labels
 from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE, Hidden, StrOptions
 from dualsvm._problems.answers import Answers
 from dualsvm._problems.calibration import deal_folds, draw_sample, fit_sigmoids
-from dualsvm._problems.coupling import model_probabilities
 from dualsvm._problems.decoding import model_of
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs, PairProblems
+from dualsvm._problems.probabilities import model_probabilities
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Ints

@@ -14,7 +14,7 @@ from dualsvm._estimators.inputs import checked_rows, computed, is_dask
 from dualsvm._estimators.parameters import check_parameters
 from dualsvm._estimators.width import at_one_width
 from dualsvm._problems.answers import Answers
-from dualsvm._problems.decision import decide, decider_of
+from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
 from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.threads import ThreadPool
@@ -74,7 +74,7 @@ class FittedSVM(BaseEstimator):
         device = self._predicting_device()
         model, X = self._model_and_rows(X, device)
         memory = cache_bytes(self.cache_size)
-        return decide(model, X, read, memory, self._pool(), device=device, signs=signs)
+        return decider_of(model).read_in_pieces(X, read, memory, self._pool(), device, signs)
 
     def _answers(self, classes: Any = None, label_order: Ints | None = None) -> Answers:
         return Answers()

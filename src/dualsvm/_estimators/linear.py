@@ -21,9 +21,9 @@ from dualsvm._linear.intercept import withheld_intercept
 from dualsvm._linear.problem import CrammerSinger, LinearForm, LinearProblems, OneVsRest, Regression
 from dualsvm._linear.run import LinearSettings
 from dualsvm._linear.solve import Start, resume, solve
-from dualsvm._problems.linear_model import LinearModel
 from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
-from dualsvm._problems.softmax import probabilities_of
+from dualsvm._problems.model import LinearModel
+from dualsvm._problems.probabilities import softmax_probabilities
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
@@ -141,7 +141,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         return self.classes_.take(places)
 
     def _probabilities_from(self, values: Floats) -> Floats:
-        return probabilities_of(values, self.probA_, self.probB_)
+        return softmax_probabilities(values, self.probA_, self.probB_)
 
     @property
     def _is_joint(self) -> bool:

@@ -29,7 +29,7 @@ from dualsvm._linear.design import Design, design_of
 from dualsvm._linear.problem import LinearProblems
 from dualsvm._linear.run import LinearRun, LinearSettings, certificate_of
 from dualsvm._linear.solve import Start, solve
-from dualsvm._problems.linear_model import LinearModel
+from dualsvm._problems.model import LinearModel
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.machine import thread_count
 from dualsvm._runtime.threads import ThreadPool

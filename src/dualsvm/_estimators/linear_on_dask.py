@@ -19,7 +19,7 @@ from dualsvm._estimators.on_dask import chunks_of, current_client, plain
 from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
 from dualsvm._linear.solve import runs_from
-from dualsvm._problems.linear_model import LinearModel
+from dualsvm._problems.model import LinearModel
 from dualsvm._runtime.threads import ThreadPool
 
 

@@ -16,8 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from dualsvm._estimators.inputs import checked_rows, computed
 from dualsvm._estimators.parameters import check_parameters
-from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.model import Model
+from dualsvm._problems.model import LinearModel, Model
 from dualsvm._runtime.types import Floats, Matrix
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from dualsvm._linear.audit import best_multipliers, bounds_of
 from dualsvm._linear.joint import leads_of
 from dualsvm._linear.problem import CrammerSinger
-from dualsvm._problems.linear_model import LinearModel
+from dualsvm._problems.model import LinearModel
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.certificate import parts_of
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualsvm._io.model_record import require
+from dualsvm._io.requirements import require
 from dualsvm._io.scaling import operations_of
-from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.model import Model
+from dualsvm._problems.model import LinearModel, Model
 
 Step = dict[str, Any]
 

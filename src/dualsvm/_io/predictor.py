@@ -1,43 +1,38 @@
 """`load_predictor`. Nothing that this file imports may import more than NumPy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dualsvm._io.archive import explain_failure, read_archive
-from dualsvm._io.linear_record import from_linear_record
-from dualsvm._io.model_record import from_record
+from dualsvm._io.model_record import ONE_CLASS, REGRESSORS, from_record
 from dualsvm._io.pipeline_record import Step, checked_scalers, state_of
 from dualsvm._io.scaling import scale_in_place
 from dualsvm._kernels.reference import pieces
-from dualsvm._problems.answers import Answers
-from dualsvm._problems.coupling import model_probabilities
-from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.model import Model
-from dualsvm._problems.reference import Functions
-from dualsvm._problems.softmax import probabilities_of
+from dualsvm._problems.answers import answers_of, require_finite
+from dualsvm._problems.model import LinearModel, Model
+from dualsvm._problems.probabilities import model_probabilities
+from dualsvm._problems.reference import ReferenceDecider
 from dualsvm._runtime.compressed import is_compressed
 from dualsvm._runtime.files import DAMAGE, FilePath
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._runtime.wording import quoted
-
-_CLASSIFIERS = ("SVC", "NuSVC", "SVCCV", "LinearSVC")
-_REGRESSORS = ("SVR", "NuSVR", "SVRCV", "LinearSVR")
-_ONE_CLASS = ("OneClassSVM", "SVDD")
+from dualsvm._stored import upgraded_predictor
 
 
 def load_predictor(path: FilePath) -> "Predictor":
-    """Read a saved model for prediction alone, with NumPy and without compiling.
+    """Read a saved model for prediction alone, with no other library than NumPy.
 
     Parameters
     ----------
     path : str or path-like
-        A file from `save`. Like `load`, this is safe on a stranger's file.
+        A file from `save`. Like `load`, this is safe on an untrusted file.
 
     Returns
     -------
-    predictor
+    predictor : Predictor
         It has those of `predict`, `decision_function`, `predict_proba`, `classes_`,
         `n_features_in_` and `feature_names_in_` that the estimator had. If a Pipeline was saved,
         it applies the scalers first.
@@ -46,6 +41,17 @@ def load_predictor(path: FilePath) -> "Predictor":
     ------
     ValueError
         If the model was made from a table, or `load` would refuse the file.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from dualsvm import SVC, load_predictor, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "model.dsvm")
+    ...     save(SVC().fit([[0.0], [1.0]], ["low", "high"]), path)
+    ...     predictor = load_predictor(path)
+    >>> predictor.predict([[0.9]]).tolist()
+    ['high']
     """
     content = read_archive(path, with_scipy=False)
     if "table" in content:
@@ -55,28 +61,34 @@ def load_predictor(path: FilePath) -> "Predictor":
         )
     try:
         stored = content["estimator"]
-        if (name := stored["type"]) not in _CLASSIFIERS + _REGRESSORS + _ONE_CLASS:
-            raise ValueError(f"unknown estimator {name!r}")
-        read = from_linear_record if name.startswith("Linear") else from_record
-        model = read(stored["model"], has_classes=name in _CLASSIFIERS)
+        model = from_record(stored["model"], stored["type"])
         scalers = checked_scalers(content["pipeline"], model) if "pipeline" in content else []
-        return Predictor(name, model, stored["parameters"], scalers)
+        return Predictor(stored["type"], model, stored["parameters"], scalers)
     except DAMAGE as error:
         raise explain_failure(path, error) from error
 
 
 class Predictor:
-    """What `load_predictor` returns. Threads may share it."""
+    """A saved model that can only predict. `load_predictor` makes it, and threads may share it.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns that X must have.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The columns' names, if the model was fitted on a table with names.
+    classes_ : ndarray of shape (n_classes,)
+        A classifier's labels.
+    """
 
     def __init__(
         self, name: str, model: Model | LinearModel, parameters: dict[str, Any], scalers: list[Step]
     ) -> None:
         self._name = name
         self._model = model
-        self._functions = Functions(model)
+        self._decider = ReferenceDecider(model)
         self._scalers = scalers
-        self._has_probabilities = model.prob_a is not None and name in _CLASSIFIERS
-        self._answers = answers_of(model, parameters, name in _ONE_CLASS)
+        self._answers = answers_of(model, parameters, is_one_class=name in ONE_CLASS)
         self.n_features_in_ = model.shape_fit[1]
         if model.classes is not None:
             self.classes_ = model.classes
@@ -91,105 +103,107 @@ class Predictor:
     def __repr__(self) -> str:
         return f"<predictor of a dualsvm {self._name}>"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded_predictor(state))
+
     def predict(self, X: Any) -> Any:
-        """As the estimator's."""
-        model, answers = self._model, self._answers
-        if isinstance(model, LinearModel) and model.classes is not None:
-            return model.classes[self._read(X, _largest)]
-        if answers.break_ties and answers.by_pair:
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self._read(X, answers.predictions)
+        """Predict as the estimator did.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        y : ndarray
+            What the estimator's `predict` returns.
+        """
+        self._answers.check_tie_rule()
+        return self._read(X, self._answers.predictions)
 
     @property
     def decision_function(self) -> Callable[[Any], Floats]:
-        """As the estimator's. A regressor has none."""
-        if self._name in _REGRESSORS:
+        """The estimator's `decision_function(X)`. A regressor has none."""
+        if self._name in REGRESSORS:
             raise AttributeError(f"{self._name} has no decision_function. Use predict")
-        return lambda X: self._read(X, self._answers.decisions)
+        return partial(self._read, read=self._answers.decisions)
 
     @property
     def predict_proba(self) -> Callable[[Any], Floats]:
-        """As the estimator's, for a classifier that was fitted with probability=True."""
-        if not self._has_probabilities:
+        """The estimator's `predict_proba(X)`, for a classifier with probability=True."""
+        if self._model.prob_a is None or self._model.classes is None:
             raise AttributeError("predict_proba needs a classifier fitted with probability=True")
-        return lambda X: self._read(X, self._probabilities)
-
-    def _probabilities(self, values: Floats) -> Floats:
-        model = self._model
-        assert model.prob_a is not None and model.prob_b is not None
-        if isinstance(model, LinearModel):
-            return probabilities_of(values, model.prob_a, model.prob_b)
-        return model_probabilities(model, values)
+        return partial(self._read, read=partial(model_probabilities, self._model))
 
     def _read(self, X: Any, read: Callable[[Floats], Any]) -> Any:
-        X, answers = self._checked(X), []
-        for span in pieces(
-            X.shape[0], max(self._functions.width, 0 if is_compressed(X) else X.shape[1])
-        ):
+        """Apply `read` to the decision values of a few rows at a time."""
+        self._check_column_names(X)
+        X = _float_rows(X)
+        self._check_width(X.shape[1])
+        X = self._scaled(X)
+        self._check_signs(X)
+
+        width = self._decider.width
+        if not is_compressed(X):
+            width = max(width, X.shape[1])
+        answers = []
+        for span in pieces(X.shape[0], width):
             with np.errstate(all="ignore"):
-                values = self._functions.values(X[span])
-            if not np.isfinite(values).all():
-                raise ValueError(
-                    "The kernel's values overflow on these rows. Scale them as the training data "
-                    "were."
-                )
+                values = self._decider.values(X[span])
+            require_finite(values)
             answers.append(read(values))
         return np.concatenate(answers)
 
-    def _checked(self, X: Any) -> Matrix:
-        model, names = self._model, list(getattr(X, "column_names", getattr(X, "columns", ())))
-        is_named = hasattr(self, "feature_names_in_") and all(isinstance(n, str) for n in names)
-        if names and is_named and names != self.feature_names_in_.tolist():
+    def _check_column_names(self, X: Any) -> None:
+        # Arrow tables have `column_names`, and those of pandas and Polars have `columns`.
+        names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+        has_names = bool(names) and all(isinstance(name, str) for name in names)
+        if not (has_names and hasattr(self, "feature_names_in_")):
+            return
+        if names != self.feature_names_in_.tolist():
             raise ValueError(
                 f"The model was fitted on the columns {quoted(self.feature_names_in_)}, in that "
                 f"order, but X has {quoted(names)}."
             )
-        X = _float_rows(X)
-        width = self.n_features_in_
-        is_open = isinstance(model, Model) and model.open_width and not self._scalers
-        if isinstance(model, Model) and is_open and not model.kernel.is_formula:
-            is_open = X.shape[1] >= width
-        if X.shape[1] != width and not is_open:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {self._name} is expecting {width} features as "
-                "input."
-            )
+
+    def _check_width(self, n_features: int) -> None:
+        model = self._model
+        expected = self.n_features_in_
+        if n_features == expected:
+            return
+        # A model from a LIBSVM file takes rows of any width. With a precomputed kernel they must
+        # still reach its last support vector.
+        if isinstance(model, Model) and model.open_width and not self._scalers:
+            is_wide_enough = model.kernel.is_formula or n_features > expected
+            if is_wide_enough:
+                return
+        raise ValueError(
+            f"X has {n_features} features, but {self._name} is expecting {expected} features as "
+            "input."
+        )
+
+    def _scaled(self, X: Matrix) -> Matrix:
         if self._scalers:
             X = X.copy()
-            for scaler in self._scalers:
-                scale_in_place(X, scaler["type"], state_of(scaler))
-        X = X.astype(float, copy=False)
+        for scaler in self._scalers:
+            scale_in_place(X, scaler["type"], state_of(scaler))
+        return X.astype(float, copy=False)
+
+    def _check_signs(self, X: Matrix) -> None:
+        model = self._model
         if isinstance(model, Model) and model.kernel.family.needs_nonnegative and X.min() < 0:
             raise ValueError(
                 f"Negative values in data: kernel={model.kernel.name!r} compares counts or shares."
             )
-        return X
-
-
-def answers_of(
-    model: Model | LinearModel, parameters: dict[str, Any], is_one_class: bool
-) -> Answers:
-    if isinstance(model, LinearModel):  # its decisions are its values, as those of pairs are
-        return Answers(model.classes, by_pair=True)
-    offset = model.intercept[0] if model.squared_radius is None else model.squared_radius
-    return Answers(
-        model.classes,
-        bool(parameters.get("break_ties")),
-        parameters.get("decision_function_shape") == "ovo",
-        model.label_order,
-        float(offset) if is_one_class else None,
-    )
-
-
-def _largest(values: Floats) -> Any:
-    return values.argmax(axis=1) if values.shape[1] > 1 else (values[:, 0] > 0).astype(np.intp)
 
 
 def _float_rows(X: Any) -> Matrix:
-    """float32 stays as it is, because scikit-learn's scalers round to it."""
+    """X as an array or as CSR. float32 stays as it is, because scikit-learn's scalers keep it."""
     is_sparse = hasattr(X, "tocsr")
-    X = X if is_sparse else np.asarray(X)
-    if X.ndim != 2 or not X.shape[0]:
+    if not is_sparse:
+        X = np.asarray(X)
+    if X.ndim != 2 or X.shape[0] == 0:
         raise ValueError(
             f"Expected a 2D array with at least one row, but X has the shape {X.shape}. For a "
             "single row use X.reshape(1, -1)."
@@ -202,7 +216,7 @@ def _float_rows(X: Any) -> Matrix:
     except (TypeError, ValueError) as error:
         raise ValueError(f"X must hold numbers alone, and no missing values: {error}") from None
     if is_sparse:
-        X.sum_duplicates()  # in a copy
+        X.sum_duplicates()  # `astype` has made a copy, so the caller's matrix is untouched.
     if not np.isfinite(X.data if is_sparse else X).all():
         raise ValueError("X contains NaN or infinity. Fill or drop those values.")
     return X

@@ -17,7 +17,8 @@ from dualsvm._estimators.export import (
 from dualsvm._estimators.one_class import OneClassSVM
 from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._io import limits
-from dualsvm._io.saved_model import LINEAR, SEARCHES, fitted_type, is_table_model
+from dualsvm._io.model_record import LINEAR, SEARCHES
+from dualsvm._io.saved_model import fitted_type, is_table_model
 from dualsvm._kernels.columns import (
     dense_if_it_suits,
     gather_columns,
@@ -32,7 +33,7 @@ from dualsvm._libsvm.model_file import (
     write_model_text,
 )
 from dualsvm._problems.model import Model
-from dualsvm._problems.pairs import coefficients_by_pair
+from dualsvm._problems.pairs import coefficients_by_function
 from dualsvm._problems.weight_vectors import for_kernel_predictors
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.files import FilePath
@@ -184,7 +185,7 @@ def as_estimator(svm_type: str, model: Model, **parameters: Any) -> Any:
 
 def _weight_vectors(model: Model) -> Matrix:
     """The w of each decision function, of shape (n_functions, n_features)."""
-    weights = coefficients_by_pair(model.dual_coef, model.n_support).T
+    weights = coefficients_by_function(model.dual_coef, model.n_support).T
     vectors = model.vectors
     if not sparse.issparse(vectors):
         return weights @ vectors

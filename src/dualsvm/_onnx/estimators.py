@@ -18,7 +18,6 @@ from dualsvm._estimators.fitted import FittedSVM
 from dualsvm._estimators.linear_base import BaseLinear
 from dualsvm._estimators.pipelines import split_model
 from dualsvm._estimators.width import widened
-from dualsvm._io.predictor import answers_of
 from dualsvm._onnx import wrappers
 from dualsvm._onnx.columns import FLOAT64, Block, add_inputs, dense, feed_of, merged
 from dualsvm._onnx.functions import decision_values
@@ -35,6 +34,7 @@ from dualsvm._onnx.trial import (
     require_same_columns,
     run_part,
 )
+from dualsvm._problems.answers import answers_of
 from dualsvm._problems.model import Model
 
 # The method that each output of a graph stands for.

@@ -17,8 +17,7 @@ from dualsvm._kernels.kernel import (
 )
 from dualsvm._kernels.reference import LARGEST_EXPANSION
 from dualsvm._onnx.graph import Graph, require_room
-from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.model import Model
+from dualsvm._problems.model import LinearModel, Model
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._runtime.compressed import is_compressed
 from dualsvm._runtime.types import Floats, Matrix

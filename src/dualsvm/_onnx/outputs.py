@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from dualsvm._onnx.graph import Graph, Tensor
 from dualsvm._problems.answers import ON_THE_BOUNDARY, Answers
-from dualsvm._problems.coupling import LEAST_PROBABILITY, SMALLEST_POWERED
-from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.model import Model
+from dualsvm._problems.coupling import LEAST_PROBABILITY
+from dualsvm._problems.model import LinearModel, Model
 from dualsvm._problems.pairs import pair_number
+from dualsvm._problems.probabilities import SMALLEST_POWERED
 from dualsvm._runtime.types import Floats, Ints
 
 

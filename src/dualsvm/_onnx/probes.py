@@ -13,8 +13,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.utils import get_tags
 
 from dualsvm._onnx.columns import Block, Unsupported, dense, is_missing
-from dualsvm._problems.linear_model import LinearModel
-from dualsvm._problems.model import Model
+from dualsvm._problems.model import LinearModel, Model
 from dualsvm._runtime.types import Floats
 
 _N_PROBES = 64

@@ -16,7 +16,7 @@ from dualsvm._problems.formulations import Examples, c_classification
 from dualsvm._problems.one_against_one import ClassPairs
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._problems.power_sample import PowerSample
-from dualsvm._problems.probability import sigmoids_of
+from dualsvm._problems.sigmoid import sigmoids_of
 from dualsvm._qp.problems import Problems, ProblemSet
 from dualsvm._qp.state import Settings
 from dualsvm._runtime import ragged
@@ -26,8 +26,8 @@ from dualsvm._solvers.solve import solve
 
 _FOLDS = 5
 _NO_FOLD = _FOLDS  # As a fold, it holds nothing out. As a row's fold, the row is never held out.
-_FOLD_TOLERANCE = 1e-3  # far below what the choice of folds does to the sigmoid
-_ROWS_AT_ONCE = 1 << 19  # in the folds' problems
+_FOLD_TOLERANCE = 1e-3  # Its effect on the sigmoid is far below that of the choice of folds.
+_ROWS_AT_ONCE = 1 << 19  # The refits that are solved together have about this many rows.
 
 # Coupling one row takes a time in proportion to the number of pairs, so the sample for the power
 # shrinks as the classes grow. The smallest one fixes the mean confidence to about 0.03.
@@ -40,8 +40,8 @@ class Folds(NamedTuple):
     """Each array has an entry for every training row."""
 
     fold_of: Ints
-    class_of: Ints  # -1 for a row that no pair uses
-    weights: Floats  # without the class weights, which must not change the classes' frequencies
+    class_of: Ints  # It is -1 for a row that no pair uses.
+    weights: Floats  # These leave out the class weights, which must not change the frequencies.
 
 
 def deal_folds(pairs: ClassPairs, weights: Floats, generator: np.random.Generator) -> Folds:
@@ -101,7 +101,6 @@ def fit_sigmoids(
 
     It also records, in `sample`, what each pair makes of the sampled rows without their fold.
     """
-    settings = replace(settings, tol=max(settings.tol, _FOLD_TOLERANCE), keeps_output=True)
     n_pairs = len(solutions.results)
     first, second = class_pairs(len(pairs.sizes))
     # With fewer rows than folds, holding one out would tip the balance against its own class.
@@ -117,7 +116,14 @@ def fit_sigmoids(
     step = 1 + _ROWS_AT_ONCE // (_FOLDS * np.diff(pairs.starts).max())
     sigmoids = np.empty((n_pairs, 2))
     for pair_ids in np.split(order, np.arange(step, n_pairs, step)):
-        batch = _Batch(problems.take(pair_ids), folds, is_small[pair_ids], is_sampled)
+        taken = problems.take(pair_ids)
+        batch = _Batch(
+            taken,
+            fold_of=folds.fold_of[taken.rows],
+            weights=folds.weights[taken.rows],
+            is_sampled=is_sampled[taken.rows],
+            is_small=is_small[pair_ids],
+        )
         batch.solve(backend, solutions.take(pair_ids), settings)
         sigmoids[pair_ids] = batch.sigmoids()
         if sample is not None and batch.has_sampled_rows:
@@ -137,16 +143,19 @@ class _Refits(NamedTuple):
 
 
 class _Batch:
-    """Some pairs, with the refits that their sigmoids and the sample need."""
+    """Some pairs, with the refits that their sigmoids and the sample need.
+
+    `is_small` has an entry for each pair. The other arrays have one for each of `problems.rows`.
+    """
 
     def __init__(
-        self, problems: Problems, folds: Folds, is_small: Bools, is_sampled: Bools
+        self, problems: Problems, fold_of: Ints, weights: Floats, is_sampled: Bools, is_small: Bools
     ) -> None:
         self._problems = problems
         self._signs = np.where(problems.upper > 0, 1.0, -1.0)
-        self._weights = folds.weights[problems.rows]
-        self._fold_of = folds.fold_of[problems.rows]
-        self._is_sampled = is_sampled[problems.rows]
+        self._weights = weights
+        self._fold_of = fold_of
+        self._is_sampled = is_sampled
         self._is_small = ragged.repeated(is_small, problems.starts)
         self.has_sampled_rows = bool(self._is_sampled.any())
 
@@ -160,6 +169,7 @@ class _Batch:
 
     def solve(self, backend: Backend, solutions: Solutions, settings: Settings) -> None:
         """The refits are C-SVC problems even for NuSVC, whose nu need not be feasible in them."""
+        settings = replace(settings, tol=max(settings.tol, _FOLD_TOLERANCE), keeps_output=True)
         problems = self._problems
         refits = self._refits(self._is_solved)
         entries = refits.entries
@@ -199,6 +209,7 @@ class _Batch:
         return self._problems.rows[entries[wanted]], refits.pairs[refit_of], log_odds
 
     def _refits(self, is_wanted: Bools) -> _Refits:
+        """`is_wanted` has a row for each pair, and a column for each fold and for no fold."""
         pairs, left_out = np.nonzero(is_wanted)
         sizes = np.diff(self._problems.starts)[pairs]
         starts = ragged.starts_of(sizes)

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from dualsvm._kernels.reference import Vectors, pieces
 from dualsvm._problems.model import Model
-from dualsvm._problems.pairs import class_pairs, coefficients_by_pair
+from dualsvm._problems.pairs import class_pairs, coefficients_by_function
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _CANDIDATES_PER_VECTOR = 4
@@ -51,7 +51,7 @@ class _Targets(NamedTuple):
 
     rows: Ints
     values: Floats
-    weights: Floats  # 0 where a function has fewer rows than the others
+    weights: Floats  # They are 0 in the padding of a function with fewer rows than the others.
 
 
 def _two_groups(sizes: Ints, first: Ints, second: Ints) -> tuple[Ints, Ints]:
@@ -164,10 +164,10 @@ class _Selection:
 class _Function(NamedTuple):
     """A decision function that takes part in choosing the vectors."""
 
-    number: int
-    first: int  # its two classes; both are 0 in a model without classes
+    function_id: int
+    first: int  # `first` and `second` are its two classes. Both are 0 in a model without classes.
     second: int
-    members: Ints  # the candidates of those classes
+    members: Ints  # These are the candidates of those classes.
     selection: _Selection
 
 
@@ -194,8 +194,8 @@ def reduced(
     owners = np.arange(n_classes).repeat(model.n_support)[candidates]
     choosing = _choosing_functions(sample, n_classes)
     functions = [
-        _function(model, number, candidates, owners, sample, has_free_intercept, n_vectors)
-        for number in choosing
+        _function(model, function_id, candidates, owners, sample, has_free_intercept, n_vectors)
+        for function_id in choosing
     ]
     kept = _choose(functions, owners, n_classes, n_vectors)
 
@@ -212,8 +212,8 @@ def reduced(
         lines = _coefficient_lines(owners[taken], function.first, function.second)
         coefficients, shift = function.selection.solution()
         smaller.dual_coef[lines, np.searchsorted(kept, taken)] = coefficients
-        smaller.intercept[function.number] += shift
-    _fit_pairs(smaller, np.setdiff1d(np.arange(len(model.intercept)), choosing), sample)
+        smaller.intercept[function.function_id] += shift
+    _fit_pairs(smaller, np.setdiff1d(np.arange(model.n_functions), choosing), sample)
     return smaller if model.coef is None else _with_coef(smaller)
 
 
@@ -235,17 +235,19 @@ def _choosing_functions(sample: Sample, n_classes: int) -> list[int]:
     order = np.argsort(margins[first, second] + margins[second, first], kind="stable")
     n_rivals = [0] * n_classes
     chosen = []
-    for number, a, b in np.column_stack([order, first[order], second[order]]).tolist():
-        if max(n_rivals[a], n_rivals[b]) < most_rivals or min(n_rivals[a], n_rivals[b]) == 0:
-            chosen.append(number)
-            n_rivals[a] += 1
-            n_rivals[b] += 1
+    for pair_id, one, other in np.column_stack([order, first[order], second[order]]).tolist():
+        have_room = max(n_rivals[one], n_rivals[other]) < most_rivals
+        lacks_a_rival = min(n_rivals[one], n_rivals[other]) == 0
+        if have_room or lacks_a_rival:
+            chosen.append(pair_id)
+            n_rivals[one] += 1
+            n_rivals[other] += 1
     return chosen
 
 
 def _function(
     model: Model,
-    number: int,
+    function_id: int,
     candidates: Ints,
     owners: Ints,
     sample: Sample,
@@ -259,21 +261,24 @@ def _function(
         weights = np.ones(len(values))
     else:
         first_groups, second_groups = class_pairs(n_groups)
-        targets = _targets(sample, first_groups[[number]], second_groups[[number]])
+        targets = _targets(sample, first_groups[[function_id]], second_groups[[function_id]])
         rows = sample.rows[targets.rows[0]]
         values = targets.values[0]
         weights = targets.weights[0]
 
-    first = second = 0
+    first = 0
+    second = 0
     if model.classes is not None:
-        first, second = (int(classes[number]) for classes in class_pairs(n_groups))
+        first_classes, second_classes = class_pairs(n_groups)
+        first = int(first_classes[function_id])
+        second = int(second_classes[function_id])
     members = np.flatnonzero((owners == first) | (owners == second))
     vectors = Vectors(model.kernel, model.vectors[candidates[members]])
-    sums = values - model.intercept[number]
-    if model.squared_radius is not None:  # SVDD's value has twice the sum, less k(x, x).
+    sums = values - model.intercept[function_id]
+    if model.is_svdd:  # SVDD's decision value is twice the sum, minus k(x, x).
         sums = (sums + vectors.diagonal(rows)) / 2
     selection = _Selection(vectors, rows, sums, weights, has_free_intercept, n_vectors)
-    return _Function(number, first, second, members, selection)
+    return _Function(function_id, first, second, members, selection)
 
 
 def _choose(functions: list[_Function], owners: Ints, n_classes: int, n_vectors: int) -> Ints:
@@ -302,12 +307,12 @@ def _choose(functions: list[_Function], owners: Ints, n_classes: int, n_vectors:
     return np.flatnonzero(is_taken)
 
 
-def _fit_pairs(model: Model, numbers: Ints, sample: Sample) -> None:
+def _fit_pairs(model: Model, pair_ids: Ints, sample: Sample) -> None:
     """Write these pairs' coefficients and intercepts, by least squares on the model's vectors.
 
     Pairs with the same number of vectors and a like number of rows are solved as one batch.
     """
-    if not len(numbers):
+    if not len(pair_ids):
         return
     sample = _thinned(sample, np.maximum(_ROWS_PER_CLASS, _ROWS_PER_VECTOR * model.n_support))
     vectors = Vectors(model.kernel, model.vectors)
@@ -316,11 +321,11 @@ def _fit_pairs(model: Model, numbers: Ints, sample: Sample) -> None:
         kernel_values[span] = vectors.values(sample.rows[span])
 
     first, second = class_pairs(len(model.n_support))
-    n_rows = (sample.group_sizes[first] + sample.group_sizes[second])[numbers]
-    n_columns = (model.n_support[first] + model.n_support[second])[numbers]
+    n_rows = (sample.group_sizes[first] + sample.group_sizes[second])[pair_ids]
+    n_columns = (model.n_support[first] + model.n_support[second])[pair_ids]
     _, row_bits = np.frexp(n_rows)
     for width, bits in np.unique(np.column_stack([n_columns, row_bits]), axis=0):
-        alike = numbers[(n_columns == width) & (row_bits == bits)]
+        alike = pair_ids[(n_columns == width) & (row_bits == bits)]
         for span in pieces(len(alike), int((width + 1) * max(2**bits, width))):
             _fit_batch(model, alike[span], sample, kernel_values)
 
@@ -335,8 +340,11 @@ def _thinned(sample: Sample, most_rows: Ints) -> Sample:
     return Sample(sample.rows[kept], sizes, sample.values[kept])
 
 
-def _fit_batch(model: Model, numbers: Ints, sample: Sample, kernel_values: Floats) -> None:
-    first, second = (classes[numbers] for classes in class_pairs(len(model.n_support)))
+def _fit_batch(model: Model, pair_ids: Ints, sample: Sample, kernel_values: Floats) -> None:
+    """Write the coefficients and intercepts of pairs that have the same number of vectors."""
+    first_classes, second_classes = class_pairs(len(model.n_support))
+    first = first_classes[pair_ids]
+    second = second_classes[pair_ids]
     targets = _targets(sample, first, second)
     columns, sides = _two_groups(model.n_support, first, second)
     width = columns.shape[1]
@@ -356,10 +364,9 @@ def _fit_batch(model: Model, numbers: Ints, sample: Sample, kernel_values: Float
     coefficients = np.linalg.solve(gram, slopes)[:, :, 0]
 
     owners = np.where(sides == 0, first[:, None], second[:, None])
-    model.dual_coef[_coefficient_lines(owners, first[:, None], second[:, None]), columns] = (
-        coefficients
-    )
-    model.intercept[numbers] = target_means - (feature_means * coefficients).sum(axis=1)
+    lines = _coefficient_lines(owners, first[:, None], second[:, None])
+    model.dual_coef[lines, columns] = coefficients
+    model.intercept[pair_ids] = target_means - (feature_means * coefficients).sum(axis=1)
 
 
 def without_certificate(model: Model) -> Model:
@@ -378,9 +385,9 @@ def without_certificate(model: Model) -> Model:
 
 def _with_coef(model: Model) -> Model:
     """Sum the linear kernel's w again, and for SVDD the radius around that new centre."""
-    coef = coefficients_by_pair(model.dual_coef, model.n_support).T @ model.vectors
+    coef = coefficients_by_function(model.dual_coef, model.n_support).T @ model.vectors
     model = replace(model, coef=type(model.vectors)(coef) if sp.issparse(coef) else coef)
-    if model.squared_radius is None:
+    if not model.is_svdd:
         return model
     centre = coef.data if sp.issparse(coef) else coef.ravel()
     return replace(model, squared_radius=float(model.intercept[0] + centre @ centre))

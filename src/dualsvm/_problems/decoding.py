@@ -10,6 +10,7 @@ from dualsvm._backends.moments import moved_to
 from dualsvm._backends.protocol import Backend
 from dualsvm._kernels.columns import select_columns
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._problems.answers import decision_values
 from dualsvm._problems.formulations import BALL
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs
@@ -21,7 +22,7 @@ from dualsvm._solvers.solutions import Solutions, certificate_of
 
 
 class Functions(NamedTuple):
-    """f(x) = scale × Σ β k(row, x) + intercept, for each problem. A ball's is less k(x, x)."""
+    """Each problem's coefficients are its β times `scales`. Both arrays are (n_problems,)."""
 
     scales: Floats
     intercepts: Floats
@@ -29,30 +30,51 @@ class Functions(NamedTuple):
     @classmethod
     def of(cls, solutions: Solutions, is_binary: bool = False) -> "Functions":
         """A pair's value is positive for its first class, but with two classes for the second."""
-        results, form = solutions.results, solutions.form
-        scales = np.full(len(results), (-1.0 if is_binary else 1.0) / form.unit)
-        if form.kind == NU_MARGIN:
+        results = solutions.results
+        scales = np.full(len(results), -1.0 if is_binary else 1.0)
+        if solutions.form.kind == NU_MARGIN:  # Scale the margin that was found to 1.
             scales /= np.where(results["unit"] > 0, results["unit"], 1.0)
-        first, second = results["equality_multipliers"].T
-        return cls(scales, (first + second) / 2 * scales + results["level"])
+        multipliers = results["equality_multipliers"]
+        middles = (multipliers[:, 0] + multipliers[:, 1]) / 2
+        return cls(scales, middles * (scales / solutions.form.unit) + results["level"])
 
 
 def values_at(
     backend: Backend, problems: Problems, solutions: Solutions, is_binary: bool, rows: Ints
 ) -> Floats:
-    """The decision values at some of the backend's rows, with a column for each problem."""
+    """The decision values at some of the backend's rows, of shape (n_rows, n_problems)."""
     weights = problems.by_row(solutions.beta)
-    used, functions = np.flatnonzero(weights), Functions.of(solutions, is_binary)
-    columns, places = np.unique(problems.rows[used], return_inverse=True)
-    entries = weights[used], places, np.searchsorted(used, problems.starts)
-    by_problem = sp.csc_array(entries, shape=(len(columns), len(problems)))
-    sums = backend.matrix.matmat(rows, columns, by_problem, backend.team)
+    nonzero = np.flatnonzero(weights)
+    support, support_indices = np.unique(problems.rows[nonzero], return_inverse=True)
+    by_problem = sp.csc_array(
+        (weights[nonzero], support_indices, np.searchsorted(nonzero, problems.starts)),
+        shape=(len(support), len(problems)),
+    )
+    sums = backend.matrix.matmat(rows, support, by_problem, backend.pool)
     if solutions.weight_vectors:
         X = moved_to(backend.take(rows), backend.origin)
-        for number, w in solutions.weight_vectors.items():
-            sums[number] = select_columns(X, w.indices) @ w.data
-    values = sums.T * functions.scales + functions.intercepts
-    return values - backend.matrix.diagonal()[rows, None] if problems.form == BALL else values
+        for problem_id, w in solutions.weight_vectors.items():
+            sums[problem_id] = select_columns(X, w.indices) @ w.data
+
+    functions = Functions.of(solutions, is_binary)
+    self_similarities = backend.matrix.diagonal()[rows] if problems.form == BALL else None
+    return decision_values(sums.T * functions.scales, functions.intercepts, self_similarities)
+
+
+class _Coefficients(NamedTuple):
+    """The fields of a `Model` that say which rows are support vectors, and with what weight."""
+
+    support: Ints
+    n_support: Ints
+    dual_coef: Floats
+
+    @classmethod
+    def of(cls, rows: Ints, class_starts: Ints, by_row: Floats) -> "_Coefficients":
+        """`by_row` is `dual_coef` with a column for each of `rows`, which are grouped by class."""
+        used = np.flatnonzero(by_row.any(axis=0))
+        n_support = np.diff(np.searchsorted(used, class_starts))
+        dual_coef = by_row if len(used) == len(rows) else by_row.take(used, axis=1)
+        return cls(rows[used], n_support, dual_coef)
 
 
 def model_of(
@@ -64,47 +86,50 @@ def model_of(
     cost: float,
     pairs: ClassPairs | None = None,
 ) -> Model:
-    results, form = solutions.results, solutions.form
-    scales, intercept = Functions.of(solutions, pairs is not None and len(results) == 1)
-    scales = scales * form.unit  # a ball's coefficients are its centre's
+    """The model of a fit to data of this `shape`. A classifier passes its `pairs`."""
+    results = solutions.results
+    form = solutions.form
+    is_binary = pairs is not None and len(results) == 1
+    scales, intercept = Functions.of(solutions, is_binary)
     if pairs is None:
-        alone = whole(problems)
-        rows, dual_coef, cuts = alone.rows, alone.by_row(solutions.beta)[None] + 0.0, alone.starts
+        problem = whole(problems)
+        by_row = problem.by_row(solutions.beta)[None] + 0.0  # Adding 0 turns -0.0 into 0.0.
+        coefficients = _Coefficients.of(problem.rows, problem.starts, by_row)
     else:
-        rows, dual_coef, cuts = (
-            pairs.rows,
-            pairs.layout(solutions.beta, scales, backend.team),
-            pairs.class_starts,
-        )
-    used = np.flatnonzero(dual_coef.any(axis=0))
-    dual_coef = dual_coef if len(used) == len(rows) else dual_coef.take(used, axis=1)
-    support, n_support = rows[used], np.diff(np.searchsorted(used, cuts))
-    vectors = np.empty((0, 0)) if kernel.name == "precomputed" else backend.take(support)
+        by_row = pairs.layout(solutions.beta, scales, backend.pool)
+        coefficients = _Coefficients.of(pairs.rows, pairs.class_starts, by_row)
+
+    is_precomputed = kernel.name == "precomputed"
+    is_classifier = form.kind in (MARGIN, NU_MARGIN)
     model = Model(
         kernel=kernel,
         shape_fit=shape,
-        support=support.astype(np.int32),
-        vectors=vectors,
-        n_support=n_support.astype(np.int32),
-        dual_coef=dual_coef,
+        support=coefficients.support.astype(np.int32),
+        vectors=np.empty((0, 0)) if is_precomputed else backend.take(coefficients.support),
+        n_support=coefficients.n_support.astype(np.int32),
+        dual_coef=coefficients.dual_coef,
         intercept=intercept,
         certificate=certificate_of(results, searched_convexity(backend)),
         history=solutions.whole_history(),
-        n_iter=np.minimum(results["steps"], 2**31 - 1).astype(np.int32),
+        n_iter=np.minimum(results["steps"], np.iinfo(np.int32).max).astype(np.int32),
         squared_norm=results["quadratic"] * scales**2,
-        cost=cost * np.abs(scales) if form.kind in (MARGIN, NU_MARGIN) else np.array([cost]),
+        cost=cost * np.abs(scales) if is_classifier else np.full(len(results), cost),
     )
     if form.kind == TUBE and form.n_groups == 2:
-        model = replace(
-            model, epsilon=float(-np.diff(results["equality_multipliers"][0])[0] / 2) + 0.0
-        )
+        model = replace(model, epsilon=float(tube_half_widths(results["equality_multipliers"])[0]))
     if form == BALL:
         squared_radius = float(intercept[0] + results["quadratic"][0])
-        # With other kernels, squared distances can really be negative.
-        model = replace(
-            model, squared_radius=max(0.0 if kernel.is_convex else -np.inf, squared_radius)
-        )
+        if kernel.is_convex:  # With other kernels, squared distances can really be negative.
+            squared_radius = max(0.0, squared_radius)
+        model = replace(model, squared_radius=squared_radius)
     if not kernel.is_linear:
         return model
-    known = {number: w * scales[number] for number, w in solutions.weight_vectors.items()}
-    return with_weight_vectors(model, backend.origin, known)
+    solved_ws = {
+        problem_id: w * scales[problem_id] for problem_id, w in solutions.weight_vectors.items()
+    }
+    return with_weight_vectors(model, backend.origin, solved_ws)
+
+
+def tube_half_widths(equality_multipliers: Floats) -> Floats:
+    """NuSVR's ε for each problem. Its two equality multipliers are b + ε and b − ε."""
+    return (equality_multipliers[:, 0] - equality_multipliers[:, 1]) / 2 + 0.0

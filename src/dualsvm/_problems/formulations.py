@@ -9,17 +9,17 @@ from dualsvm._qp.problems import BOUNDARY, MARGIN, NU_MARGIN, TUBE, Form, Proble
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Ints
 
-BALL = Form(BOUNDARY, unit=0.5)  # SVDD, halved to fit the QP
-_FAR_BEYOND = 1e4
+BALL = Form(BOUNDARY, unit=0.5)  # SVDD's objective is halved to fit the QP.
+_LARGEST_BOUND_OVER_TOTAL = 1e4
 _SMALLEST_PLAIN_SPREAD = 0.05
 
 
 class Examples(NamedTuple):
-    """The rows of each problem, end to end. Only classification has several problems."""
+    """The rows of each problem, end to end. Only classification may have several problems."""
 
-    starts: Ints
+    starts: Ints  # (n_problems + 1,)
     rows: Ints
-    y: Floats  # the signs, the targets, or k(x, x)
+    y: Floats  # The signs of the classes, the targets of a regression, or SVDD's k(x, x).
     weights: Floats
 
     @classmethod
@@ -28,67 +28,101 @@ class Examples(NamedTuple):
 
 
 def c_classification(examples: Examples, cost: float) -> Problems:
+    """SVC. Each variable is α times its row's sign."""
     signs = examples.y
-    return _problems(Form(MARGIN), examples, signs, *_signed_box(signs, cost * examples.weights))
+    lower, upper = _signed_box(signs, cost * examples.weights)
+    return _problems(Form(MARGIN), examples, target=signs, lower=lower, upper=upper)
 
 
 def nu_classification(examples: Examples, nu: float) -> Problems:
-    """Each class is a group. `nu` may exceed what the smaller class allows by round-off alone."""
+    """NuSVC. Each class is a group, whose α sum to half of nu times the total weight."""
     starts, _, signs, weights = examples
-    first, second = (ragged.sums(weights * (signs == sign), starts) for sign in (1, -1))
-    each = np.minimum(nu * ragged.sums(weights, starts) / 2, np.minimum(first, second))
-    box = _signed_box(signs, _within_reach(weights, ragged.repeated(each, starts)))
-    problems = _problems(Form(NU_MARGIN, 2), examples, np.zeros(len(signs)), *box)
-    problems.group[:], problems.constants["totals"] = signs < 0, np.column_stack([each, -each])
+    positive_weights = ragged.sums(np.where(signs > 0, weights, 0.0), starts)
+    negative_weights = ragged.sums(np.where(signs < 0, weights, 0.0), starts)
+    # Through round-off, a feasible nu may ask a little more than the smaller class can give.
+    largest_totals = np.minimum(positive_weights, negative_weights)
+    totals = np.minimum(nu * ragged.sums(weights, starts) / 2, largest_totals)
+    lower, upper = _signed_box(signs, _capped(weights, ragged.repeated(totals, starts)))
+    form = Form(NU_MARGIN, n_groups=2)
+    problems = _problems(form, examples, target=np.zeros(len(signs)), lower=lower, upper=upper)
+    problems.group[signs < 0] = 1
+    problems.constants["totals"] = np.column_stack([totals, -totals])
     return problems
 
 
 def epsilon_regression(examples: Examples, cost: float, epsilon: float) -> Problems:
-    return _regression(Form(TUBE), examples, cost * examples.weights, epsilon)
+    """SVR."""
+    bounds = cost * examples.weights
+    return _regression(Form(TUBE), examples, bounds, bounds, epsilon)
 
 
 def nu_regression(examples: Examples, cost: float, nu: float) -> Problems:
-    """α and −α* are a group each."""
+    """NuSVR. The α are one group and the −α* another, and the tube's width is solved for."""
     bounds = cost * examples.weights
-    each = nu * bounds.sum() / 2
-    problems = _regression(Form(TUBE, 2), examples, _within_reach(bounds, each), 0.0)
-    problems.group[len(bounds) :], problems.constants["totals"] = 1, (each, -each)
+    total = nu * bounds.sum() / 2
+    bounds = _capped(bounds, total)
+    problems = _regression(Form(TUBE, n_groups=2), examples, bounds, bounds, epsilon=0.0)
+    problems.group[len(bounds) :] = 1
+    problems.constants["totals"] = (total, -total)
     return problems
 
 
 def one_class(examples: Examples, nu: float) -> Problems:
-    total, zeros = nu * examples.weights.sum(), np.zeros(len(examples.rows))
-    bounds = _within_reach(examples.weights, total)
-    problems = _problems(Form(BOUNDARY), examples, zeros, zeros, bounds)
-    problems.constants["totals"] = total, 0
+    """OneClassSVM. The α sum to nu times the total weight."""
+    total = nu * examples.weights.sum()
+    zeros = np.zeros(len(examples.rows))
+    upper = _capped(examples.weights, total)
+    problems = _problems(Form(BOUNDARY), examples, target=zeros, lower=zeros, upper=upper)
+    problems.constants["totals"] = (total, 0)
     return problems
 
 
 def enclosing_ball(examples: Examples, nu: float) -> Problems:
-    """Its multipliers are those of `one_class` over νn, so it aims finer to end as close."""
-    total, zeros = nu * examples.weights.sum(), np.zeros(len(examples.rows))
-    bounds = _within_reach(examples.weights, total) / total
-    problems = _problems(BALL, examples, examples.y / 2, zeros, bounds)
-    problems.constants["totals"], problems.constants["aim"] = (1, 0), min(1.0, 2 / total)
+    """SVDD. The α sum to 1."""
+    total = nu * examples.weights.sum()
+    lower = np.zeros(len(examples.rows))
+    upper = _capped(examples.weights, total) / total
+    problems = _problems(BALL, examples, target=examples.y / 2, lower=lower, upper=upper)
+    problems.constants["totals"] = (1, 0)
+    # These multipliers are those of `one_class` divided by `total`. The solver aims finer by that
+    # factor, so that both end equally close to the optimum.
+    problems.constants["aim"] = min(1.0, 2 / total)
     # Rows may be far from the origin but close together, so k(x, x) can only lower the scale.
     problems.constants["violation_scale"] = min(1.0, _violation_scale(_typical_size(examples.y)))
     return problems
 
 
 def _problems(
-    form: Form, examples: Examples, target: Floats, lower: Floats, upper: Floats
+    form: Form, examples: Examples, *, target: Floats, lower: Floats, upper: Floats
 ) -> Problems:
-    group, start = np.zeros(len(target), np.int8), np.zeros(len(target))
-    constants = constants_for(len(examples.starts) - 1)
-    return Problems(form, *examples[:2], target, lower, upper, group, start, constants)
+    """Problems whose variables are all in the first group, sum to 0 and start at 0."""
+    return Problems(
+        form=form,
+        starts=examples.starts,
+        rows=examples.rows,
+        target=target,
+        lower=lower,
+        upper=upper,
+        group=np.zeros(len(target), np.int8),
+        start=np.zeros(len(target)),
+        constants=constants_for(len(examples.starts) - 1),
+    )
 
 
-def _regression(form: Form, examples: Examples, bounds: Floats, epsilon: float) -> Problems:
-    """The first variables are α and the rest −α*."""
-    level = np.median(examples.y)  # targets far from 0 would drown the objective
-    y, zeros = examples.y - level, np.zeros(len(bounds))
-    box = np.concatenate([zeros, -bounds]), np.concatenate([bounds, zeros])
-    problems = _problems(form, examples, np.concatenate([y - epsilon, y + epsilon]), *box)
+def _regression(
+    form: Form, examples: Examples, bounds_above: Floats, bounds_below: Floats, epsilon: float
+) -> Problems:
+    """The first variables are α, for rows above the tube. The rest are −α*, for rows below it."""
+    level = np.median(examples.y)  # Targets far from 0 would drown the objective in round-off.
+    y = examples.y - level
+    zeros = np.zeros(len(y))
+    problems = _problems(
+        form,
+        examples,
+        target=np.concatenate([y - epsilon, y + epsilon]),
+        lower=np.concatenate([zeros, -bounds_below]),
+        upper=np.concatenate([bounds_above, zeros]),
+    )
     problems.constants["level"] = level
     problems.constants["violation_scale"] = _violation_scale(_typical_size(y))
     return problems
@@ -104,7 +138,7 @@ def _violation_scale(spread: float) -> float:
 
 
 def _typical_size(values: Floats) -> float:
-    """The median size of those that are not 0, or 1 if there are none."""
+    """The median size of the values that are not 0, or 1 if there are none."""
     sizes = np.abs(values[values != 0])
     if not len(sizes):
         return 1.0
@@ -112,10 +146,16 @@ def _typical_size(values: Floats) -> float:
     return float(np.partition(sizes, middle)[middle])
 
 
-def _within_reach(bounds: Floats, total: Floats | float) -> Floats:
-    """No multiplier exceeds the total. A bound far beyond it only inflates the gap's rounding."""
-    return np.minimum(bounds, _FAR_BEYOND * total)
+def _capped(bounds: Floats, total: Floats | float) -> Floats:
+    """Lower the bounds that are far above their group's total.
+
+    No multiplier can exceed the total, so such a bound only inflates the round-off of the gap.
+    """
+    return np.minimum(bounds, _LARGEST_BOUND_OVER_TOTAL * total)
 
 
 def _signed_box(signs: Floats, bounds: Floats) -> tuple[Floats, Floats]:
-    return np.where(signs < 0, -bounds, 0.0), np.where(signs > 0, bounds, 0.0)
+    """The lower and the upper bounds of sign × α, where 0 ≤ α ≤ bound."""
+    lower = np.where(signs < 0, -bounds, 0.0)
+    upper = np.where(signs > 0, bounds, 0.0)
+    return lower, upper

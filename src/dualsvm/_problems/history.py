@@ -8,14 +8,21 @@ from dualsvm._solvers.certificate import parts_of
 
 
 def history_of(model: Model) -> Floats | None:
-    """A pair that has no rows gets one from its certificate, at the time of the last round."""
-    listed = model.history
-    if listed is None or model.certificate is None or model.n_iter is None:
-        return listed
-    missing = np.setdiff1d(np.arange(len(model.n_iter)), listed[:, 0].astype(np.int64))
+    """`model.history`, with at least one row for each problem.
+
+    A problem without rows gets one from its certificate, at the time of the fit's last round.
+    """
+    recorded = model.history
+    if recorded is None or model.certificate is None or model.n_iter is None:
+        return recorded
+    missing = np.setdiff1d(np.arange(len(model.n_iter)), recorded[:, 0].astype(np.int64))
     if not len(missing):
-        return listed
-    parts, seconds = parts_of(model.certificate), listed[:, 2].max(initial=0)
-    ends = model.n_iter, np.full(len(model.n_iter), seconds), parts.dual, parts.kkt_violation
-    rows = np.vstack([listed, np.column_stack([missing, *(each[missing] for each in ends)])])
+        return recorded
+
+    parts = parts_of(model.certificate)
+    seconds = np.full(len(missing), recorded[:, 2].max(initial=0))
+    added = np.column_stack(
+        [missing, model.n_iter[missing], seconds, parts.dual[missing], parts.kkt_violation[missing]]
+    )
+    rows = np.vstack([recorded, added])
     return rows[rows[:, 0].argsort(kind="stable")]

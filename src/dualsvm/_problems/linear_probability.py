@@ -8,10 +8,37 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dualsvm._problems.probability import sigmoids_of
+from dualsvm._problems.sigmoid import sigmoids_of
 from dualsvm._runtime.types import Floats, Ints
 
 N_FOLDS = 5
+
+
+class LinearFolds:
+    """Stratified folds of the rows that have weight. `codes` are the rows' class indices."""
+
+    def __init__(self, codes: Ints, weights: Floats, generator: np.random.Generator) -> None:
+        order = generator.permutation(len(codes))
+        order = order[weights[order] > 0]
+        order = order[np.argsort(codes[order], kind="stable")]
+        self.fold_of = np.zeros(len(codes), np.int64)
+        self.fold_of[order] = np.arange(len(order)) % N_FOLDS
+        self.n_folds = min(N_FOLDS, len(order))
+        self._codes = codes
+        self._weights = weights
+        self._class_totals = np.bincount(codes, weights)
+        self._is_small = np.bincount(codes[order], minlength=len(self._class_totals)) < N_FOLDS
+
+    def training_weights(self, fold: int) -> Floats:
+        """The rows' weights in the fit that holds this fold out."""
+        weights = np.where(self.fold_of == fold, 0.0, self._weights)
+        # Holding out a row of a small class would tip the balance against that very class, so
+        # its other rows make up for the lost weight.
+        kept_totals = np.bincount(self._codes, weights)
+        usual_totals = self._class_totals * (1 - 1 / N_FOLDS)
+        factors = np.ones(len(kept_totals))
+        np.divide(usual_totals, kept_totals, out=factors, where=self._is_small & (kept_totals > 0))
+        return weights * factors[self._codes]
 
 
 def held_out_values(
@@ -24,67 +51,81 @@ def held_out_values(
 
     `fit_fold` takes the rows' weights and the number of the fold, and returns all rows' values.
     """
-    order = generator.permutation(len(codes))
-    order = order[weights[order] > 0]
-    order = order[np.argsort(codes[order], kind="stable")]
-    fold_of = np.zeros(len(codes), np.int64)
-    fold_of[order] = np.arange(len(order)) % N_FOLDS
-    class_totals = np.bincount(codes, weights)
-    is_small = np.bincount(codes[order], minlength=len(class_totals)) < N_FOLDS
-
-    values = np.empty(0)
-    for fold in range(min(N_FOLDS, len(order))):
-        is_held_out = fold_of == fold
-        fold_weights = np.where(is_held_out, 0.0, weights)
-        # Holding out a row of a small class would tip the balance against that very class, so
-        # its other rows make up for the lost weight.
-        kept_totals = np.bincount(codes, fold_weights)
-        factors = np.ones(len(class_totals))
-        usual_totals = class_totals * (1 - 1 / N_FOLDS)
-        np.divide(usual_totals, kept_totals, out=factors, where=is_small & (kept_totals > 0))
-        fold_values = fit_fold(fold_weights * factors[codes], fold)
-        if fold == 0:
-            values = fold_values
-        values[is_held_out] = fold_values[is_held_out]
+    folds = LinearFolds(codes, weights, generator)
+    values = fit_fold(folds.training_weights(0), 0)
+    for fold in range(1, folds.n_folds):
+        is_held_out = folds.fold_of == fold
+        values[is_held_out] = fit_fold(folds.training_weights(fold), fold)[is_held_out]
     return values
 
 
 def calibration_of(values: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Floats]:
-    """A and B for each column of `values`."""
+    """The slope A and the shift B for each column of `values`, which is (n_rows, n_functions)."""
     if values.shape[1] == 1:
-        ((a, b),) = sigmoids_of(values[:, 0], 2.0 * codes - 1, weights, np.array([0, len(codes)]))
-        return np.array([a]), np.array([b])
-    from scipy.optimize import minimize
+        signs = np.where(codes == 1, 1.0, -1.0)
+        sigmoids = sigmoids_of(values[:, 0], signs, weights, starts=np.array([0, len(codes)]))
+        return sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
 
-    n_classes, own = values.shape[1], (np.arange(len(codes)), codes)
+    from scipy.optimize import minimize  # It is slow to load.
+
     centre = np.average(values.mean(axis=1), weights=weights)
-    spread = np.sqrt(np.average(np.square(values - centre).mean(axis=1), weights=weights)) or 1.0
-    values, totals = (values - centre) / spread, np.bincount(codes, weights, n_classes)
-    # Platt's softened targets keep the slope finite where every held-out row is right.
-    doubt = weights / (weights.sum() + 2) / (n_classes - 1)
-    targets = np.broadcast_to(doubt[:, None], values.shape).copy()
-    targets[own] = weights - (n_classes - 1) * doubt
-    wanted = np.einsum("ij,ij->j", targets, values), targets.sum(axis=0)
-    units = np.sqrt(np.concatenate([[totals.sum()], 1 + totals, 1 + totals]))
-
-    def unpacked(point: Floats) -> tuple[Floats, Floats, Floats]:
-        point = point / units
-        return point[0] + point[1 : n_classes + 1], point[n_classes + 1 :], point[1:]
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        slopes, shifts, departures = unpacked(point)
-        logits = values * slopes + shifts
-        tops = logits.max(axis=1)
-        odds = np.exp(np.subtract(logits, tops[:, None], out=logits), out=logits)
-        sums = odds.sum(axis=1)
-        total = weights @ (tops + np.log(sums)) - wanted[0] @ slopes - wanted[1] @ shifts
-        by_shift = (weights / sums) @ odds - wanted[1]
-        by_slope = (weights / sums) @ np.multiply(odds, values, out=odds) - wanted[0]
-        gradient = np.concatenate([[by_slope.sum()], np.append(by_slope, by_shift) + departures])
-        return float(total + departures @ departures / 2), gradient / units
-
-    # Chance alone can make the held-out values point the wrong way.
-    limits = [(0, None)] + [(None, None)] * 2 * n_classes
-    found = minimize(loss, np.zeros(len(units)), jac=True, bounds=limits, options={"ftol": 1e-7})
-    slopes, shifts, _ = unpacked(found.x)
+    variance = np.average(np.square(values - centre).mean(axis=1), weights=weights)
+    spread = np.sqrt(variance) if variance > 0 else 1.0
+    loss = _SoftmaxLoss((values - centre) / spread, codes, weights)
+    # The common slope must not be negative, though by chance the held-out values may point the
+    # wrong way. The other parameters are free.
+    bounds = [(0, None)] + [(None, None)] * (loss.n_parameters - 1)
+    start = np.zeros(loss.n_parameters)
+    result = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-7})
+    slopes, shifts, _ = loss.unpacked(result.x)
     return -slopes / spread, slopes * centre / spread - shifts
+
+
+class _SoftmaxLoss:
+    """The cross-entropy of the softmax, with a unit normal prior on the classes' own parameters.
+
+    The parameters are the common slope, each class's departure from it, and each class's shift.
+    Each is scaled by the root of its curvature's size, so that the optimiser finds them alike.
+    """
+
+    def __init__(self, values: Floats, codes: Ints, weights: Floats) -> None:
+        self._values = values
+        self._weights = weights
+        self._n_classes = values.shape[1]
+        self.n_parameters = 1 + 2 * self._n_classes
+
+        # Platt's softened targets keep the slope finite where every held-out row is right.
+        n_rivals = self._n_classes - 1
+        rival_targets = weights / (weights.sum() + 2) / n_rivals
+        targets = np.broadcast_to(rival_targets[:, None], values.shape).copy()
+        targets[np.arange(len(codes)), codes] = weights - n_rivals * rival_targets
+        self._target_moments = np.einsum("ij,ij->j", targets, values)
+        self._target_totals = targets.sum(axis=0)
+
+        totals = np.bincount(codes, weights, self._n_classes)
+        self._units = np.sqrt(np.concatenate([[totals.sum()], 1 + totals, 1 + totals]))
+
+    def unpacked(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """The classes' slopes, their shifts, and all the parameters that have the prior."""
+        parameters = point / self._units
+        slopes = parameters[0] + parameters[1 : self._n_classes + 1]
+        shifts = parameters[self._n_classes + 1 :]
+        return slopes, shifts, parameters[1:]
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        """The loss and its gradient. One array serves for each stage, since it may be large."""
+        slopes, shifts, departures = self.unpacked(point)
+        logits = self._values * slopes + shifts
+        largest = logits.max(axis=1)
+        logits -= largest[:, None]
+        odds = np.exp(logits, out=logits)
+        sums = odds.sum(axis=1)
+        loss = self._weights @ (largest + np.log(sums))
+        loss = loss - self._target_moments @ slopes - self._target_totals @ shifts
+
+        row_factors = self._weights / sums
+        by_shift = row_factors @ odds - self._target_totals
+        odds *= self._values
+        by_slope = row_factors @ odds - self._target_moments
+        gradient = np.concatenate([[by_slope.sum()], np.append(by_slope, by_shift) + departures])
+        return float(loss + departures @ departures / 2), gradient / self._units

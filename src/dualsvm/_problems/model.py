@@ -1,4 +1,8 @@
-"""Everything that a fit leaves behind, as plain data."""
+"""Everything that a fit leaves behind, as plain data.
+
+Signs and layouts are those of scikit-learn's public attributes. A field that defaults to None is
+absent where it has no meaning, or where the model came from a file that does not hold it.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,49 +14,83 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.certificate import Certificate
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
-    """A fitted SVM. Signs and layouts are those of scikit-learn's public attributes.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedModel:
+    """The fields that kernel models and linear models share."""
 
-    With k classes there are P = k(k - 1)/2 decision functions; otherwise there is one. Fields
-    that default to None are absent where they have no meaning, or where the model came from a
-    file that does not hold them.
+    shape_fit: tuple[int, int]
+    intercept: Floats  # (n_functions,)
+    classes: NDArray[Any] | None = None  # (n_classes,)
+    class_weight: Floats | None = None  # (n_classes,)
+    feature_names: NDArray[Any] | None = None  # (n_features,)
+    prob_a: Floats | None = None  # (n_functions,), as scikit-learn's probA_
+    prob_b: Floats | None = None  # (n_functions,), as scikit-learn's probB_
+
+    @property
+    def n_functions(self) -> int:
+        """The number of decision functions."""
+        return len(self.intercept)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearModel(FittedModel):
+    """A fitted LinearSVC or LinearSVR. Nothing in it grows with the training rows.
+
+    Beyond two classes there is a decision function for each class, and otherwise there is one.
+    """
+
+    coef: Matrix  # (n_functions, n_features)
+    certificate: Certificate
+    n_iter: Ints  # (n_problems,)
+    history: Floats  # A row for each step: problem id, steps, seconds, primal and dual.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(FittedModel):
+    """A fitted kernel SVM.
+
+    With k classes there is a decision function for each of the k(k − 1)/2 pairs of classes, and
+    otherwise there is one.
     """
 
     kernel: Kernel
-    shape_fit: tuple[int, int]
-    support: Ints  # the support vectors' training rows, grouped by class
-    vectors: Matrix  # dense or CSR, as the training data were; (0, 0) for a precomputed kernel
-    n_support: Ints  # (k,), or (1,) without classes
-    dual_coef: Floats  # (k - 1, support vectors), or one row without classes; always dense
-    intercept: Floats  # (P,)
+    support: Ints  # (n_vectors,) The support vectors' training rows, grouped by class.
+    vectors: Matrix  # Dense or CSR, as the training data were. (0, 0) for a precomputed kernel.
+    n_support: Ints  # (n_classes,), or (1,) without classes
+    dual_coef: Floats  # (n_classes − 1, n_vectors), or one row without classes. It is dense.
 
-    classes: NDArray[Any] | None = None
-    feature_names: NDArray[Any] | None = None
-    # The linear kernel's w, (P, features), dense or CSR. Summing it again from the support
-    # vectors would cancel badly on data far from the origin. Otherwise many classes go without.
+    # The linear kernel's w, of shape (n_functions, n_features), dense or CSR. It is stored because
+    # summing it again from the support vectors would cancel badly on data far from the origin.
+    # Where that is no risk, a model of many classes goes without.
     coef: Matrix | None = None
-    prob_a: Floats | None = None  # (P,), as scikit-learn's probA_
-    prob_b: Floats | None = None
     # Beyond two classes, the coupled probabilities are raised to this power and scaled to sum to 1.
     prob_power: float | None = None
 
     certificate: Certificate | None = None
-    # A row per round: pair, steps, seconds, dual, violation. `history_of` adds the pairs left out.
+    # A row for each round: problem id, steps, seconds, dual objective and violation. Problems that
+    # needed only one round may be left out, and `history_of` adds them.
     history: Floats | None = None
-    n_iter: Ints | None = None  # (P,) SMO and Newton steps
-    squared_norm: Floats | None = None  # (P,) |w|² in feature space
+    n_iter: Ints | None = None  # (n_functions,) SMO and Newton steps
+    squared_norm: Floats | None = None  # (n_functions,) |w|² in feature space
     # A multiplier's upper bound is cost × class_weight × sample_weight.
-    cost: Floats | None = None  # (P,): C, or for NuSVC the C that gives the same model
-    class_weight: Floats | None = None  # (k,)
-    sample_weight: Floats | None = None  # (training rows,)
-    epsilon: float | None = None  # regression: the tube's half-width, which NuSVR solves for
-    targets: Floats | None = None  # regression: the support vectors' y
-    squared_radius: float | None = None  # SVDD: R², which also marks the model as a ball
-    agreement: float | None = None  # after `compress`, with the model that it imitates
+    cost: Floats | None = None  # (n_functions,) C, or for NuSVC the C that gives the same model
+    sample_weight: Floats | None = None  # (n_training_rows,)
+    epsilon: float | None = None  # In regression, the tube's half-width, which NuSVR solves for.
+    targets: Floats | None = None  # (n_vectors,) In regression, the support vectors' y.
+    squared_radius: float | None = None  # SVDD's R². No other model has one.
+    agreement: float | None = None  # After `compress`, how well it imitates the original model.
 
-    # What LIBSVM's model files hold beyond scikit-learn's attributes.
-    laplace_scale: float | None = None  # regression: the spread of held-out residuals
-    density_marks: Floats | None = None  # one class: (10,) decision values that bound deciles
-    label_order: Ints | None = None  # (k,) positions in `classes`; a tied vote goes to the earliest
-    open_width: bool = False  # the number of features is unknown: shape_fit is a lower bound
+    # LIBSVM's model files hold the fields below, which scikit-learn's attributes do not.
+    laplace_scale: float | None = None  # In regression, the spread of held-out residuals.
+    density_marks: Floats | None = None  # (10,) One-class decision values that bound the deciles.
+    label_order: Ints | None = None  # (n_classes,) Indices in `classes`. The earliest wins a tie.
+    open_width: bool = False  # The number of features is unknown, so shape_fit is a lower bound.
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether it has two classes. Its function then has the opposite sign of its QP's."""
+        return len(self.n_support) == 2
+
+    @property
+    def is_svdd(self) -> bool:
+        return self.squared_radius is not None

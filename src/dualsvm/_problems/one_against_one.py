@@ -9,81 +9,106 @@ from dualsvm._problems.pairs import class_pairs
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime import ragged
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _ENTRIES_PER_TASK = 1 << 19
 
 
 class ClassPairs:
-    """A pair has its first class's rows, which are the positive ones, and then its second's."""
+    """The training rows, grouped by class, and the pairs of classes.
+
+    A pair's problem has the rows of its first class, which are the positive ones, and then those of
+    its second class. `starts` says where each problem would begin if all lay end to end.
+    """
 
     def __init__(self, rows: Ints, codes: Ints, weights: Floats) -> None:
         order = codes.argsort(kind="stable")
-        self.rows, self.weights, self.sizes = rows[order], weights[order], np.bincount(codes)
+        self.rows = rows[order]
+        self.weights = weights[order]
+        self.sizes = np.bincount(codes)
         self.class_starts = ragged.starts_of(self.sizes)
-        self._classes = np.column_stack(class_pairs(len(self.sizes)))
+        self._classes = np.column_stack(class_pairs(len(self.sizes)))  # (n_pairs, 2)
         self.starts = ragged.starts_of(self.sizes[self._classes].sum(axis=1))
 
     @property
     def ends(self) -> Ints:
-        return self.rows[self.class_starts[self._classes + np.arange(2)] - np.arange(2)]
+        """The first and the last row of each pair's problem, in an array of shape (n_pairs, 2)."""
+        first_rows = self.rows[self.class_starts[self._classes[:, 0]]]
+        last_rows = self.rows[self.class_starts[self._classes[:, 1] + 1] - 1]
+        return np.column_stack([first_rows, last_rows])
 
-    def examples(self, numbers: Ints | slice = slice(None)) -> Examples:
-        sides = self._classes[numbers].ravel()
-        sizes = self.sizes[sides]
-        places = ragged.ranges(self.class_starts[sides], sizes)
-        signs = (1.0 - 2 * (np.arange(len(sides)) & 1)).repeat(sizes)
+    def examples(self, pair_ids: Ints | slice = slice(None)) -> Examples:
+        classes = self._classes[pair_ids].ravel()  # First and second classes take turns.
+        sizes = self.sizes[classes]
+        indices = ragged.ranges(self.class_starts[classes], sizes)
+        signs = np.ones(len(classes))
+        signs[1::2] = -1.0
         starts = ragged.starts_of(sizes[::2] + sizes[1::2])
-        return Examples(starts, self.rows[places], signs, self.weights[places])
+        return Examples(starts, self.rows[indices], signs.repeat(sizes), self.weights[indices])
 
-    def layout(self, values: Floats, factors: Floats, team: Team) -> Floats:
-        """Values laid out as the pairs' rows are, each times its pair's factor, as in `dual_coef_`.
+    def layout(self, beta: Floats, scales: Floats, pool: ThreadPool) -> Floats:
+        """Each pair's β times its scale, in the layout of `dual_coef_`.
 
-        There is a column for each of `rows`, and in it an entry for each other class.
+        The result has a column for each of `rows`, and in it an entry for each other class.
         """
-        laid_out = np.empty((len(self.sizes) - 1, len(self.rows)))
+        dual_coef = np.empty((len(self.sizes) - 1, len(self.rows)))
         step = 1 + _ENTRIES_PER_TASK // len(self.rows)
-        team.map(
-            lambda at: _lay_out(
-                values, factors, self.starts, self.class_starts, at, laid_out[at : at + step]
-            ),
-            range(0, len(laid_out), step),
-        )
-        return laid_out
+
+        def fill_lines(first_line: int) -> None:
+            lines = dual_coef[first_line : first_line + step]
+            _lay_out(beta, scales, self.starts, self.class_starts, first_line, lines)
+
+        pool.map(fill_lines, range(0, len(dual_coef), step))
+        return dual_coef
 
 
 @compiled
 def _lay_out(
-    values: Floats1D,
-    factors: Floats1D,
-    starts: Ints1D,
-    cuts: Ints1D,
-    first: int,
+    beta: Floats1D,
+    scales: Floats1D,
+    pair_starts: Ints1D,
+    class_starts: Ints1D,
+    first_line: int,
     out: Writable[Floats2D],
 ) -> None:
-    """Fill the rows of `dual_coef_` from `first` on."""
-    n_classes = len(cuts) - 1
-    for line in range(first, first + len(out)):
+    """Write the lines of `dual_coef_` from `first_line` on to `out`, which is (n_lines, n_rows).
+
+    `beta` has the pairs' variables end to end, from `pair_starts` (n_pairs + 1,). `scales` is
+    (n_pairs,), and `class_starts` is (n_classes + 1,).
+    """
+    n_classes = len(class_starts) - 1
+    for line in range(first_line, first_line + len(out)):
         for own in range(n_classes):
-            low, high = (own, line + 1) if own <= line else (line, own)
-            pair = low * (2 * n_classes - low - 1) // 2 + high - low - 1
-            source = values[starts[pair] + (own == high) * (cuts[low + 1] - cuts[low]) :]
-            target = out[line - first, cuts[own] : cuts[own + 1]]
+            # A class has no line against itself, so the later rivals move up by one.
+            rival = line + 1 if own <= line else line
+            first = min(own, rival)
+            second = max(own, rival)
+            pair = first * (2 * n_classes - first - 1) // 2 + second - first - 1
+            start = pair_starts[pair]
+            if own == second:
+                start += class_starts[first + 1] - class_starts[first]
+            source = beta[start:]
+            target = out[line - first_line, class_starts[own] : class_starts[own + 1]]
             for k in range(len(target)):
-                target[k] = source[k] * factors[pair] + 0.0  # no -0.0
+                target[k] = source[k] * scales[pair] + 0.0  # Adding 0 turns -0.0 into 0.0.
 
 
 class PairProblems:
+    """The `ProblemSet` of all the pairs."""
+
     def __init__(self, pairs: ClassPairs, formulate: Callable[[Examples], Problems]) -> None:
-        self._pairs, self._formulate, self.starts = pairs, formulate, pairs.starts
-        self._first = formulate(pairs.examples(slice(1)))
-        self.form = self._first.form
+        self._pairs = pairs
+        self._formulate = formulate
+        self._first_problem = formulate(pairs.examples(slice(1)))
+        self.starts = pairs.starts
+        self.form = self._first_problem.form
 
     @property
     def ends(self) -> Ints:
         return self._pairs.ends
 
-    def take(self, numbers: Ints) -> Problems:
-        is_first = len(numbers) == 1 and not numbers[0]
-        return self._first if is_first else self._formulate(self._pairs.examples(numbers))
+    def take(self, problem_ids: Ints) -> Problems:
+        if len(problem_ids) == 1 and problem_ids[0] == 0:
+            return self._first_problem
+        return self._formulate(self._pairs.examples(problem_ids))

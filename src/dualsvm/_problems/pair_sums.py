@@ -15,77 +15,92 @@ from dualsvm._runtime.lanes import (
 )
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.ragged import starts_of
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
-_WIDTH = PANEL_BYTES // 8
-_CLASSES_AT_ONCE = 16  # on each side of a tile of pairs, which share their kernel values
+_PANEL_ROWS = PANEL_BYTES // 8
+_VECTOR_ROWS = VECTOR_BYTES // 8
+# The pairs are taken in square tiles with this many classes on each side, because the pairs of a
+# tile read the same kernel values.
+_TILE_CLASSES = 16
 
 
-def pair_sums(values: Floats, count: int, dual_coef: Floats, n_support: Ints, team: Team) -> Floats:
-    """`values` has a padded row for each support vector. The result has `count` rows."""
-    n_classes, starts = len(n_support), starts_of(n_support)
-    out, dual_coef = (
-        np.empty((count, n_classes * (n_classes - 1) // 2)),
-        read_only(dual_coef, np.float64),
-    )
-    tile_size = _CLASSES_AT_ONCE * _WIDTH
-    team = team.limited(1 + int(dual_coef.size * max(count, _WIDTH) / SMALLEST_TASK))
-    team.map(
-        lambda first: _sum_pairs(values, dual_coef, starts, first, np.empty(tile_size), out),
-        range(0, n_classes - 1, _CLASSES_AT_ONCE),
-    )
-    return out
+def pair_sums(
+    kernel_values: Floats, n_rows: int, dual_coef: Floats, n_support: Ints, pool: ThreadPool
+) -> Floats:
+    """The sums, of shape (n_rows, n_pairs). `kernel_values` has a padded line for each vector."""
+    n_classes = len(n_support)
+    class_starts = starts_of(n_support)
+    dual_coef = read_only(dual_coef, np.float64)
+    sums = np.empty((n_rows, n_classes * (n_classes - 1) // 2))
+
+    def sum_band(lowest_class: int) -> None:
+        tile = np.empty(_TILE_CLASSES * _PANEL_ROWS)
+        _sum_pairs(kernel_values, dual_coef, class_starts, lowest_class, tile, sums)
+
+    n_tasks = 1 + int(dual_coef.size * max(n_rows, _PANEL_ROWS) / SMALLEST_TASK)
+    pool.limited(n_tasks).map(sum_band, range(0, n_classes - 1, _TILE_CLASSES))
+    return sums
 
 
 @compiled
 def _sum_pairs(
-    values: Floats2D,
+    kernel_values: Floats2D,
     dual_coef: Floats2D,
-    starts: Ints1D,
-    lowest: int,
+    class_starts: Ints1D,
+    lowest_class: int,
     tile: Writable[Floats1D],
     out: Writable[Floats2D],
 ) -> None:
-    """Neighbouring pairs wait in `tile`, so that `out` is written in runs."""
-    n_classes = len(starts) - 1
-    for row in range(0, len(out), _WIDTH):
-        count = min(_WIDTH, len(out) - row)
-        for band in range(lowest + 1, n_classes, _CLASSES_AT_ONCE):
-            end = min(band + _CLASSES_AT_ONCE, n_classes)
-            for first in range(lowest, min(end - 1, lowest + _CLASSES_AT_ONCE)):
-                begin = max(band, first + 1)
+    """Write the sums of the pairs whose first class is in the band that starts at `lowest_class`.
+
+    `kernel_values` is (n_vectors, n_rows with padding), `dual_coef` is (n_classes − 1, n_vectors),
+    `class_starts` is (n_classes + 1,) and `out` is (n_rows, n_pairs). `tile` is work space, in
+    which the sums of neighbouring pairs wait, so that `out` is written in unbroken runs.
+    """
+    n_classes = len(class_starts) - 1
+    for row in range(0, len(out), _PANEL_ROWS):
+        n_rows = min(_PANEL_ROWS, len(out) - row)
+        for tile_start in range(lowest_class + 1, n_classes, _TILE_CLASSES):
+            end = min(tile_start + _TILE_CLASSES, n_classes)
+            for first in range(lowest_class, min(end - 1, lowest_class + _TILE_CLASSES)):
+                begin = max(tile_start, first + 1)
                 for second in range(begin, end):
-                    own = tile[(second - begin) * _WIDTH :]
-                    _sum_pair(values, dual_coef, starts, first, second, row, count, own)
+                    own = tile[(second - begin) * _PANEL_ROWS :]
+                    _sum_pair(
+                        kernel_values, dual_coef, class_starts, first, second, row, n_rows, own
+                    )
                 pair = first * (2 * n_classes - first - 1) // 2 + begin - first - 1
-                for lane in range(count):
+                for lane in range(n_rows):
                     target = out[row + lane, pair:]
                     for k in range(end - begin):
-                        target[np.uint64(k)] = tile[np.uint64(k * _WIDTH + lane)]
+                        # An unsigned index spares the test for a negative one.
+                        target[np.uint64(k)] = tile[np.uint64(k * _PANEL_ROWS + lane)]
 
 
 @helper
 def _sum_pair(
-    values: Floats,
+    kernel_values: Floats,
     dual_coef: Floats,
-    starts: Ints,
+    class_starts: Ints,
     first: int,
     second: int,
     row: int,
-    count: int,
+    n_rows: int,
     out: Floats,
 ) -> None:
-    sides, stride = ((first, dual_coef[second - 1]), (second, dual_coef[first])), values.shape[1]
-    if count > VECTOR_BYTES // 8:
-        sums = fill_panel(out, 0)
+    """Write one pair's sums at the `n_rows` rows from `row` on to `out`, which holds a panel."""
+    sides = ((first, dual_coef[second - 1]), (second, dual_coef[first]))
+    stride = kernel_values.shape[1]
+    if n_rows > _VECTOR_ROWS:
+        panel = fill_panel(out, 0)
         for own, weights in sides:
-            for v in range(starts[own], starts[own + 1]):
-                sums = sums + load_panel(values, v * stride + row) * weights[np.uint64(v)]
-        store(out, 0, sums)
+            for v in range(class_starts[own], class_starts[own + 1]):
+                panel = panel + load_panel(kernel_values, v * stride + row) * weights[np.uint64(v)]
+        store(out, 0, panel)
     else:
         few = fill_vector(out, 0)
         for own, weights in sides:
-            for v in range(starts[own], starts[own + 1]):
-                few = few + load_vector(values, v * stride + row) * weights[np.uint64(v)]
+            for v in range(class_starts[own], class_starts[own + 1]):
+                few = few + load_vector(kernel_values, v * stride + row) * weights[np.uint64(v)]
         store(out, 0, few)

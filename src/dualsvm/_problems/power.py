@@ -8,7 +8,6 @@ of the classes. It is temperature scaling (Guo et al., ICML 2017) of the coupled
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 
 from dualsvm._problems.coupling import LEAST_PROBABILITY
 from dualsvm._runtime.native import compiled
@@ -16,7 +15,7 @@ from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Writable
 
 _LOG_POWER_RANGE = (-4.0, 6.0)
 _GREATEST_LOG_ODDS = math.log(1 / LEAST_PROBABILITY - 1)
-_COUPLING_TOLERANCE = 1e-3  # on the relative change of each probability in one sweep
+_COUPLING_TOLERANCE = 1e-3  # It limits the relative change of each probability in one sweep.
 _MOST_SWEEPS = 100
 
 
@@ -25,6 +24,8 @@ def likeliest_power(probabilities: Floats, codes: Ints, weights: Floats) -> floa
 
     The prior keeps the power near 1 where rows are few, and finite where every row is right.
     """
+    from scipy.optimize import brentq  # It is slow to load.
+
     logs = np.log(probabilities / probabilities.max(axis=1, keepdims=True))
     own_logs = logs[np.arange(len(codes)), codes]
 
@@ -52,7 +53,9 @@ def couple_by_sweeps(log_odds: Floats, n_classes: int) -> Floats:
     np.clip(log_odds, -_GREATEST_LOG_ODDS, _GREATEST_LOG_ODDS, out=log_odds)
     odds_against = np.exp(log_odds, out=log_odds)
     probabilities = np.empty((len(log_odds), n_classes))
-    _sweep(odds_against, np.empty(n_classes), np.empty(n_classes), probabilities)
+    diagonal = np.empty(n_classes)
+    from_earlier = np.empty(n_classes)
+    _sweep(odds_against, diagonal, from_earlier, probabilities)
     return probabilities
 
 
@@ -65,6 +68,9 @@ def _sweep(
 ) -> None:
     """Gauss-Seidel sweeps on Q p = (pᵀQp) 1, with Σ p = 1 (Wu, Lin and Weng, 2004).
 
+    `odds_against` is (n_rows, n_pairs), and is overwritten. `diagonal` and `from_earlier` are work
+    space of shape (n_classes,). Each row's p is written to `out`, which is (n_rows, n_classes).
+
     Off its diagonal Q is −r (1 − r), where r is a pair's probability. Those products replace the
     odds, so the matrix is never laid out in full.
     """
@@ -74,15 +80,15 @@ def _sweep(
         diagonal[:] = 0.0
         pair = 0
         for first in range(n_classes):
-            links = odds_against[row, pair:]
+            products = odds_against[row, pair:]
             later_diagonal = diagonal[first + 1 :]
             total = 0.0
             for k in range(len(later_diagonal)):
-                win = 1.0 / (1.0 + links[k])
-                loss = links[k] * win
+                win = 1.0 / (1.0 + products[k])
+                loss = products[k] * win
                 total += loss * loss
                 later_diagonal[k] += win * win
-                links[k] = win * loss
+                products[k] = win * loss
             diagonal[first] += total
             pair += len(later_diagonal)
 
@@ -95,15 +101,15 @@ def _sweep(
             change = 0.0
             pair = 0
             for first in range(n_classes):
-                links = odds_against[row, pair:]
+                products = odds_against[row, pair:]
                 later_p = p[first + 1 :]
                 later_sums = from_earlier[first + 1 :]
                 total = objective + from_earlier[first]
                 for k in range(len(later_p)):
-                    total += links[k] * later_p[k]
+                    total += products[k] * later_p[k]
                 updated = total / diagonal[first]
                 for k in range(len(later_p)):
-                    later_sums[k] += links[k] * updated
+                    later_sums[k] += products[k] * updated
                 change = max(change, abs(updated - p[first]) / updated)
                 p[first] = updated
                 p_sum += updated

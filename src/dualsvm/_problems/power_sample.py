@@ -32,14 +32,16 @@ class PowerSample:
     def record(self, rows: Ints, pair_ids: Ints, log_odds: Floats) -> None:
         """Keep A f + B of some rows, each in a pair of its own class."""
         positions = np.searchsorted(self.rows, rows)
-        first, second = (side[pair_ids] for side in class_pairs(self._n_classes))
+        first_classes, second_classes = class_pairs(self._n_classes)
+        first = first_classes[pair_ids]
+        second = second_classes[pair_ids]
         columns = np.where(self._codes[positions] == first, second - 1, first)
         self._own_log_odds[positions, columns] = log_odds
 
     def fit_power(self, model: Model, backend: Backend, device: str) -> float:
         """`model` has its sigmoids, and `backend` holds its training rows."""
         decider = Decider(model)
-        step = max(1, _VALUES_AT_ONCE // max(len(model.intercept), model.shape_fit[1]))
+        step = max(1, _VALUES_AT_ONCE // max(model.n_functions, model.shape_fit[1]))
         coupled = []
         for start in range(0, len(self.rows), step):
             positions = np.arange(start, min(start + step, len(self.rows)))

@@ -16,23 +16,27 @@ from dualsvm._kernels.columns import (
 from dualsvm._kernels.costs import MANY
 from dualsvm._kernels.precise import precise_product
 from dualsvm._problems.model import Model
-from dualsvm._problems.pairs import class_pairs, coefficients_by_pair
-from dualsvm._problems.reference import Functions
+from dualsvm._problems.pairs import class_pairs, coefficients_by_function
+from dualsvm._problems.reference import ReferenceDecider
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Matrix
 
-_CANCELLING = 1e5  # Σ|β| x², from which float64 sums leave f with an error above 1e-11
-_PROBES = 16  # support vectors, at which two ways of predicting are compared
-_NOTICEABLE = 1e-3  # of the margin, or of the range of the predictions
+# Where Σ |β| x² is larger than this, float64 sums leave f with an error above 1e-11.
+_CANCELLING = 1e5
+_PROBES = 16  # Two ways of predicting are compared at about this many support vectors.
+_NOTICEABLE = 1e-3  # This is a share of the margin, or of the range of the predictions.
 
 
 def weight_vectors(model: Model, origin: Matrix | None) -> Matrix:
-    """Σ β (x − origin). Double-double precision serves where round-off would show in f."""
+    """Each function's w = Σ β (x − origin), in a matrix of shape (n_functions, n_features).
+
+    The sums are in double-double precision where the round-off of float64 would show in f.
+    """
     vectors = moved_to(model.vectors, origin)
     is_precise = origin is not None or _may_cancel(model)
     if len(model.dual_coef) == 1 and not (is_precise or sp.issparse(vectors)):
         return np.einsum("pv,vf->pf", model.dual_coef, vectors)
-    weights = coefficients_by_pair(model.dual_coef, model.n_support).T.tocsr()
+    weights = coefficients_by_function(model.dual_coef, model.n_support).T.tocsr()
     # A sparse product sets aside memory for every column.
     columns = used_columns(vectors) if is_wide(vectors) else None
     narrow = vectors if columns is None else gather_columns(vectors, columns)
@@ -42,23 +46,24 @@ def weight_vectors(model: Model, origin: Matrix | None) -> Matrix:
     return type(vectors)(coef).sorted_indices() if sp.issparse(vectors) else coef
 
 
-def with_weight_vectors(model: Model, origin: Matrix | None, known: dict[int, Matrix]) -> Model:
+def with_weight_vectors(model: Model, origin: Matrix | None, solved_ws: dict[int, Matrix]) -> Model:
     """The model with its `coef`, as seen from the caller's origin and not the backend's.
 
-    `known` has the w of some functions, as CSR rows. Many pairs' w, which is large, is left for
-    later unless it needs care.
+    `solved_ws` has, as CSR rows, the w that the solver found for some of the functions. The `coef`
+    of many functions is large, so it is left out if it can safely be summed later.
     """
-    needs_care = origin is not None or known or _may_cancel(model)
-    if len(model.intercept) > MANY and not needs_care:
+    needs_care = origin is not None or solved_ws or _may_cancel(model)
+    if model.n_functions > MANY and not needs_care:
         return model
-    coef = _with_rows(weight_vectors(model, origin), known)
+    coef = _with_rows(weight_vectors(model, origin), solved_ws)
     if origin is None:
         return replace(model, coef=coef)
     if model.squared_radius is None:
         return replace(model, coef=coef, intercept=moved_intercepts(model.intercept, coef, -origin))
     assert model.squared_norm is not None
-    distance = entries_of_origin(origin)[1]
-    squared_norm = moved_intercepts(model.squared_norm + distance @ distance, 2 * coef, origin)
+    # SVDD's centre moves with the origin: |c + origin|² = |c|² + |origin|² + 2 c · origin.
+    _, shift = entries_of_origin(origin)
+    squared_norm = moved_intercepts(model.squared_norm + shift @ shift, 2 * coef, origin)
     return replace(
         model,
         coef=moved_to(coef, -origin),
@@ -85,24 +90,24 @@ def for_kernel_predictors(model: Model) -> Model:
     if model.coef is None or not len(model.support):
         return model
     probes = model.vectors[:: 1 + len(model.support) // _PROBES]
-    by_w = Functions(model).values(probes)
-    by_vectors = Functions(replace(model, coef=None)).values(probes)
+    by_w = ReferenceDecider(model).values(probes)
+    by_vectors = ReferenceDecider(replace(model, coef=None)).values(probes)
     unit = 1.0 if model.classes is not None else np.ptp(by_w)
     if np.abs(by_vectors - by_w).max() <= _NOTICEABLE * unit:
         return model
 
-    count = len(model.intercept)
-    dual_coef = np.zeros((len(model.dual_coef), count))
+    n_functions = model.n_functions
+    dual_coef = np.zeros((len(model.dual_coef), n_functions))
     if model.classes is None:
         dual_coef[0] = 1
         n_support = np.array([1])
-    else:  # each pair's vector belongs to its first class
+    else:  # Each pair's vector belongs to its first class.
         first, second = class_pairs(len(model.n_support))
-        dual_coef[second - 1, np.arange(count)] = 1
+        dual_coef[second - 1, np.arange(n_functions)] = 1
         n_support = np.bincount(first, minlength=len(model.n_support))
     return replace(
         model,
-        support=np.full(count, -1, np.int32),
+        support=np.full(n_functions, -1, np.int32),
         vectors=model.coef,
         n_support=n_support.astype(np.int32),
         dual_coef=dual_coef,
@@ -110,20 +115,23 @@ def for_kernel_predictors(model: Model) -> Model:
 
 
 def _with_rows(coef: Matrix, rows: dict[int, Matrix]) -> Matrix:
+    """`coef` with some of its rows replaced. A dense one is overwritten."""
     if not rows:
         return coef
     if sp.issparse(coef):
-        every = [rows[k] if k in rows else coef[k : k + 1] for k in range(coef.shape[0])]
-        return type(coef)(sp.vstack(every, format="csr"))
-    for number, row in rows.items():
-        coef[number] = row.toarray()
+        all_rows = [rows[k] if k in rows else coef[k : k + 1] for k in range(coef.shape[0])]
+        return type(coef)(sp.vstack(all_rows, format="csr"))
+    for index, row in rows.items():
+        coef[index] = row.toarray()
     return coef
 
 
 def _may_cancel(model: Model) -> bool:
+    """Whether the terms of w are so large that summing them in float64 would spoil f."""
     entries = model.vectors.data if sp.issparse(model.vectors) else model.vectors
     if not entries.size:
         return False
-    firsts = ragged.starts_of(model.n_support)[:-1][model.n_support > 0]
-    by_class = np.add.reduceat(np.abs(model.dual_coef), firsts, axis=1)
-    return bool(2 * by_class.max() * max(entries.max(), -entries.min()) ** 2 > _CANCELLING)
+    class_starts = ragged.starts_of(model.n_support)[:-1][model.n_support > 0]
+    class_totals = np.add.reduceat(np.abs(model.dual_coef), class_starts, axis=1)
+    largest_entry = max(entries.max(), -entries.min())
+    return bool(2 * class_totals.max() * largest_entry**2 > _CANCELLING)

@@ -12,7 +12,7 @@ import numpy as np
 from dualsvm._problems.linear_probability import calibration_of
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._problems.power import couple_by_sweeps, likeliest_power
-from dualsvm._problems.probability import sigmoids_of
+from dualsvm._problems.sigmoid import sigmoids_of
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._tables.learning.splitting import Split
 from dualsvm._tables.learning.training import Recipe
