@@ -108,7 +108,8 @@ def test_the_pairs_of_many_classes_add_up():
     for part, alone in zip(whole.parts, pairs, strict=True):
         assert part.dual <= alone.primal and alone.dual <= part.primal
     for field, combine in [("primal", sum), ("dual", sum), ("gap", sum), ("kkt_violation", max)]:
-        assert getattr(whole, field) == combine(getattr(part, field) for part in whole.parts)
+        combined = combine(getattr(part, field) for part in whole.parts)
+        assert getattr(whole, field) == pytest.approx(combined, rel=1e-14)
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR])

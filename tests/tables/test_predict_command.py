@@ -152,7 +152,7 @@ def test_mistakes_get_a_cause_and_leave_the_old_output(run, birds):
 
 def test_two_files_joined_end_to_end_are_one_table(run, birds):
     halves = [half.to_csv(index=False) for half in (birds[:40], birds[40:])]
-    Path("joined.csv").write_text("".join(halves))
+    Path("joined.csv").write_text("".join(halves), newline="")
     note = "Left out 1 repeat of the header, from row 42."
     clean, joined = (run.json(f"fit {name}.csv -t sex -o m.dsvm") for name in ("birds", "joined"))
     assert joined == clean | {"data": "joined.csv", "notes": [note]}

@@ -183,7 +183,7 @@ def test_tabs_among_spaces_part_cells_unless_quoted(tmp_path):
 
 
 def test_a_fence_within_a_cell_stays_and_words_below_a_table_go_aloud(tmp_path):
-    (tmp_path / "t.csv").write_text('```\na,y\n"x\n```\nz",1\n```\nGood luck, friend\n')
+    (tmp_path / "t.csv").write_bytes(b'```\na,y\n"x\n```\nz",1\n```\nGood luck, friend\n')
     table = read_table(tmp_path / "t.csv", Layout())
     assert table.frame["a"].tolist() == ["x\n```\nz"]
     assert table.notes == ["Left out 1 row below the closing fence, from row 5."]
