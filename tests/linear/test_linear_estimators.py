@@ -52,6 +52,7 @@ def test_scikit_learn_checks(estimator, check):
     [LinearSVC(probability=True)]
     + [model_of(form) for form in ("hinge", "l1", "crammer-singer", "squared tube")]
 )
+@pytest.mark.filterwarnings("ignore:LinearSVR penalises the intercept")
 def test_scikit_learn_checks_of_the_other_forms(estimator, check):
     if getattr(estimator, "probability", False) and "weight_equivalence" in repr(check):
         pytest.skip("copies of a row can fall into different folds")

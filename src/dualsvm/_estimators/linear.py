@@ -18,7 +18,14 @@ from dualsvm._estimators.labels import encode_labels
 from dualsvm._estimators.linear_base import BaseLinear, Task, Training
 from dualsvm._estimators.parameters import Interval, StrOptions, check_arguments
 from dualsvm._linear.intercept import withheld_intercept
-from dualsvm._linear.problem import CrammerSinger, LinearForm, LinearProblems, OneVsRest, Regression
+from dualsvm._linear.problem import (
+    HINGE,
+    CrammerSinger,
+    LinearForm,
+    LinearProblems,
+    OneVsRest,
+    Regression,
+)
 from dualsvm._linear.run import LinearSettings
 from dualsvm._linear.solve import Start, resume, solve
 from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
@@ -29,7 +36,7 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.stopping import MAX_ITER, MAX_TIME
 
-_FOLD_TOLERANCE = 1e-3  # far below what the choice of folds does to the probabilities
+_FOLD_TOLERANCE = 1e-3  # The choice of folds changes the probabilities far more than this.
 _SHORT_FOLDS = (
     "LinearSVC's decision function is optimal, but the folds that its probabilities come from "
     "stopped short at {limit}, so those are rough. Raise {limit}."
@@ -99,7 +106,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows that `predict` gets right."""
-        from sklearn.metrics import accuracy_score  # slow to load
+        from sklearn.metrics import accuracy_score  # It is slow to import.
 
         y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
@@ -123,22 +130,23 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which saves memory after the L1 penalty."""
         check_is_fitted(self)
-        return self._holding(csr(self.coef_))
+        return self._with_coef(csr(self.coef_))
 
     def densify(self) -> Self:
         """Hold `coef_` as an array again."""
         check_is_fitted(self)
-        return self._holding(self.coef_.toarray("F") if sp.issparse(self.coef_) else self.coef_)
+        return self._with_coef(self.coef_.toarray("F") if sp.issparse(self.coef_) else self.coef_)
 
-    def _holding(self, coef: Any) -> Self:
+    def _with_coef(self, coef: Any) -> Self:
         self.coef_ = coef
         if hasattr(self, "_model"):
             self._model = replace(self._model, coef=coef)
         return self
 
     def _predictions_from(self, values: Floats) -> Any:
-        places = (values[:, 0] > 0).astype(np.intp) if values.shape[1] == 1 else values.argmax(1)
-        return self.classes_.take(places)
+        if values.shape[1] == 1:
+            return self.classes_.take((values[:, 0] > 0).astype(np.intp))
+        return self.classes_.take(values.argmax(axis=1))
 
     def _probabilities_from(self, values: Floats) -> Floats:
         return softmax_probabilities(values, self.probA_, self.probB_)
@@ -150,8 +158,10 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     @property
     def _form(self) -> LinearForm:
         if self._is_joint:
-            return LinearForm(is_hinge=True, is_squared=False)
-        return LinearForm(True, self.loss == "squared_hinge", self.penalty == "l1")
+            return HINGE
+        return LinearForm(
+            is_hinge=True, is_squared=self.loss == "squared_hinge", is_l1=self.penalty == "l1"
+        )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -168,24 +178,27 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         y = checked_targets(self, y, n_rows)
         labels = encode_labels(y, weights, self.class_weight, by_pairs=False)
         weights = np.ones(n_rows) if labels.sample_weight is None else labels.sample_weight
-        problems = self._among(np.maximum(labels.codes, 0), weights, labels.class_weight)
+        problems = self._problems_of(np.maximum(labels.codes, 0), weights, labels.class_weight)
         return problems, {"classes": labels.classes, "class_weight": labels.class_weight}
 
-    def _among(
+    def _problems_of(
         self, codes: Ints, weights: Floats, class_weight: Floats
     ) -> OneVsRest | CrammerSinger:
-        own, count = float(self.C) * class_weight, len(class_weight)
-        if count == 2:  # Crammer and Singer's problem is then half of the hinge's at twice the C
-            own = own * (1 + self._is_joint)
-            return OneVsRest(self._form, codes, weights, own, own, np.array([1]))
+        n_classes = len(class_weight)
+        own = float(self.C) * class_weight
+        if n_classes == 2:
+            if self._is_joint:
+                own = 2 * own  # Crammer and Singer's problem is half of the hinge's at twice the C.
+            return OneVsRest(self._form, codes, weights, own, rest=own, positives=np.array([1]))
         if self._is_joint:
             return CrammerSinger(codes, weights, own)
-        rest = np.full(count, float(self.C))
-        return OneVsRest(self._form, codes, weights, own, rest, np.arange(count))
+        rest = np.full(n_classes, float(self.C))
+        return OneVsRest(self._form, codes, weights, own, rest, positives=np.arange(n_classes))
 
     def _ws(self, functions: Floats) -> list[Floats]:
-        is_whole = self._is_joint and functions.shape[1] > 1
-        return [np.ascontiguousarray(functions)] if is_whole else super()._ws(functions)
+        if self._is_joint and functions.shape[1] > 1:
+            return [np.ascontiguousarray(functions)]
+        return super()._ws(functions)
 
     def _objective_scale(self, n_functions: int) -> float:
         return 0.5 if self._is_joint and n_functions == 1 else 1.0
@@ -224,9 +237,12 @@ class LinearSVC(ClassifierMixin, BaseLinear):
 
     def _adopt(self, model: LinearModel) -> Self:
         self.classes_: Any = model.classes
-        for name, value in ("probA_", model.prob_a), ("probB_", model.prob_b):
-            self.__dict__.pop(name, None)
-            self.__dict__.update({} if value is None else {name: value})
+        if model.prob_a is None or model.prob_b is None:
+            self.__dict__.pop("probA_", None)
+            self.__dict__.pop("probB_", None)
+        else:
+            self.probA_ = model.prob_a
+            self.probB_ = model.prob_b
         return super()._adopt(model)
 
 
@@ -270,14 +286,16 @@ class LinearSVR(RegressorMixin, BaseLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of the variance that `predict` explains."""
-        from sklearn.metrics import r2_score  # slow to load
+        from sklearn.metrics import r2_score  # It is slow to import.
 
         y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     @property
     def _form(self) -> LinearForm:
-        return LinearForm(False, self.loss.startswith("squared"), False, float(self.epsilon))
+        return LinearForm(
+            is_hinge=False, is_squared=self.loss.startswith("squared"), epsilon=float(self.epsilon)
+        )
 
     def _pose(
         self, y: Any, n_rows: int, weights: Floats | None

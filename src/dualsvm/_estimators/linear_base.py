@@ -39,7 +39,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
-_POLISHED_ENTRIES = 1 << 15
+_SCIKIT_LEARN_ATTRIBUTES = (
+    "coef_",
+    "intercept_",
+    "n_iter_",
+    "classes_",
+    "n_features_in_",
+    "feature_names_in_",
+)
+_POLISHED_ENTRIES = 1 << 15  # A fit on so few values goes on until only round-off is left.
 # The solvers hold many vectors as long as a row. With fewer values than this to a column, those
 # would outweigh a sparse X, so its empty columns are left out.
 _FEWEST_VALUES_PER_COLUMN = 4
@@ -161,10 +169,9 @@ class BaseLinear(BaseEstimator):
         twin = svm.LinearSVC() if hasattr(self, "classes_") else svm.LinearSVR()
         twin.set_params(**{name: getattr(self, name) for name in twin.get_params()})
         twin.set_params(dual="auto", max_iter=1000 if self.max_iter == -1 else self.max_iter)
-        fitted = "coef_", "intercept_", "n_iter_", "classes_", "n_features_in_", "feature_names_in_"
-        twin.__dict__.update(
-            {key: copy.deepcopy(vars(self)[key]) for key in fitted & vars(self).keys()}
-        )
+        for name in _SCIKIT_LEARN_ATTRIBUTES:
+            if hasattr(self, name):
+                setattr(twin, name, copy.deepcopy(getattr(self, name)))
         return twin
 
     def _pose(
@@ -197,8 +204,10 @@ class BaseLinear(BaseEstimator):
     def _task(self, X: Any, y: Any, sample_weight: Any, pool: ThreadPool, coef: Any = None) -> Task:
         """Where empty columns are left out, those in which `coef` has a weight are kept."""
         self._check_parameters()
-        stand_in = BaseEstimator.__new__(type(self))  # a failed fit leaves the last model whole
-        X = float_rows(stand_in, *computed(X), reset=True, as_given=True)
+        # Validation writes to this blank estimator, so that a failed fit leaves the model whole.
+        stand_in = BaseEstimator.__new__(type(self))
+        (X,) = computed(X)
+        X = float_rows(stand_in, X, reset=True, as_given=True)
         problems, fields = self._pose(y, X.shape[0], checked_weights(sample_weight, X.shape[0]))
         fields |= {"shape_fit": X.shape, "feature_names": vars(stand_in).get("feature_names_in_")}
         columns = None
@@ -211,7 +220,8 @@ class BaseLinear(BaseEstimator):
 
     @contextmanager
     def _settings(self, started: float, n_problems: int, polish: bool) -> Iterator[LinearSettings]:
-        seed = self.random_state or 0  # None is a fixed seed too: a fit depends on no global state
+        # None is a fixed seed too, so that a fit depends on no global state.
+        seed = self.random_state or 0
         settings = LinearSettings(
             tol=float(self.tol),
             max_steps=2**62 if self.max_iter == -1 else int(self.max_iter),
@@ -225,8 +235,9 @@ class BaseLinear(BaseEstimator):
             return
         from dualsvm._estimators.progress import falling_bar
 
-        def observe(number: int, gap: float) -> None:
-            show(np.array([number]), np.array([gap]), settings.tol, f"gap {gap:.1e}" if gap else "")
+        def observe(problem_id: int, gap: float) -> None:
+            caption = f"gap {gap:.1e}" if gap else ""
+            show(np.array([problem_id]), np.array([gap]), settings.tol, caption)
 
         with falling_bar(type(self).__name__, n_problems) as show:
             yield replace(settings, observer=observe)
@@ -287,11 +298,13 @@ class BaseLinear(BaseEstimator):
 
     def _adopt(self, model: LinearModel) -> Self:
         """Become a fitted estimator."""
-        self._model, self.coef_ = model, model.coef
+        self._model = model
+        self.coef_ = model.coef
         self.intercept_: Any = (
             model.intercept if self.fit_intercept or model.intercept.any() else 0.0
         )
-        self.certificate_, self.n_iter_ = model.certificate, int(model.n_iter.max())
+        self.certificate_ = model.certificate
+        self.n_iter_ = int(model.n_iter.max())
         self.n_features_in_ = model.shape_fit[1]
         self.__dict__.pop("feature_names_in_", None)
         if model.feature_names is not None:
@@ -299,13 +312,14 @@ class BaseLinear(BaseEstimator):
         return self
 
     def _fitted(self) -> LinearModel:
-        """With `coef_` and `intercept_` as they stand."""
+        """The model, with `coef_` and `intercept_` as they stand."""
         check_is_fitted(self, "_model")
         coef = self.coef_ if sp.issparse(self.coef_) else np.atleast_2d(self.coef_)
         return replace(self._model, coef=coef, intercept=np.zeros(coef.shape[0]) + self.intercept_)
 
     def _checked_rows(self, X: Any) -> Matrix:
-        return float_rows(self, *computed(X), reset=False)
+        (X,) = computed(X)
+        return float_rows(self, X, reset=False)
 
     def _decide(self, X: Any, read: Callable[[Floats], Any]) -> Any:
         """`read` the answer off X's decision values, which have a column for each function."""

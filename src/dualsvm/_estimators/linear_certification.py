@@ -23,7 +23,8 @@ def certify_linear(model: Any, X: Any, y: Any, sample_weight: Any) -> Certificat
     )
     twin.__dict__.update(coef_=model.coef_, intercept_=model.intercept_)
     task, ws = posed(twin, model, X, y, sample_weight)
-    betas, tol = own_multipliers(model, task, ws), max(twin.tol, FINEST_TOLERANCE)
+    betas = own_multipliers(model, task, ws)
+    tol = max(twin.tol, FINEST_TOLERANCE)
     bounds = bounds_of(task.design, task.problems, ws, betas, tol) if betas else []
     if not bounds or not all(each.meets(tol) for each in bounds):
         betas = best_multipliers(task.design, task.problems, ws, tol, twin._pool())

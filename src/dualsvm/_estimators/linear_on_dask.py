@@ -24,18 +24,21 @@ from dualsvm._runtime.threads import ThreadPool
 
 
 class _Summary(NamedTuple):
-    """Of one chunk."""
+    """What the client needs to know about one chunk."""
 
     n_features: int
-    labels: Any  # each once; a single 0 in regression
-    totals: Any  # of their weights
+    labels: Any  # Each label once. In regression it is a single 0.
+    totals: Any  # The total weight of each label.
 
 
 def fit_on_cluster(
     estimator: BaseLinear, X: Any, y: Any, sample_weight: Any, started: float
 ) -> LinearModel:
     _refuse_other_forms(estimator)
-    client, lazy, blank = current_client(), chunks_of(X), clone(estimator)
+    client = current_client()
+    lazy_chunks = chunks_of(X)
+    blank = clone(estimator)
+    # These need `distributed`, and `current_client` has just made sure that it is installed.
     from dualsvm._linear.chunks import Chunks
     from dualsvm._linear.on_cluster import solve_on_cluster
 
@@ -49,15 +52,25 @@ def fit_on_cluster(
         def gathered(tasks: Sequence[Any]) -> list[Any]:
             return list(client.gather(hold(tasks)))
 
-        rows, shared = hold(lazy), delayed(blank, traverse=False)
+        rows = hold(lazy_chunks)
+        shared = delayed(blank, traverse=False)
         counts = gathered([delayed(_count)(each) for each in rows])
         if not sum(counts):
             raise ValueError("X has no rows: all its chunks are empty. A fit needs at least one.")
-        if y is None or isinstance(sample_weight, str | dict):  # for the messages
-            checked_targets(blank, y if y is None else [0], 1), checked_weights(sample_weight, 1)
-        by_row = (_aligned(each, counts, hold, gathered) for each in (y, sample_weight))
-        parts = [part for *part, count in zip(rows, *by_row, counts, strict=True) if count]
-        checked = hold([delayed(_checked)(shared, *part) for part in parts])
+        # Checking a single row raises the same errors as a fit in one process would.
+        if y is None:
+            checked_targets(blank, y, 1)
+        if isinstance(sample_weight, str | dict):
+            checked_weights(sample_weight, 1)
+        targets = _aligned(y, counts, hold, gathered)
+        weights = _aligned(sample_weight, counts, hold, gathered)
+        checked = hold(
+            [
+                delayed(_checked)(shared, rows[index], targets[index], weights[index])
+                for index, count in enumerate(counts)
+                if count > 0
+            ]
+        )
         summaries = gathered([delayed(_summary)(shared, each) for each in checked])
         problems, fields = _posed(blank, X, summaries, sum(counts))
         posed = delayed((problems, fields.get("classes")), traverse=False)
@@ -110,7 +123,8 @@ def _aligned(
         )
     if not is_dask(values):
         return [values[first:last] for first, last in spans]
-    starts, aligned = np.cumsum([0, *sizes]), []
+    starts = np.cumsum([0, *sizes])
+    aligned = []
     for first, last in spans:
         own = slice(starts.searchsorted(first, "right") - 1, starts.searchsorted(last))
         skip = int(first - starts[own.start])
@@ -130,7 +144,8 @@ def _posed(
     refuse_row_numbers(len(np.unique(labels)), n_rows)
     totals = np.concatenate([summary.totals for summary in summaries]).repeat(2) / 2
     problems, fields = blank._pose(labels, len(labels), checked_weights(totals, len(totals)))
-    validate_data(named := clone(blank), X._meta, skip_check_array=True)
+    named = clone(blank)
+    validate_data(named, X._meta, skip_check_array=True)
     names = getattr(named, "feature_names_in_", None)
     return problems, fields | {"shape_fit": (n_rows, widths[0]), "feature_names": names}
 
@@ -147,7 +162,7 @@ def _checked(blank: Any, X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
     X = float_rows(clone(blank), plain(X), reset=True, as_given=True)
     y = checked_targets(blank, y, X.shape[0], None if is_classifier(blank) else np.float64)
     weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
-    if weights.any():  # a whole chunk may be left out
+    if weights.any():  # A whole chunk may be left out.
         weights = checked_weights(weights, len(y))
     return design_of(X, blank._constant, ThreadPool()), np.array(y), np.array(weights, np.float64)
 
@@ -165,8 +180,11 @@ def _summary(blank: Any, checked: tuple[Any, ...]) -> _Summary:
 def _chunk(checked: tuple[Any, ...], posed: tuple[Any, Any]) -> Any:
     from dualsvm._linear.chunks import Chunk
 
-    (design, y, weights), (problems, classes) = checked, posed
+    design, y, weights = checked
+    problems, classes = posed
     if not isinstance(problems, OneVsRest):
         return Chunk(design, problems._replace(targets=y, weights=weights))
     codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-    return Chunk(design, problems._replace(codes=codes, weights=weights * (classes[codes] == y)))
+    return Chunk(
+        design, problems._replace(codes=codes, weights=np.where(classes[codes] == y, weights, 0.0))
+    )

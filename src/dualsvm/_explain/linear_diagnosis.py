@@ -44,16 +44,19 @@ def diagnosis_table(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "pd.D
         design, problems, ws, estimator.tol, estimator._pool()
     )
     bounds = bounds_of(design, problems, ws, betas, estimator.tol)
-    told = parts_of(model.certificate).primal
+    certified = parts_of(model.certificate).primal
     primals = np.array([each.primal for each in bounds])
     primals *= estimator._objective_scale(problems.n_functions)
-    if len(told) != len(primals) or not np.allclose(primals, told, rtol=1e-5, atol=0):
+    if len(certified) != len(primals) or not np.allclose(primals, certified, rtol=1e-5, atol=0):
         raise ValueError(f"{_MISMATCH} For other rows, use decision_function or predict.")
-    values, tables = design.times(np.column_stack(ws)), []
-    for p, (beta, part) in enumerate(zip(betas, model.certificate.parts, strict=True)):
-        columns = _standing(task, p, beta, values, has_converged=part.status == "optimal")
+    values = design.times(np.column_stack(ws))
+    tables = []
+    for problem_id, (beta, part) in enumerate(zip(betas, model.certificate.parts, strict=True)):
+        columns = _row_columns(
+            task, problem_id, beta, values, has_converged=part.status == "optimal"
+        )
         if len(betas) > 1 and model.classes is not None:
-            columns = {"class": model.classes[p : p + 1].repeat(len(beta)), **columns}
+            columns = {"class": model.classes[[problem_id]].repeat(len(beta)), **columns}
         tables.append(pd.DataFrame(columns))
     table = pd.concat(tables, ignore_index=True)
     scale = estimator._objective_scale(problems.n_functions)
@@ -61,38 +64,55 @@ def diagnosis_table(estimator: Any, X: Any, y: Any, sample_weight: Any) -> "pd.D
     return table
 
 
-def _standing(
-    task: Any, p: int, beta: Floats, values: Floats, has_converged: bool
+def _row_columns(
+    task: Any, problem_id: int, beta: Floats, values: Floats, has_converged: bool
 ) -> dict[str, Any]:
-    from dualsvm._explain.diagnosis import BOUNDS, POSITIONS
+    """The columns of the table for one problem."""
+    from dualsvm._explain.diagnosis import BOUNDS, POSITIONS  # It loads pandas, which is slow.
 
-    problems, rows, level, unit = task.problems, np.arange(len(beta)), 1.0, 1.0
-    if isinstance(problems, CrammerSinger):
-        leads = leads_of(values, problems.codes)
-        leads[rows, problems.codes] = np.inf
-        margins, alpha, upper = leads.min(axis=1), beta[rows, problems.codes], problems.cost
-        is_wrong, is_squared = values.argmax(axis=1) != problems.codes, False
+    problem = task.problems.one(problem_id)
+    form = problem.form
+    upper = problem.cost
+    wanted_margin = 1.0
+    unit = 1.0
+    if isinstance(problem, CrammerSinger):
+        leads = leads_of(values, problem.codes)
+        leads[problem.own_entries] = np.inf
+        margins = leads.min(axis=1)
+        alpha = beta[problem.own_entries]
+        is_wrong = values.argmax(axis=1) != problem.codes
+    elif form.is_hinge:
+        margins = problem.target * values[:, problem_id]
+        alpha = np.abs(beta)
+        is_wrong = (values[:, problem_id] > 0) != (problem.target > 0)
     else:
-        form, target, upper = problems.one(p)
-        margins, alpha, is_squared = target * values[:, p], np.abs(beta), form.is_squared
-        is_wrong = (values[:, p] > 0) != (target > 0)
-        if not form.is_hinge:
-            margins, alpha, level = form.epsilon - np.abs(target - values[:, p]), beta, 0.0
-            is_wrong, unit = np.zeros(len(beta), bool), float(np.abs(target).max())
-    size, excess = np.abs(alpha), level - margins
-    is_upper = (size > 0) & (size >= upper * (1 - 1e-12)) & (not is_squared)
-    is_free = (size > 0) & ~is_upper & (has_converged and not is_squared)
+        margins = form.epsilon - np.abs(problem.target - values[:, problem_id])
+        alpha = beta
+        is_wrong = np.zeros(len(beta), bool)
+        wanted_margin = 0.0
+        unit = float(np.abs(problem.target).max())
+
+    size = np.abs(alpha)
+    excess = wanted_margin - margins
+    is_upper = (size > 0) & (size >= upper * (1 - 1e-12)) & (not form.is_squared)
+    is_free = (size > 0) & ~is_upper & (has_converged and not form.is_squared)
     # The free rows would lie on the margin, so their scatter is the precision of the fit.
-    blur = np.abs(excess[is_free]).max(initial=0.0) + 1e-9 * unit
-    places = np.select([is_wrong, excess < -blur, excess <= blur], [3, 0, 1], 2 if level else 3)
+    precision = np.abs(excess[is_free]).max(initial=0.0) + 1e-9 * unit
+    zero, free, at_upper = range(len(BOUNDS))
+    beyond, on, inside, misclassified = range(len(POSITIONS))
+    positions = np.select(
+        [is_wrong, excess < -precision, excess <= precision],
+        [misclassified, beyond, on],
+        default=inside if form.is_hinge else misclassified,
+    )
     return {
-        "row": rows,
+        "row": np.arange(len(beta)),
         "alpha": alpha,
-        "slack_multiplier": np.where(is_upper | is_squared, 0.0, upper - size),
+        "slack_multiplier": np.where(is_upper | form.is_squared, 0.0, upper - size),
         "functional_margin": margins,
         "slack": np.maximum(excess, 0),
-        "bound": BOUNDS[(size > 0).astype(int) + is_upper],
-        "position": POSITIONS[places],
+        "bound": BOUNDS[np.select([is_upper, size > 0], [at_upper, free], default=zero)],
+        "position": POSITIONS[positions],
     }
 
 
@@ -121,4 +141,4 @@ def own_multipliers(model: Any, task: Any, ws: list[Floats]) -> list[Floats]:
     betas: list[Floats] = list(getattr(model, "_multipliers", []))
     if len(betas) != len(ws) or betas[0].ndim != ws[0].ndim:
         return []
-    return [task.problems.one(p).feasible(beta) for p, beta in enumerate(betas)]
+    return [task.problems.one(problem_id).feasible(beta) for problem_id, beta in enumerate(betas)]

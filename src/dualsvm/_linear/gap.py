@@ -51,12 +51,12 @@ class Bounds(NamedTuple):
         """The share of the objective that the gap is held against. It is 1 on ordinary data."""
         if not 0 < self.primal < math.inf:
             return 1.0
-        return min(1.0, self.stakes.size(self.gap) / self.primal)
+        return min(1.0, self.stakes.size(self.primal, self.gap) / self.primal)
 
     @property
     def gap_at_stake(self) -> float:
         """The relative gap, or the gap over what is at stake if that is larger."""
-        size = self.stakes.size(self.gap)
+        size = self.stakes.size(self.primal, self.gap)
         if not 0 < size < math.inf:
             return self.relative_gap
         return max(self.relative_gap, self.gap / size)

@@ -23,6 +23,8 @@ _ALIKE = 4.0**_OUTLYING_BINS
 _ALLOWANCE = 10.0
 # If w = 0 is optimal then nothing is at stake, and this share of its loss stands in.
 _LEAST_SHARE = 1e-6
+# Round-off hides whether a model can remove less than about this share of the objective.
+_UNRESOLVED = 1e-9
 
 # In multiples of the median target: where clipping starts to pay, and the size that it leaves.
 _FAR_TARGET = 1e6
@@ -36,8 +38,8 @@ class Stakes(NamedTuple):
     removed: float  # How far the objective lies below that of w = 0.
     least: float
 
-    def size(self, gap: float) -> float:
-        removable = max(self.removed, 0.0) + gap
+    def size(self, primal: float, gap: float) -> float:
+        removable = max(self.removed + gap, gap, _UNRESOLVED * primal)
         return max(_ALLOWANCE * min(self.typical, removable), self.least)
 
 

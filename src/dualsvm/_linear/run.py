@@ -119,12 +119,22 @@ class LinearRun:
 
     def offer(self, w: Floats, beta: Floats, bounds: Bounds) -> None:
         """Keep a checked answer if it is the best. The best replaces the history's last step."""
+        other_beta = self.beta
+        other_bounds = self.bounds
         if not self.is_checked or self._prefers(bounds):
             self.w = w
             self.beta = beta
             self.bounds = bounds
-            self.is_checked = True
-            self._is_satisfied = self.is_satisfied_by(bounds)
+        else:
+            other_beta = beta
+            other_bounds = bounds
+        if self.is_checked and other_bounds.dual > self.bounds.dual and not self.is_optimal:
+            # The dual does not depend on w, so the other answer's β proves more about this w too.
+            violation = max(self.bounds.violation, other_bounds.violation)
+            self.beta = other_beta
+            self.bounds = self.bounds.improved(dual=other_bounds.dual)._replace(violation=violation)
+        self.is_checked = True
+        self._is_satisfied = self.is_satisfied_by(self.bounds)
         if self.history and self.history[-1].steps == self.steps:
             self.history.pop()
         self._record(self.bounds.primal, self.bounds.dual)

@@ -74,8 +74,8 @@ def begin_stages(
     stage["marked_gap"] = np.inf
     smoothing = float(cost @ design.squared_lengths) / len(cost) / _FIRST_STIFFNESS
     if smoothing > 1:
-        # A few outlying rows or weights must not set the smoothing.
-        typical = typical_size(cost * design.squared_lengths)
+        # A few outlying rows must not set the smoothing.
+        typical = float(cost.mean()) * typical_size(design.squared_lengths)
         smoothing = min(smoothing, _MOST_ABOVE_MEDIAN * typical / _FIRST_STIFFNESS)
     if not form.is_squared:
         stage["smoothing"] = max(residual_size, smoothing)

@@ -21,10 +21,16 @@ from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
-# Costs, in dense features as everywhere: an interior-point step's per row beside d², an SMO
-# step's per variable of its working set, a pass's per entry of the data, and a round's Python.
-_INTERIOR_STEPS, _INTERIOR_ROW, _STEP, _ENTRY, _ROUND = 30, 4000, 30, 30, 1e7
-_PATIENCE, _PATIENCE_WIDE = 16, 50  # sweeps; the second where only working sets could take over
+_INTERIOR_STEPS = 30  # The interior-point method usually takes so many.
+# These costs are in the kernels' unit, which is one dense feature of one kernel value.
+_INTERIOR_ROW = 4000  # A row in an interior-point step, apart from its d² products.
+_STEP = 30  # A variable of the working set in an SMO step.
+_ENTRY = 30  # An entry of the data in a pass.
+_ROUND = 1e7  # The Python of a round.
+# Coordinate descent gives up after so many sweeps that do not halve the violation. It waits longer
+# on data that are too wide for interior points.
+_PATIENCE = 16
+_PATIENCE_WIDE = 50
 
 
 class LinearBatch(CpuBatch):
@@ -46,25 +52,32 @@ class LinearBatch(CpuBatch):
         pool: ThreadPool,
     ) -> None:
         super().__init__(state, matrix, plan, memory, buffers, pool)
-        self._spent = np.zeros(len(state.problems))  # NaN once the interior-point method has run
+        # The cost of each problem's working sets, or NaN once the interior-point method has run.
+        self._spent = np.zeros(len(state.problems))
         first = np.zeros(state.problems.form.n_groups)
-        # Those that coordinate descent goes on from; None once it has given a problem up.
+        # The groups' multipliers, from which coordinate descent goes on, or None once it gives up.
         self._multipliers: list[Floats | None] = [first] * len(state.problems)
 
-    def select(self, places: Ints) -> Ints:
-        return super().select(places[[not self._takes_own_round(p) for p in places.tolist()]])
+    def select(self, problem_ids: Ints) -> Ints:
+        return super().select(
+            problem_ids[[not self._takes_own_round(p) for p in problem_ids.tolist()]]
+        )
 
-    def update(self, places: Ints) -> None:
-        sizes, made = self._sets.sizes[places], self._state.round.progress[places]
-        passes = _ENTRY * self._active.counts[places, 1] + sizes**2
-        step_cost = _STEP + sizes * (self._precise[places] & made["zigzagged"])  # Newton's
-        self._spent[places] += (
+    def update(self, problem_ids: Ints) -> None:
+        sizes = self._sets.sizes[problem_ids]
+        made = self._state.round.progress[problem_ids]
+        passes = _ENTRY * self._active.counts[problem_ids, 1] + sizes**2
+        takes_newton_steps = self._precise[problem_ids] & made["zigzagged"]
+        step_cost = _STEP + np.where(takes_newton_steps, sizes, 0)
+        self._spent[problem_ids] += (
             _ROUND + passes * self._matrix.value_cost + step_cost * made["steps"] * sizes
         )
-        super().update(places)
+        super().update(problem_ids)
 
     def _takes_own_round(self, p: int) -> bool:
-        state, data, request = self._state, self._matrix.left, self._state.round.requests[p]
+        state = self._state
+        data = self._matrix.left
+        request = state.round.requests[p]
         limits = Limits(
             request["goal"], request["max_steps"], state.deadline, state.shrinking, self._pool
         )
@@ -82,16 +95,18 @@ class LinearBatch(CpuBatch):
                 has_jumped = self._jump(p, problem, found.beta, found.steps)
                 self._multipliers[p] = found.multipliers if has_jumped else None
                 return has_jumped
-        if not self._should_go_inside(p):
+        if not self._should_use_interior_points(p):
             return False
-        problem, self._spent[p] = self._problem(p), np.nan
-        has_jumped = self._jump(p, problem, *interior_point(data, problem, limits))
+        problem = self._problem(p)
+        self._spent[p] = np.nan
+        guess, steps = interior_point(data, problem, limits)
+        has_jumped = self._jump(p, problem, guess, steps)
         # Only Newton steps can finish from there without zigzagging.
         state.round.progress["zigzagged"][p] = has_jumped
         return has_jumped
 
     def _problem(self, p: int) -> Problems:
-        """Starting from where it stands."""
+        """Problem p alone, with its current β as its start."""
         return self._state.problems.starting_at(self._state.variables.beta).take(np.array([p]))
 
     @property
@@ -99,9 +114,10 @@ class LinearBatch(CpuBatch):
         has_room = 64 * self._matrix.left.n_features**2 <= max(self._sizing.memory, 1 << 24)
         return has_room and self._plan.interior_point_after < math.inf
 
-    def _should_go_inside(self, p: int) -> bool:
+    def _should_use_interior_points(self, p: int) -> bool:
         """At a vertex about d variables are free. Newton steps shed the others only one by one."""
-        state, d = self._state, self._matrix.left.n_features
+        state = self._state
+        d = self._matrix.left.n_features
         count = int(state.problems.starts[p + 1] - state.problems.starts[p])
         if math.isnan(self._spent[p]) or count <= SMALL or not self._fits_interior_points:
             return False
@@ -114,12 +130,13 @@ class LinearBatch(CpuBatch):
 
     def _jump(self, p: int, problem: Problems, guess: Floats, steps: int) -> bool:
         """Move near `guess`, unless that is no better, as when its method was cut short."""
-        state, place = self._state, np.array([p])
+        state = self._state
+        place = np.array([p])
         beta = feasible(problem, guess, state.round_off.norm_bounds)
         gain = self._dual(problem, beta) - self._dual(problem, problem.start)
         if not gain > 0:
             return False
-        problem.start[:] = beta  # a view of the state's β
+        problem.start[:] = beta  # This is a view of the state's β.
         self.refresh(place, state.begin_check(place))
         state.round.progress[p] = steps, gain, violation_of(state.extremes[p]), False, False
         return True
