@@ -214,7 +214,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), pool, starts)
         tolerance = max(settings.tol, _FOLD_TOLERANCE)
         fold_settings = replace(settings, tol=tolerance, polish=False, observer=None)
-        fold_statuses = set()
+        fold_statuses: set[int] = set()
 
         def fit_fold(weights: Floats, fold: int) -> Floats:
             # A fold starts from zeros. Any other model has seen the held-out rows, and a fold that

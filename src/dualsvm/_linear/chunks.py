@@ -123,7 +123,7 @@ def _add(results: list[Sequence[Floats]]) -> list[Any]:
 
 
 def _stack_roots(roots: list[Floats]) -> Floats:
-    return np.linalg.qr(np.vstack(roots), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(roots), mode="r"))
 
 
 def _multipliers(problem: LinearProblem, residual: Floats) -> Floats:

@@ -65,7 +65,7 @@ def balanced_combination(
     is_set = balancer.is_controlled.reshape(wanted.shape)
     if is_set.ndim == 2:
         # A row of u sums to 0 over the classes, so its last entry follows from the others.
-        is_set |= is_set.sum(axis=1, keepdims=True) == is_set.shape[1] - 1
+        is_set |= is_set.sum(axis=1, keepdims=True) == wanted.shape[-1] - 1
     values[large] = np.where(is_set, wanted, values[large])
     errors[large] = np.where(is_set, 0.0, errors[large])
     return Combination(values, errors, distance)
@@ -110,7 +110,7 @@ def fine_bounds(
         if balanced := balanced_combination(plain, balancer, large, wanted, norms, room.max()):
             combinations.append(balanced)
     for combination in combinations:
-        linear_change = room @ (np.abs(problem.target) + form.epsilon)
+        linear_change = float(room @ (np.abs(problem.target) + form.epsilon))
         bounds = bounds.improved(dual=dual_at(sums, combination, linear_change, form.is_l1))
         if not form.is_squared:
             residual_errors = value_errors + EPSILON * np.abs(residual)

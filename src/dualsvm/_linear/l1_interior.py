@@ -43,6 +43,7 @@ class L1Interior:
     """A `SecondOrderMethod`. Each iterate is judged on all the columns."""
 
     steps_per_call = 1
+    _point: InteriorPoint
 
     def __init__(self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, team: Team):
         self._design = design

@@ -137,7 +137,7 @@ class Balancer:
         self.effect_norms = np.linalg.norm(effects, axis=0)
         scales = np.where(self.effect_norms > 0, self.effect_norms, 1.0)
         basis, triangle, order = qr(effects / scales, mode="economic", pivoting=True)
-        rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)
+        rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT))
         self._entries = order[:rank]
         self._basis = basis[:, :rank]
         inverse = solve_triangular(triangle[:rank, :rank], np.eye(rank), trans="T")

@@ -60,7 +60,9 @@ def solve_on_cluster(chunks: Chunks, runs: Sequence[LinearRun]) -> None:
             note_step(stage, report, run.goal)
             run.is_stalled = bool(stage["is_stuck"])
 
-        is_open = np.array([runs[problem_id].wants_more(team) for problem_id in problem_ids])
+        is_open = np.array(
+            [runs[problem_id].wants_more(team) for problem_id in problem_ids.tolist()]
+        )
         problem_ids = problem_ids[is_open]
         if len(problem_ids) == 0:
             return

@@ -83,6 +83,8 @@ def loss_summary(problem: LinearProblem, values: Floats) -> LossSummary:
     losses = cost * form.loss(target, residual)
     if form.is_hinge:
         return classifier_summary(cost, losses)
+    sizes: Floats
+    sizes_at_zero: Floats
     if form.is_squared:
         sizes = cost * residual**2
         sizes_at_zero = cost * target**2

@@ -190,7 +190,7 @@ def root_of(design: Design, curvature: Floats, columns: Ints, team: Team) -> Flo
         team.stop_if_cancelled()
         rows = free[first : first + block_size]
         block = np.sqrt(curvature[rows, None]) * design.dense_columns(columns, rows)
-        root = np.linalg.qr(np.vstack([root, block]), mode="r")
+        root = np.asarray(np.linalg.qr(np.vstack([root, block]), mode="r"))
     return root
 
 
