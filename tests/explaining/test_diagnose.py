@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._explain import margins
+from dualsvm._runtime import chunks
 
 ALLOWED = {"zero": {"beyond", "on"}, "free": {"on"}, "upper": {"on", "inside", "misclassified"}}
 
@@ -103,7 +103,7 @@ def test_misclassified_agrees_with_predict_on_the_boundary_itself():
 
 @pytest.mark.parametrize("kind", [SVC, NuSVC])
 def test_each_pair_is_diagnosed_as_its_own_binary_fit(kind, monkeypatch):
-    monkeypatch.setattr(margins, "_VALUES_AT_ONCE", 100)
+    monkeypatch.setattr(chunks, "CHUNK_ENTRIES", 100)
     X, y = blobs(4)
     y, weights = np.array(list("dcba"))[y], {"a": 1.5, "b": 1, "c": 0.8, "d": 1}
     table = kind(gamma=1, class_weight=weights).fit(X, y).diagnose(X, y)

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 import dualsvm
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._explain import explanation
+from dualsvm._runtime import chunks
 
 KINDS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM, SVDD]
 COLUMNS = ["sample", "term", "row", "label", "alpha", "similarity", "contribution"]
@@ -108,7 +108,7 @@ def test_pieces_give_the_same_table(monkeypatch):
     X, y = blobs(3)
     model = SVC().fit(X, y)
     whole = model.explain(X)
-    monkeypatch.setattr(explanation, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(chunks, "CHUNK_ENTRIES", 1)
     assert_frame_equal(model.explain(X), whole)
 
 

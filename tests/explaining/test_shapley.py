@@ -79,7 +79,7 @@ def test_many_features_rows_and_vectors_need_no_more_nodes_than_they_get(gamma, 
     change = model.predict(X[:66]) - model.predict(X[100:103]).mean()
     assert_allclose(values.sum(axis=1), change, atol=1e-10)
     monkeypatch.setattr(product_shapley, "_nodes_needed", lambda *_: 20)
-    monkeypatch.setattr(product_shapley, "_MOST_ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(product_shapley, "_MAX_CHUNK_ROWS", 2)
     assert_allclose(values[:5], model.shapley_values(X[:5], X[100:103]), atol=1e-12)
 
 

@@ -1,4 +1,4 @@
-"""Tables about a fit: how it went, and where each training row stands."""
+"""Tables about the fit of a kernel model: how it went, and where each training row stands."""
 
 from typing import Any
 
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from dualsvm._explain.margins import (
     class_codes,
     class_margins,
-    contests,
     is_at_bound,
+    pairs_and_signs,
     training_mismatch,
     upper_bounds,
-    values_in_pieces,
+    values_in_chunks,
 )
+from dualsvm._explain.standing import standing_columns
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.history import history_of
 from dualsvm._problems.model import Model
@@ -23,12 +24,11 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._solvers.certificate import CONVERGED
 
-BOUNDS = np.array(["zero", "free", "upper"], dtype=object)
-POSITIONS = np.array(["beyond", "on", "inside", "misclassified"], dtype=object)
-
 
 def history_table(model: Model) -> pd.DataFrame:
-    if (history := history_of(model)) is None:
+    """The table of `history_`."""
+    history = history_of(model)
+    if history is None:
         raise AttributeError("history_ is not known after compress, or for a LIBSVM file")
     table = pd.DataFrame(history[:, 1:], columns=["steps", "seconds", "dual", "violation"])
     if len(model.intercept) > 1:
@@ -37,72 +37,85 @@ def history_table(model: Model) -> pd.DataFrame:
 
 
 def diagnosis_table(model: Model, X: Matrix, y: Any, pool: ThreadPool) -> pd.DataFrame:
-    """`bound` comes from α and `position` from the margin: neither implies the other."""
-    if mismatch := training_mismatch(model, X, y):
+    """The table of `diagnose`, for checked rows X."""
+    mismatch = training_mismatch(model, X, y)
+    if mismatch is not None:
         raise ValueError(mismatch)
-    n_rows, has_classes = model.shape_fit[0], model.classes is not None
+    n_rows = model.shape_fit[0]
+    has_classes = model.classes is not None
     codes = class_codes(model, y) if has_classes else np.zeros(n_rows, np.int64)
-    rows = np.flatnonzero(codes >= 0)  # a class without weight is in no contest
+    rows = np.flatnonzero(codes >= 0)  # The rows of a class without weight are in no problem.
+
+    # These arrays are (n_rows, n_rivals).
     margins = _margins(model, X, y, np.maximum(codes, 0), pool)[rows]
-    alpha = np.zeros((n_rows, len(model.dual_coef)))
-    alpha[model.support] = model.dual_coef.T
-    size, upper = np.abs(alpha[rows]), upper_bounds(model, rows, codes[rows])
-    pairs, signs = contests(model, codes[rows])
-    is_upper = is_at_bound(size, upper)
-    columns = {
-        "row": np.broadcast_to(rows[:, None], size.shape),
-        "alpha": size if model.epsilon is None else alpha,
-        "slack_multiplier": np.where(is_upper, 0.0, upper - size),
-        "functional_margin": margins,
-        "slack": np.maximum(float(has_classes) - margins, 0),
-        "bound": BOUNDS[(size > 0).astype(int) + is_upper],
-        "position": POSITIONS[_positions(model, margins, pairs, signs)],
-    }
+    pairs, signs = pairs_and_signs(model, codes[rows])
+    upper = upper_bounds(model, rows, codes[rows])
+    coefficients = np.zeros((n_rows, len(model.dual_coef)))
+    coefficients[model.support] = model.dual_coef.T
+    sizes = np.abs(coefficients[rows])
+
+    columns = standing_columns(
+        rows=np.broadcast_to(rows[:, None], sizes.shape),
+        alpha=sizes if model.epsilon is None else coefficients,
+        slack_multipliers=upper - sizes,
+        is_upper=is_at_bound(sizes, upper),
+        margins=margins,
+        tolerance=_margin_tolerances(model, margins)[pairs],
+        is_misclassified=_is_misclassified(model, margins, signs) if has_classes else None,
+    )
     if len(model.intercept) > 1:
-        columns = {"pair": names_of_pairs(model)[pairs], **columns}
+        columns = {"pair": names_of_pairs(model)[pairs]} | columns
     order = np.argsort(pairs, axis=None, kind="stable")
     return pd.DataFrame({name: column.ravel()[order] for name, column in columns.items()})
 
 
 def pair_names(model: Model, first: Ints, second: Ints) -> NDArray[np.object_]:
-    """A tuple of two labels for each."""
-    classes: Any = model.classes
-    names = zip(classes[first].tolist(), classes[second].tolist(), strict=True)
+    """A tuple of two labels for each first and second class code."""
+    assert model.classes is not None
+    names = zip(model.classes[first].tolist(), model.classes[second].tolist(), strict=True)
     return np.fromiter(names, dtype=object, count=len(first))
 
 
 def names_of_pairs(model: Model) -> NDArray[np.object_]:
-    return pair_names(model, *class_pairs(len(model.n_support)))
+    """The two labels of each of the model's decision functions."""
+    first, second = class_pairs(len(model.n_support))
+    return pair_names(model, first, second)
 
 
 def _margins(model: Model, X: Matrix, y: Any, codes: Ints, pool: ThreadPool) -> Floats:
+    """y f(x) for a classifier, ε − |y − f(x)| for a regression, and f(x) for a one-class model."""
     if model.classes is not None:
-        pieces = values_in_pieces(model, X, pool)
-        return np.concatenate([class_margins(model, values, codes[at]) for at, values in pieces])
+        chunks = [
+            class_margins(model, values, codes[rows])
+            for rows, values in values_in_chunks(model, X, pool)
+        ]
+        return np.concatenate(chunks)
     values = decider_of(model).values(X, pool)
     if model.epsilon is None:
         return values
-    return np.asarray(model.epsilon - np.abs(np.asarray(y, np.float64).reshape(-1, 1) - values))
+    residuals = np.asarray(y, np.float64).reshape(-1, 1) - values
+    return np.asarray(model.epsilon - np.abs(residuals))
 
 
-def _positions(model: Model, margins: Floats, pairs: Ints, signs: Floats) -> Ints:
-    blur = _blur(model, margins)[pairs]
-    if model.classes is None:  # the margin is the boundary, so nothing lies inside it
-        return np.select([margins > blur, margins >= -blur], [0, 1], 3)
-    # As in `predict`, a value of exactly 0 goes to the pair's second class.
-    is_first = signs < 0 if len(model.intercept) == 1 else signs > 0
-    is_wrong = (margins < 0) | ((margins == 0) & is_first)
-    return np.select([is_wrong, margins > 1 + blur, margins >= 1 - blur], [3, 0, 1], 2)
+def _is_misclassified(model: Model, margins: Floats, signs: Floats) -> NDArray[np.bool_]:
+    # As in `predict`, a value of exactly 0 goes to the pair's second class. A positive value
+    # favours that class if there are only two, and the first class otherwise.
+    is_in_first_class = signs < 0 if len(model.intercept) == 1 else signs > 0
+    return np.asarray((margins < 0) | ((margins == 0) & is_in_first_class))
 
 
-def _blur(model: Model, margins: Floats) -> Floats:
-    """How far from the margin a row of each pair may be, and still count as on it."""
+def _margin_tolerances(model: Model, margins: Floats) -> Floats:
+    """For each decision function, how far from the margin a row may be and still count as on it.
+
+    That is the KKT violation at which the fit converged, plus the round-off of a decision value.
+    """
     assert model.certificate is not None
     parts = model.certificate.parts
     has_converged = np.array([part.status in (*CONVERGED, "stalled") for part in parts])
     violations = np.array([part.kkt_violation for part in parts])
-    unit = 1.0 if model.classes is not None else max(np.abs(margins).max(), model.epsilon or 0.0)
-    is_sphere = model.squared_radius is not None and model.coef is not None
-    # A sphere is measured from its centre, so its intercept is never added.
-    rounding = 1e-9 * unit + (0.0 if is_sphere else 1e-13 * np.abs(model.intercept))
-    return np.asarray(np.where(has_converged & np.isfinite(violations), violations, 0) + rounding)
+    scale = 1.0 if model.classes is not None else max(np.abs(margins).max(), model.epsilon or 0.0)
+    round_off: Floats | float = 1e-9 * scale
+    # A linear SVDD measures the distance from its centre, and never adds its intercept.
+    if model.squared_radius is None or model.coef is None:
+        round_off = round_off + 1e-13 * np.abs(model.intercept)
+    return np.asarray(np.where(has_converged & np.isfinite(violations), violations, 0) + round_off)

@@ -1,48 +1,31 @@
-"""A decision as a vote of training rows."""
+"""A decision value as the sum of the votes of training rows: the table of `explain`."""
 
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
 
-from dualsvm._explain.diagnosis import pair_names
-from dualsvm._explain.margins import values_in_pieces
+from dualsvm._explain.decisions import decisions_from
 from dualsvm._kernels.choice import self_similarities
 from dualsvm._kernels.given import count_rows
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
-from dualsvm._problems.pairs import class_scores, pair_number, winners
+from dualsvm._runtime.chunks import rows_per_chunk, slices
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_VALUES_AT_ONCE = 1 << 21
 _TERMS = np.array(["support_vector", "others", "intercept"], dtype=object)
-_SIDES = {"both": 0, "for": 1, "against": -1}
-
-
-class Contests(NamedTuple):
-    """What is explained for each row. Beyond two classes it is the winner against the runner-up."""
-
-    functions: Ints
-    signs: Floats  # that make the function favour the winner
-    values: Floats  # with that sign
-    names: Any  # a pair of labels for each row, or None
-
-
-def contests_of(estimator: Any, X: Matrix) -> Contests:
-    model = estimator._fitted()
-    if model.open_width:
-        model, X = estimator._model_and_rows(X)
-    pieces = values_in_pieces(model, X, estimator._pool())
-    fields = zip(*(_contests(estimator, values) for _, values in pieces), strict=True)
-    return Contests(*(None if parts[0] is None else np.concatenate(parts) for parts in fields))  # type: ignore[arg-type]
+_SIDES = ("both", "for", "against")
+_COLUMNS = ("sample", "pair", "term", "row", "label", "alpha", "similarity", "contribution")
+# Each chunk reads all the support vectors, which fewer rows than this would not repay.
+_MIN_CHUNK_ROWS = 16
 
 
 def vote_table(
     estimator: Any, X: Any, top: int | None, side: str = "both", threshold: float = 0.0
 ) -> pd.DataFrame:
-    """`threshold` is the decision value at which the prediction changes."""
+    """The table of `explain`. `threshold` is the decision value at which the prediction changes."""
     model, X = estimator._model_and_rows(X)
     if not isinstance(side, str) or side not in _SIDES:
         raise ValueError(f"side must be 'both', 'for' or 'against'; got {side!r}.")
@@ -50,93 +33,98 @@ def vote_table(
         raise ValueError(f"top must be a whole number of 0 or more, or None for all; got {top!r}.")
     n_vectors = model.dual_coef.shape[1]
     top = n_vectors if top is None else min(int(top), n_vectors)
-    step = max(16, _VALUES_AT_ONCE // max(n_vectors, len(model.intercept)))
-    pieces = []
-    for first in range(0, count_rows(X), step):
-        piece = _explain(estimator, model, X[first : first + step], top, _SIDES[side], threshold)
-        piece["sample"] += first
-        pieces.append(piece)
-    return _as_table(model, {key: np.concatenate([p[key] for p in pieces]) for key in pieces[0]})
+
+    step = max(_MIN_CHUNK_ROWS, rows_per_chunk(max(n_vectors, len(model.intercept))))
+    chunks = []
+    for rows in slices(count_rows(X), step):
+        chunk = _term_columns(estimator, model, X[rows], top, side, threshold)
+        chunk["sample"] += rows.start
+        chunks.append(chunk)
+    columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    return _as_table(model, columns)
 
 
-def _explain(
-    estimator: Any, model: Model, X: Matrix, top: int, side: int, threshold: float
+def _term_columns(
+    estimator: Any, model: Model, X: Matrix, top: int, side: str, threshold: float
 ) -> dict[str, Any]:
-    """Each term's columns. A term that is no support vector has -1 as its `vector`."""
-    decider, pool = decider_of(model), estimator._pool()
-    pairs, signs, totals, names = _contests(estimator, decider.values(X, pool))
-    samples = np.arange(len(totals))
-    weights = decider.weights[:, pairs].T.toarray(order="C")
+    """Arrays with an entry for each term. A term that is no support vector has the `vector` -1."""
+    decider = decider_of(model)
+    pool = estimator._pool()
+    decisions = decisions_from(estimator, decider.values(X, pool))
+    n_samples = len(decisions.values)
+    signs = decisions.signs[:, None]
+
+    # These three arrays are (n_samples, n_vectors).
+    weights = decider.weights[:, decisions.function_ids].T.toarray(order="C")
     similarities = decider.expansion.similarities(X, pool) if weights.size else weights
-    contributions, intercepts = weights * similarities, model.intercept[pairs] * signs
-    contributions *= signs[:, None]
+    contributions = weights * similarities
+    contributions *= signs
+    intercepts = model.intercept[decisions.function_ids] * decisions.signs
     if model.squared_radius is not None:
+        # SVDD's decision value has twice the sum, and subtracts k(x, x).
         contributions *= 2
         intercepts = intercepts - self_similarities(model.kernel, X)
 
     may_list = weights != 0
-    if side:  # by the factors' signs, since a distant row's vote underflows to 0
-        is_raising = (weights * signs[:, None] > 0) == (similarities >= 0)
-        is_high = (totals >= (intercepts if is_regressor(estimator) else threshold)) | (
-            names is not None
-        )
-        may_list &= is_raising == (is_high == (side > 0))[:, None]
-    owners, vectors = _largest(np.where(may_list, np.abs(contributions), -1.0), top)
-    listed = contributions[owners, vectors]
-    # The rest is taken as a difference, so that the parts add up to the value itself.
-    rest = totals - intercepts - np.bincount(owners, listed, len(samples))
-    n_listed = np.bincount(owners, minlength=len(samples))
-    has_rest = np.flatnonzero(np.count_nonzero(weights, axis=1) > n_listed)
-    blank = np.full(len(has_rest) + len(samples), np.nan)
+    if side != "both":
+        # A distant row's vote underflows to 0, so its direction comes from its factors' signs.
+        raises_value = (weights * signs > 0) == (similarities >= 0)
+        if decisions.pairs is not None:  # The value has been signed to favour the winner.
+            is_predicted_high = np.ones(n_samples, bool)
+        else:
+            neutral = intercepts if is_regressor(estimator) else threshold
+            is_predicted_high = decisions.values >= neutral
+        favours_prediction = raises_value == is_predicted_high[:, None]
+        may_list &= favours_prediction if side == "for" else ~favours_prediction
+    samples, vectors = _largest(np.where(may_list, np.abs(contributions), -1.0), top)
+    listed = contributions[samples, vectors]
+
+    # The other votes are taken as a difference, so that the terms add up to the value itself.
+    others = decisions.values - intercepts - np.bincount(samples, listed, minlength=n_samples)
+    n_listed = np.bincount(samples, minlength=n_samples)
+    samples_with_others = np.flatnonzero(np.count_nonzero(weights, axis=1) > n_listed)
+
+    # Each column has the listed votes, then the sums of the others, and then the intercepts.
+    blank = np.full(len(samples_with_others) + n_samples, np.nan)
     columns = {
-        "sample": np.concatenate([owners, has_rest, samples]),
-        "term": _TERMS.repeat([len(owners), len(has_rest), len(samples)]),
+        "sample": np.concatenate([samples, samples_with_others, np.arange(n_samples)]),
+        "term": _TERMS.repeat([len(samples), len(samples_with_others), n_samples]),
         "vector": np.concatenate([vectors, np.full(len(blank), -1)]),
-        "alpha": np.concatenate([weights[owners, vectors], blank]),
-        "similarity": np.concatenate([similarities[owners, vectors], blank]),
-        "contribution": np.concatenate([listed, rest[has_rest], intercepts]) + 0.0,  # no -0.0
+        "alpha": np.concatenate([weights[samples, vectors], blank]),
+        "similarity": np.concatenate([similarities[samples, vectors], blank]),
+        "contribution": np.concatenate([listed, others[samples_with_others], intercepts]),
     }
-    if names is not None:
-        columns["pair"] = names[columns["sample"]]
+    columns["contribution"] += 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    if decisions.pairs is not None:
+        columns["pair"] = decisions.pairs[columns["sample"]]
     order = np.argsort(columns["sample"], kind="stable")
-    return {key: column[order] for key, column in columns.items()}
+    return {name: column[order] for name, column in columns.items()}
 
 
 def _largest(sizes: Floats, top: int) -> tuple[Ints, Ints]:
-    """Where each row's `top` largest sizes of 0 or more are, in order. Ties go to the earliest."""
-    if not top:
+    """The rows and columns of each row's `top` largest sizes, largest first.
+
+    Negative sizes are left out, and a tie goes to the earlier column.
+    """
+    if top == 0:
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    least = np.partition(sizes, -top, axis=1)[:, [-top]]
-    owners, places = np.nonzero(sizes >= np.maximum(least, 0))
-    places = places[np.lexsort((-sizes[owners, places], owners))]
-    is_kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < top
-    return owners[is_kept], places[is_kept]
-
-
-def _contests(estimator: Any, values: Floats) -> Contests:
-    model, break_ties = estimator._fitted(), getattr(estimator, "break_ties", False)
-    count, n_classes = len(values), len(model.n_support)
-    if n_classes <= 2:
-        return Contests(np.zeros(count, np.int64), np.ones(count), values[:, 0], None)
-    winner = winners(values, n_classes, break_ties, model.label_order)
-    scores = class_scores(values, n_classes)
-    scores[np.arange(count), winner] = -np.inf
-    runner_up = scores.argmax(axis=1)
-    signs = np.where(winner < runner_up, 1.0, -1.0)
-    pairs = pair_number(winner, runner_up, n_classes)
-    totals = values[np.arange(count), pairs] * signs
-    return Contests(pairs, signs, totals, pair_names(model, winner, runner_up))
+    least_kept = np.partition(sizes, -top, axis=1)[:, [-top]]
+    rows, columns = np.nonzero(sizes >= np.maximum(least_kept, 0))
+    columns = columns[np.lexsort((-sizes[rows, columns], rows))]
+    rank_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    is_kept = rank_in_row < top
+    return rows[is_kept], columns[is_kept]
 
 
 def _as_table(model: Model, columns: dict[str, Any]) -> pd.DataFrame:
-    vector = columns.pop("vector")
-    columns["row"] = pd.array(model.support, dtype="Int64").take(vector, allow_fill=True)
-    labels = np.append(_labels(model), np.nan)[vector]
+    """Replace each term's `vector` by its training row and its label. The index -1 has neither."""
+    vectors = columns.pop("vector")
+    columns["row"] = pd.array(model.support, dtype="Int64").take(vectors, allow_fill=True)
+    labels = np.append(_labels(model), np.nan)[vectors]
     columns["label"] = pd.Series(labels, dtype=labels.dtype)
     if model.classes is not None:
         columns["alpha"] = np.abs(columns["alpha"])
-    names = "sample", "pair", "term", "row", "label", "alpha", "similarity", "contribution"
-    return pd.DataFrame({name: columns[name] for name in names if name in columns})
+    return pd.DataFrame({name: columns[name] for name in _COLUMNS if name in columns})
 
 
 def _labels(model: Model) -> Any:

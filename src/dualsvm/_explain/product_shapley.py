@@ -9,9 +9,10 @@ import math
 from functools import cache
 
 import numpy as np
-import scipy.sparse as sp
 
 from dualsvm._kernels.kernel import MANHATTAN, PRODUCT, Kernel
+from dualsvm._runtime.chunks import rows_per_chunk, slices
+from dualsvm._runtime.containers import dense
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
@@ -25,9 +26,12 @@ from dualsvm._runtime.types import (
     Writable,
 )
 
-_VECTORS_AT_ONCE = 128
-_FACTORS_AT_ONCE = 1 << 21
-_MOST_ROWS_AT_ONCE = 64
+# One job for a thread is a block of this many vectors. Its factors are made for a chunk of rows.
+_BLOCK_VECTORS = 128
+_MAX_CHUNK_ROWS = 64
+_MAX_CHUNK_FACTORS = 1 << 21
+# Only this many jobs for each thread are given out together, since their results wait in memory.
+_JOBS_PER_THREAD = 8
 _LOG_ROUND_OFF = math.log(2.0**-56)
 
 
@@ -40,73 +44,93 @@ def product_shapley(
     starts: Ints,
     pool: ThreadPool,
 ) -> Floats:
-    """A value for each row of X and each player. A player's features begin at its start."""
-    step = min(_MOST_ROWS_AT_ONCE, max(1, _FACTORS_AT_ONCE // (_VECTORS_AT_ONCE * X.shape[1])))
+    """The Shapley values, (n_rows, n_players). `starts` has each player's first feature."""
+    n_players = len(starts)
+    step = min(_MAX_CHUNK_ROWS, rows_per_chunk(_BLOCK_VECTORS * X.shape[1], _MAX_CHUNK_FACTORS))
 
-    def of_block(first: int) -> Floats:
-        span = slice(first, first + _VECTORS_AT_ONCE)
-        block, values = dense(vectors[span]).T.copy(), np.zeros((len(X), len(starts)))
-        for others in np.split(background, range(step, len(background), step)):
-            b, b_reach = _factors(kernel, others, block, starts)
-            work = np.empty((2, *b.shape[1:])), np.empty((2, b.shape[2]))
-            for at in range(0, len(X), step):
+    def sums_of_block(block: slice) -> Floats:
+        columns = dense(vectors[block]).T.copy()
+        n_vectors = columns.shape[1]
+        player_work = np.empty((2, n_players, n_vectors))
+        vector_work = np.empty((2, n_vectors))
+        sums = np.zeros((len(X), n_players))
+        for others in slices(len(background), step):
+            b, b_deficit = _factors(kernel, background[others], columns, starts)
+            for rows in slices(len(X), step):
                 pool.stop_if_cancelled()
-                rows = X[at : at + step]
-                a, a_reach = _factors(kernel, rows, block, starts)
-                differs = np.logical_or.reduceat(rows[:, None] != others, starts, axis=2)
-                nodes = _quadrature(_nodes_needed(differs.sum(axis=2).max(), a_reach + b_reach))
-                _integrate(a, b, differs, weights[span], *nodes, *work, values[at : at + step])
-        return values
+                a, a_deficit = _factors(kernel, X[rows], columns, starts)
+                feature_differs = X[rows, None] != background[others]
+                differs = np.logical_or.reduceat(feature_differs, starts, axis=2)
+                n_nodes = _nodes_needed(differs.sum(axis=2).max(), a_deficit + b_deficit)
+                nodes, node_weights = _quadrature(n_nodes)
+                _integrate(
+                    a,
+                    b,
+                    differs,
+                    weights[block],
+                    nodes,
+                    node_weights,
+                    player_work,
+                    vector_work,
+                    sums[rows],
+                )
+        return sums
 
-    total, firsts = np.zeros((len(X), len(starts))), range(0, len(weights), _VECTORS_AT_ONCE)
-    for at in range(0, len(firsts), 8 * pool.size):  # so that few results wait to be summed
-        for values in pool.map(of_block, firsts[at : at + 8 * pool.size]):
-            total += values
+    total = np.zeros((len(X), n_players))
+    blocks = list(slices(len(weights), _BLOCK_VECTORS))
+    for jobs in slices(len(blocks), _JOBS_PER_THREAD * pool.size):
+        for sums in pool.map(sums_of_block, blocks[jobs]):
+            total += sums
     return total / len(background)
 
 
 def distances(kernel: Kernel, x: Floats, z: Floats) -> Floats:
-    """Each feature's part of the distance that the kernel decays with."""
-    gaps = x - z
+    """Each feature's term of the distance that the kernel decays with."""
+    terms = x - z
     if kernel.family.inner_sum == MANHATTAN:
-        return np.abs(gaps, out=gaps)
+        return np.abs(terms, out=terms)
     with np.errstate(over="ignore"):
-        gaps *= gaps
-    return (
-        gaps if kernel.family.inner_sum == PRODUCT else np.divide(gaps, x + z, gaps, where=gaps > 0)
-    )
+        terms *= terms
+    if kernel.family.inner_sum == PRODUCT:  # This is the RBF kernel.
+        return terms
+    return np.divide(terms, x + z, out=terms, where=terms > 0)
 
 
-def dense(X: Matrix) -> Floats:
-    return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
+def _factors(kernel: Kernel, X: Floats, columns: Floats, starts: Ints) -> tuple[Floats, float]:
+    """Each player's factor of each kernel value, (n_rows, n_players, n_vectors), and their deficit.
 
-
-def _factors(kernel: Kernel, X: Floats, block: Floats, starts: Ints) -> tuple[Floats, float]:
-    """By row, player and vector; and the most that one kernel value's factors fall short of 1."""
-    exponents = distances(kernel, X[:, :, None], block)
-    if len(starts) < X.shape[1]:
+    `columns` is (n_features, n_vectors). The deficit is the largest Σ (1 − factor) over the
+    players of any one kernel value.
+    """
+    n_players = len(starts)
+    exponents = distances(kernel, X[:, :, None], columns)
+    if n_players < X.shape[1]:
         exponents = np.add.reduceat(exponents, starts, axis=1)
     exponents *= -kernel.gamma
     factors = np.exp(exponents, out=exponents)
-    return factors, float(len(starts) - factors.sum(axis=1).min())
+    return factors, float(n_players - factors.sum(axis=1).min())
 
 
-def _nodes_needed(players: int, reach: float) -> int:
-    """Half the players are exact. Fewer do as well once the rule's error is below round-off.
+def _nodes_needed(n_players: int, deficit: float) -> int:
+    """How many quadrature nodes make the integral exact up to round-off.
 
-    No factor is above 1, so the integrand's r-th derivative is at most (Σ |a − b|)^r ≤ reach^r.
+    Half as many nodes as players are always enough. Fewer do as well once the rule's error bound is
+    below round-off: no factor is above 1, so the integrand's r-th derivative is at most
+    (Σ |a − b|)^r, and Σ |a − b| is at most `deficit`.
     """
-    exact = max(1, (int(players) + 1) // 2)
-    for count in range(1, exact):
-        constant = 4 * math.lgamma(count + 1) - 3 * math.lgamma(2 * count + 1)
-        if constant + 2 * count * math.log(max(reach, 1e-9)) < _LOG_ROUND_OFF:
-            return count
-    return exact
+    n_exact = max(1, (int(n_players) + 1) // 2)
+    for n_nodes in range(1, n_exact):
+        log_constant = 4 * math.lgamma(n_nodes + 1) - 3 * math.lgamma(2 * n_nodes + 1)
+        log_derivative = 2 * n_nodes * math.log(max(deficit, 1e-9))
+        if log_constant + log_derivative < _LOG_ROUND_OFF:
+            return n_nodes
+    return n_exact
 
 
 @cache
-def _quadrature(count: int) -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.legendre.leggauss(count)
+def _quadrature(n_nodes: int) -> tuple[Floats, Floats]:
+    """The nodes and weights of the Gauss–Legendre rule on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
     return (nodes + 1) / 2, weights / 2
 
 
@@ -118,46 +142,63 @@ def _integrate(
     weights: Floats1D,
     nodes: Floats1D,
     node_weights: Floats1D,
-    by_player: Writable[Floats3D],
-    by_vector: Writable[Floats2D],
+    player_work: Writable[Floats3D],
+    vector_work: Writable[Floats2D],
     out: Writable[Floats2D],
 ) -> None:
-    """A pass up the players and one down give each the product of the others, without division."""
-    players, count = a.shape[1], a.shape[2]
-    before, sums, shared, running = by_player[0], by_player[1], by_vector[0], by_vector[1]
+    """Add each player's integral, summed over the background rows and the vectors, to `out`.
+
+    The factors `a` are (n_rows, n_players, n_vectors), and `b` the same for the background rows.
+    `differs` is (n_rows, n_background, n_players), and says where a player's features are not those
+    of a background row. `weights` is (n_vectors,), and `nodes` and `node_weights` are (n_nodes,).
+
+    This writes `out`, (n_rows, n_players), and overwrites `player_work`, (2, n_players, n_vectors),
+    and `vector_work`, (2, n_vectors).
+    """
+    n_players = a.shape[1]
+    n_vectors = a.shape[2]
+    products_before = player_work[0]
+    sums = player_work[1]
+    constant = vector_work[0]
+    running = vector_work[1]
     for row in range(len(a)):
-        own = a[row]
-        for j in range(players):
-            for v in range(count):
+        a_row = a[row]
+        for j in range(n_players):
+            for v in range(n_vectors):
                 sums[j, v] = 0.0
         for other in range(len(b)):
-            theirs, plays = b[other], differs[row, other]
-            for v in range(count):
-                shared[v] = weights[v]
-            for j in range(players):
-                if not plays[j]:
-                    for v in range(count):
-                        shared[v] *= own[j, v]
+            b_row = b[other]
+            player_differs = differs[row, other]
+            # A player that is the same in both rows has the value 0, and a factor without t.
+            for v in range(n_vectors):
+                constant[v] = weights[v]
+            for j in range(n_players):
+                if not player_differs[j]:
+                    for v in range(n_vectors):
+                        constant[v] *= a_row[j, v]
             for node in range(len(nodes)):
+                # One pass up the players and one pass down give each player the product of the
+                # others' factors. Dividing the whole product would fail where a factor is 0.
                 t = nodes[node]
-                for v in range(count):
-                    running[v] = shared[v]
-                for j in range(players):
-                    if plays[j]:
-                        for v in range(count):
-                            before[j, v] = running[v]
-                            running[v] *= theirs[j, v] + t * (own[j, v] - theirs[j, v])
-                for v in range(count):
+                for v in range(n_vectors):
+                    running[v] = constant[v]
+                for j in range(n_players):
+                    if player_differs[j]:
+                        for v in range(n_vectors):
+                            products_before[j, v] = running[v]
+                            running[v] *= b_row[j, v] + t * (a_row[j, v] - b_row[j, v])
+                for v in range(n_vectors):
                     running[v] = node_weights[node]
-                for j in range(players):
-                    k = np.uint64(players - 1 - j)
-                    if plays[k]:
-                        for v in range(count):
-                            gap = own[k, v] - theirs[k, v]
-                            sums[k, v] += before[k, v] * running[v] * gap
-                            running[v] *= theirs[k, v] + t * gap
-        for j in range(players):
+                for j in range(n_players):
+                    # An unsigned index spares Numba's test for a negative one.
+                    k = np.uint64(n_players - 1 - j)
+                    if player_differs[k]:
+                        for v in range(n_vectors):
+                            difference = a_row[k, v] - b_row[k, v]
+                            sums[k, v] += products_before[k, v] * running[v] * difference
+                            running[v] *= b_row[k, v] + t * difference
+        for j in range(n_players):
             total = 0.0
-            for v in range(count):
+            for v in range(n_vectors):
                 total += sums[j, v]
             out[row, j] += total

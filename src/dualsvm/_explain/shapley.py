@@ -11,45 +11,50 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._explain.diagnosis import pair_names
-from dualsvm._explain.explanation import Contests, contests_of
-from dualsvm._explain.product_shapley import dense, distances, product_shapley
+from dualsvm._explain.decisions import kernel_decisions, linear_decisions
+from dualsvm._explain.product_shapley import distances, product_shapley
 from dualsvm._kernels.kernel import EXPONENTIAL, FAMILIES
 from dualsvm._problems.decision import decider_of
-from dualsvm._runtime.containers import csr
+from dualsvm._runtime.chunks import rows_per_chunk, slices
+from dualsvm._runtime.containers import csr, dense
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-KERNELS = (
-    "linear",
-    *(name for name, family in FAMILIES.items() if family.outer_function == EXPONENTIAL),
-)
-_ENTRIES_AT_ONCE = 1 << 20
-_SPARSE_ROWS_AT_ONCE = 64  # each brings features of its own, which all must then be given
+# The exponential of a sum over the features is a product over the features.
+_PRODUCT_KERNELS = [name for name in FAMILIES if FAMILIES[name].outer_function == EXPONENTIAL]
+KERNELS = ("linear", *_PRODUCT_KERNELS)
+# A chunk of sparse rows is made dense in every feature that any of them has, so it is kept short.
+_SPARSE_CHUNK_ROWS = 64
 
 
-class Piece(NamedTuple):
-    """The values of some rows. Those of the players that it does not list are 0."""
+class Chunk(NamedTuple):
+    """The Shapley values of some rows. Those of the players that are not listed are 0."""
 
     rows: Ints
     players: Ints
-    values: Floats
+    values: Floats  # (len(rows), len(players))
 
 
 def shapley_array(estimator: Any, X_new: Any, background: Any) -> Floats:
+    """The result of `shapley_values`, in which each feature is a player."""
     check_kernel(estimator, "estimate them with shap's KernelExplainer")
-    X, others = (
-        estimator._model_and_rows(each)[1]
-        if has_kernel(estimator)
-        else estimator._checked_rows(each)
-        for each in (X_new, background)
-    )
-    if X.shape[1] != others.shape[1]:  # a model from a LIBSVM file takes any width
-        raise ValueError(f"X_new has {X.shape[1]} features, and background has {others.shape[1]}.")
-    return Shapley(estimator, X, others).of_players(np.arange(X.shape[1]))
+    X = _checked_rows(estimator, X_new)
+    background = _checked_rows(estimator, background)
+    if X.shape[1] != background.shape[1]:  # A model from a LIBSVM file takes any width.
+        raise ValueError(
+            f"X_new has {X.shape[1]} features, and background has {background.shape[1]}."
+        )
+    return Shapley(estimator, X, background).of_players(np.arange(X.shape[1]))
+
+
+def _checked_rows(estimator: Any, X: Any) -> Matrix:
+    if not has_kernel(estimator):
+        return estimator._checked_rows(X)
+    _, rows = estimator._model_and_rows(X)
+    return rows
 
 
 def has_kernel(estimator: Any) -> bool:
-    """LinearSVC and LinearSVR have none, and no support vectors."""
+    """False for LinearSVC and LinearSVR, which have no kernel and keep no support vectors."""
     return hasattr(estimator, "kernel")
 
 
@@ -65,6 +70,7 @@ def is_additive(estimator: Any) -> bool:
 
 
 def check_kernel(estimator: Any, cure: str) -> None:
+    """Raise a ValueError that ends with `cure`, unless the kernel has exact Shapley values."""
     if not has_shapley_values(estimator):
         raise ValueError(
             f"The {estimator._fitted().kernel.name} kernel has no closed form for Shapley values. "
@@ -73,108 +79,130 @@ def check_kernel(estimator: Any, cure: str) -> None:
 
 
 class Shapley:
-    """For checked rows. `owners` has each feature's player, in ascending order."""
+    """The Shapley values of checked rows X against checked background rows.
+
+    The methods take `player_of`, (n_features,), which has each feature's player. It must ascend.
+    """
 
     def __init__(self, estimator: Any, X: Matrix, background: Matrix) -> None:
-        self._estimator, self._X, self._background = estimator, X, background
-        self._model = model = estimator._fitted()
+        self._estimator = estimator
+        self._X = X
+        self._background = background
+        self._model = estimator._fitted()
         if not has_kernel(estimator):
-            self.contests = _linear_contests(model, X)
+            self.decisions = linear_decisions(self._model, X)
             return
-        self.contests = contests_of(estimator, X)
-        if model.open_width and X.shape[1] > model.shape_fit[1]:
-            self._model = estimator._model_and_rows(X[:1])[0]
+        self.decisions = kernel_decisions(estimator, X)
+        if self._model.open_width and X.shape[1] > self._model.shape_fit[1]:
+            self._model, _ = estimator._model_and_rows(X[:1])  # This model is as wide as X.
 
-    def of_players(self, owners: Ints) -> Floats:
-        values = np.zeros((self._X.shape[0], owners[-1] + 1))
-        for piece in self.pieces(owners):
-            values[np.ix_(piece.rows, piece.players)] = piece.values
+    def of_players(self, player_of: Ints) -> Floats:
+        """All the values, (n_rows, n_players)."""
+        values = np.zeros((self._X.shape[0], player_of[-1] + 1))
+        for chunk in self.chunks(player_of):
+            values[np.ix_(chunk.rows, chunk.players)] = chunk.values
         return values
 
     def of_stored_entries(self) -> Matrix:
-        """For an additive model and CSR rows: the value of each feature that a row has."""
-        X, mean = csr(self._X), self._mean
-        values, rows = X.copy(), np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        for function, entries in _groups(self.contests.functions[rows]):
-            features, signs = X.indices[entries], self.contests.signs[rows[entries]]
-            weights = self._weights(function)[features] * signs
-            values.data[entries] = weights * (X.data[entries] - mean[features])
+        """For an additive model: a CSR matrix with the value of each entry that X stores."""
+        X = csr(self._X)
+        values = X.copy()
+        row_of_entry = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        for function_id, entries in _groups(self.decisions.function_ids[row_of_entry]):
+            features = X.indices[entries]
+            signs = self.decisions.signs[row_of_entry[entries]]
+            weights = self._weight_vector(function_id)[features] * signs
+            values.data[entries] = weights * (X.data[entries] - self._background_mean[features])
         return values
 
-    def pieces(self, owners: Ints) -> Iterator[Piece]:
-        of_rows = self._additive if is_additive(self._estimator) else self._with_background
-        for function, alike in _groups(self.contests.functions):
-            for rows, players, values in of_rows(function, alike, owners):
-                yield Piece(rows, players, values * self.contests.signs[rows, None] + 0.0)  # no -0
+    def chunks(self, player_of: Ints) -> Iterator[Chunk]:
+        """Yield the values of some rows at a time, for a caller that cannot hold them all."""
+        for function_id, rows in _groups(self.decisions.function_ids):
+            if is_additive(self._estimator):
+                chunks = self._additive_chunks(function_id, rows, player_of)
+            else:
+                chunks = self._nonadditive_chunks(function_id, rows, player_of)
+            for chunk in chunks:
+                signs = self.decisions.signs[chunk.rows, None]
+                # Adding 0.0 turns -0.0 into 0.0.
+                yield chunk._replace(values=chunk.values * signs + 0.0)
 
     @cached_property
-    def _mean(self) -> Floats:
+    def _background_mean(self) -> Floats:
         return np.asarray(self._background.mean(axis=0)).ravel()
 
-    def _weights(self, function: int) -> Floats:
+    def _weight_vector(self, function_id: int) -> Floats:
+        """The w of a linear decision function, (n_features,), or a linear SVDD's centre."""
         if has_kernel(self._estimator):
-            return dense(decider_of(self._model).coef[[function]])[0]
+            return dense(decider_of(self._model).coef[[function_id]])[0]
         coef = self._model.coef
-        first, second = (dense(coef[[each]])[0] for each in divmod(function, coef.shape[0]))
-        return first if coef.shape[0] == 1 else first - second
+        if coef.shape[0] == 1:
+            return dense(coef)[0]
+        winner, runner_up = divmod(function_id, coef.shape[0])
+        return dense(coef[[winner]])[0] - dense(coef[[runner_up]])[0]
 
-    def _additive(self, function: int, rows: Ints, owners: Ints) -> Iterator[Piece]:
-        x, count = self._X[rows], len(owners)
-        sums = sp.csr_array((self._weights(function), owners, np.arange(count + 1)))
-        values = dense(x @ sums) - self._mean @ sums if sp.issparse(x) else (x - self._mean) @ sums
-        yield Piece(rows, np.arange(owners[-1] + 1), values)
+    def _additive_chunks(self, function_id: int, rows: Ints, player_of: Ints) -> Iterator[Chunk]:
+        """A feature's value is w × (x − the background's mean), and a player's is their sum."""
+        x = self._X[rows]
+        mean = self._background_mean
+        # This matrix is (n_features, n_players), with each feature's w in its player's column.
+        row_starts = np.arange(len(player_of) + 1)
+        weights = sp.csr_array((self._weight_vector(function_id), player_of, row_starts))
+        values = dense(x @ weights) - mean @ weights if sp.issparse(x) else (x - mean) @ weights
+        yield Chunk(rows, np.arange(player_of[-1] + 1), values)
 
-    def _with_background(self, function: int, alike: Ints, owners: Ints) -> Iterator[Piece]:
-        X, model = self._X, self._model
-        is_sparse = sp.issparse(X) and sp.issparse(self._background)
-        step = _SPARSE_ROWS_AT_ONCE if is_sparse else max(1, _ENTRIES_AT_ONCE // X.shape[1])
-        for rows in np.split(alike, range(step, len(alike), step)):
-            x, z, features = X[rows], self._background, np.arange(X.shape[1])
-            if is_sparse:  # a feature that is 0 on both sides has the value 0
-                features = np.union1d(np.append(x.indices, 0), z.indices)
-                x, z = x[:, features], z[:, features]
-            x, z = dense(x), dense(z)
-            players, starts = np.unique(owners[features], return_index=True)
-            if model.kernel.is_linear:  # a ball: R² less a squared distance for each feature
-                centre = self._weights(function)[features]
-                changes = ((z - centre) ** 2).mean(axis=0) - (x - centre) ** 2
-                yield Piece(rows, players, np.add.reduceat(changes, starts, axis=1))
+    def _nonadditive_chunks(self, function_id: int, rows: Ints, player_of: Ints) -> Iterator[Chunk]:
+        """The values that depend on each background row, and not only on their mean."""
+        n_features = self._X.shape[1]
+        is_sparse = sp.issparse(self._X) and sp.issparse(self._background)
+        step = _SPARSE_CHUNK_ROWS if is_sparse else rows_per_chunk(n_features)
+        for part in slices(len(rows), step):
+            x = self._X[rows[part]]
+            background = self._background
+            features = np.arange(n_features)
+            if is_sparse:
+                # A feature that is 0 on both sides has the value 0, and is left out. Feature 0
+                # always stays, so that there is at least one.
+                features = np.union1d(np.append(x.indices, 0), background.indices)
+                x = x[:, features]
+                background = background[:, features]
+            x = dense(x)
+            background = dense(background)
+            players, starts = np.unique(player_of[features], return_index=True)
+            if self._model.kernel.is_linear:
+                # A linear SVDD's value is R² less each feature's squared distance from the centre.
+                centre = self._weight_vector(function_id)[features]
+                changes = ((background - centre) ** 2).mean(axis=0) - (x - centre) ** 2
+                values = np.add.reduceat(changes, starts, axis=1)
             else:
-                given = function, x, z, features, starts, self._estimator._pool()
-                yield Piece(rows, players, _of_product_kernel(model, *given))
+                vectors, weights = _expansion(self._model, function_id, features)
+                kernel = self._model.kernel
+                pool = self._estimator._pool()
+                values = product_shapley(kernel, vectors, weights, x, background, starts, pool)
+            yield Chunk(rows[part], players, values)
 
 
-def _groups(functions: Ints) -> Iterator[tuple[int, Ints]]:
-    order = np.argsort(functions, kind="stable")
-    for alike in np.split(order, np.flatnonzero(np.diff(functions[order])) + 1):
-        if len(alike):
-            yield int(functions[alike[0]]), alike
+def _groups(function_ids: Ints) -> Iterator[tuple[int, Ints]]:
+    """Yield each distinct id, with the indices at which it stands."""
+    order = np.argsort(function_ids, kind="stable")
+    for indices in np.split(order, np.flatnonzero(np.diff(function_ids[order])) + 1):
+        if len(indices) > 0:
+            yield int(function_ids[indices[0]]), indices
 
 
-def _linear_contests(model: Any, X: Matrix) -> Contests:
-    """With a function for each class, a contest's number is winner × classes + runner-up."""
-    values, rows = dense(X @ model.coef.T) + model.intercept, np.arange(X.shape[0])
-    if values.shape[1] == 1:
-        return Contests(np.zeros_like(rows), np.ones(len(rows)), values[:, 0], None)
-    winner = values.argmax(axis=1)
-    best, values[rows, winner] = values[rows, winner], -np.inf
-    runner_up = values.argmax(axis=1)
-    names = pair_names(model, winner, runner_up)
-    leads = best - values[rows, runner_up]
-    return Contests(winner * values.shape[1] + runner_up, np.ones(len(rows)), leads, names)
-
-
-def _of_product_kernel(
-    model: Any, function: int, x: Floats, z: Floats, features: Ints, starts: Ints, pool: Any
-) -> Floats:
-    column = decider_of(model).weights[:, [function]].tocoo()
+def _expansion(model: Any, function_id: int, features: Ints) -> tuple[Matrix, Floats]:
+    """A decision function's vectors and their weights, for rows that are 0 outside `features`."""
+    column = decider_of(model).weights[:, [function_id]].tocoo()
     vectors = model.vectors[column.row]
-    weights = column.data * (1.0 if model.squared_radius is None else 2.0)
-    if len(features) < vectors.shape[1]:  # the other features give each vector a fixed factor
-        vectors = sp.csr_array(vectors)
-        rest = vectors.copy()
-        rest.data = distances(model.kernel, np.zeros(rest.nnz), rest.data)
-        rest.data[np.isin(rest.indices, features)] = 0
-        weights = weights * np.exp(-model.kernel.gamma * rest.sum(axis=1))
-        vectors = vectors[:, features]
-    return product_shapley(model.kernel, vectors, weights, x, z, starts, pool)
+    weights = column.data
+    if model.squared_radius is not None:  # SVDD's decision value has twice the sum.
+        weights = 2 * weights
+    if len(features) == vectors.shape[1]:
+        return vectors, weights
+    # The other features give each vector's kernel value a fixed factor, which joins its weight.
+    vectors = sp.csr_array(vectors)
+    other_distances = vectors.copy()
+    other_distances.data = distances(model.kernel, np.zeros(vectors.nnz), vectors.data)
+    other_distances.data[np.isin(vectors.indices, features)] = 0
+    factors = np.exp(-model.kernel.gamma * other_distances.sum(axis=1))
+    return vectors[:, features], weights * factors

@@ -23,13 +23,13 @@ def to_onnx(model: Any, X_example: Any) -> Any:
         A fitted dualsvm estimator, or a model made from a table. The estimator may be inside
         Pipelines, searches, `CalibratedClassifierCV`, `TunedThresholdClassifierCV`,
         `FixedThresholdClassifier`, `OneVsRestClassifier` and `TransformedTargetRegressor`.
-    X_example : array, sparse matrix or DataFrame
+    X_example : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
         One or more rows as `predict` takes them. The graph has one input "X" of their type, or
         for a DataFrame one for each column. A model made from a table needs none: pass None.
 
     Returns
     -------
-    onnx.ModelProto
+    graph : onnx.ModelProto
         Its outputs are those of "label", "probabilities" and "scores" that the model has, or
         for a regressor "variable". Write it with ``onnx.save``.
 
@@ -37,6 +37,21 @@ def to_onnx(model: Any, X_example: Any) -> Any:
     ------
     ValueError
         If a step, a setting, a column or the kernel cannot be exported. The message names it.
+
+    See Also
+    --------
+    load_predictor : Predict from a saved model with NumPy alone.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from onnxruntime import InferenceSession
+    >>> from dualsvm import SVC, to_onnx
+    >>> X = np.array([[0.0], [1.0]])
+    >>> graph = to_onnx(SVC().fit(X, ["low", "high"]), X)
+    >>> session = InferenceSession(graph.SerializeToString())
+    >>> session.run(["label"], {"X": X})[0].tolist()
+    ['low', 'high']
     """
     require_extra("onnx", "Export to ONNX")
     if is_table_model(model):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from dualsvm._runtime.types import Matrix
+from dualsvm._runtime.types import Floats, Matrix
 
 
 def csr(source: Any, **options: Any) -> Matrix:
@@ -20,6 +20,11 @@ def csr(source: Any, **options: Any) -> Matrix:
     if sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray":
         return sp.csr_array(source, **options)
     return sp.csr_matrix(source, **options)
+
+
+def dense(X: Matrix) -> Floats:
+    """A dense or sparse matrix as an array of float64."""
+    return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
 
 
 def take(X: Any, positions: Any, axis: int = 0) -> Any:

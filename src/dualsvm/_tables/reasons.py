@@ -69,7 +69,7 @@ def column_values(
     else:
         values, present = _by_words(shapley, X, is_first.cumsum() - 1, owners[is_first], texts)
     words = {place: present[:, starts[place] : starts[place + 1]] for place in texts}
-    return ColumnValues(values, shapley.contests.values, shapley.contests.names, words)
+    return ColumnValues(values, shapley.decisions.values, shapley.decisions.pairs, words)
 
 
 def _by_words(
@@ -80,11 +80,11 @@ def _by_words(
         return shapley.of_players(players), None
     values = np.zeros((X.shape[0], columns[-1] + 1))
     present = X.copy()
-    for piece in shapley.pieces(players):
-        np.add.at(values, (piece.rows[:, None], columns[piece.players]), piece.values)
-        for row, found in zip(piece.rows, piece.values, strict=True):
+    for chunk in shapley.chunks(players):
+        np.add.at(values, (chunk.rows[:, None], columns[chunk.players]), chunk.values)
+        for row, found in zip(chunk.rows, chunk.values, strict=True):
             span = slice(X.indptr[row], X.indptr[row + 1])
-            present.data[span] = found[np.searchsorted(piece.players, players[X.indices[span]])]
+            present.data[span] = found[np.searchsorted(chunk.players, players[X.indices[span]])]
     return values, present
 
 

@@ -14,33 +14,43 @@ from matplotlib.lines import Line2D
 
 from dualsvm._runtime.types import Floats
 
-BLUE, ORANGE, INK, GREY, PALE = "#0b5fa5", "#cf7200", "#1a1a1a", "#6f6f6f", "#d4d4d4"
+BLUE = "#0b5fa5"
+ORANGE = "#cf7200"
+INK = "#1a1a1a"
+GREY = "#6f6f6f"
+PALE = "#d4d4d4"
 SOLID_BAR: dict[str, Any] = {"facecolor": BLUE, "edgecolor": BLUE}
 HATCHED_BAR: dict[str, Any] = {"facecolor": "#fdf1df", "edgecolor": ORANGE, "hatch": "/////"}
-# For any text that holds a user's words, so that a dollar sign is a dollar sign.
+# Text that holds a user's words takes these options, so that a dollar sign starts no formula.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
-Key = tuple[Artist, str]  # an entry of a legend
+LegendEntry = tuple[Artist, str]
 
 _MANY_POINTS = 1000
+_SPOTS_PER_AXIS = 600  # The eye cannot tell apart points that are closer than one such spot.
+_UNPRINTABLE = ("Cc", "Cs", "Cn")  # These are Unicode's control, surrogate and unassigned codes.
 
 
 def new_axes(width: float, height: float, **layout: Any) -> Any:
-    import matplotlib.pyplot as plt  # it picks a backend, which callers with axes do not need
+    """The axes of a new figure of this size in inches. `layout` goes to `pyplot.subplots`."""
+    # Importing pyplot picks a backend, which a caller who brings axes does not need.
+    import matplotlib.pyplot as plt
 
     engine = ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07, compress=True)
-    return plt.subplots(figsize=(width, height), layout=engine, **layout)[1]
+    _, axes = plt.subplots(figsize=(width, height), layout=engine, **layout)
+    return axes
 
 
 def plain(value: object, longest: int = 32) -> str:
-    """One short line. Control characters have no glyph, and would break an SVG file."""
+    """A user's value as one line of at most `longest` characters."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        value = int(value)  # labels read from a file are often floats
-    letters = (" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in str(value))
+        value = int(value)  # Labels that were read from a file are often floats.
+    # Control characters have no glyph, and would break an SVG file.
+    letters = [" " if unicodedata.category(c) in _UNPRINTABLE else c for c in str(value)]
     text = " ".join("".join(letters).split())
     if len(text) <= longest:
         return text
-    tail = longest // 3  # names often differ only in how they end
+    tail = longest // 3  # The end is kept, because names often differ only there.
     return f"{text[: longest - tail - 1]}…{text[-tail:]}"
 
 
@@ -49,21 +59,27 @@ def is_number(value: object) -> bool:
 
 
 def is_flat(values: Floats) -> bool:
-    """A model with w = 0 is, and a plot of it would trace its rounding errors."""
+    """Whether the values differ only by round-off, as when w = 0. Contours would trace noise."""
     return bool(np.ptp(values) <= 1e-9 * np.abs(values).max())
 
 
 def class_name(label: object, longest: int = 32) -> str:
-    """A bare number would be taken for a measurement."""
-    return f"class {plain(label)}".replace("-", "−") if is_number(label) else plain(label, longest)
+    """A label as text. A number gets the word "class", or it would be taken for a measurement."""
+    if is_number(label):
+        return f"class {plain(label)}".replace("-", "−")
+    return plain(label, longest)
 
 
 def number(value: float, digits: int = 3) -> str:
-    """To at least `digits` figures, and without an exponent where people would write none."""
+    """A number to at least `digits` figures, without an exponent where people would write none."""
     if np.isinf(value):
         return "∞" if value > 0 else "−∞"
-    text = f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0.0:.{digits}g}"
-    return text.replace("e-0", "e-").replace("e+0", "e+").replace("e+", "e").replace("-", "−")
+    if 10**digits <= abs(value) + 0.5 < 1e9:
+        text = f"{value:,.0f}"
+    else:
+        text = f"{value + 0.0:.{digits}g}"  # Adding 0.0 turns -0.0 into 0.0.
+    text = text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return text.replace("-", "−")
 
 
 def label_axes(ax: Axes, x: str, y: str, title: str = "") -> None:
@@ -76,30 +92,41 @@ def open_frame(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def line_key(label: str, **style: Any) -> Key:
+def line_entry(label: str, **style: Any) -> LegendEntry:
+    """A legend entry that shows a line or a marker in this style."""
     return Line2D([], [], **style), label
 
 
-def add_legend(ax: Axes, keys: Sequence[Key]) -> None:
-    """Beside the axes if the figure's layout will make room there, and otherwise within them."""
+def add_legend(ax: Axes, entries: Sequence[LegendEntry]) -> None:
+    """Put a legend beside the axes if the figure's layout will make room, and else within them."""
     if ax.figure.get_layout_engine() is None:
-        fill_legend(ax, keys, loc="best", framealpha=0.85)
+        fill_legend(ax, entries, loc="best", framealpha=0.85)
     else:
-        fill_legend(ax, keys, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+        fill_legend(ax, entries, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
 
 
-def fill_legend(owner: Any, keys: Sequence[Key], **placement: Any) -> None:
-    handles, labels = [handle for handle, _ in keys], [label for _, label in keys]
+def fill_legend(owner: Any, entries: Sequence[LegendEntry], **placement: Any) -> None:
+    """Give axes or a figure a legend, whose labels are shown as plain text."""
+    handles = [handle for handle, _ in entries]
+    labels = [label for _, label in entries]
     for text in owner.legend(handles, labels, fontsize="small", **placement).get_texts():
         text.set(**AS_TEXT)
 
 
 def scatter(ax: Axes, x: Floats, y: Floats, **style: Any) -> PathCollection:
-    """Of a great many points, draw one for each spot that the eye can tell from the next."""
+    """As `Axes.scatter`, but of very many points only one is drawn on each visible spot."""
     is_crowded = len(x) > _MANY_POINTS
     if is_crowded:
-        across, up = (np.rint(600 * (v - v.min()) / (np.ptp(v) or 1.0)) for v in (x, y))
-        kept = np.unique(1000 * across + up, return_index=True)[1]
-        x, y = x[kept], y[kept]
-        style = {k: v[kept] if isinstance(v, np.ndarray) else v for k, v in style.items()}
+        spots = (_SPOTS_PER_AXIS + 1) * _spots(x) + _spots(y)
+        _, kept = np.unique(spots, return_index=True)
+        x = x[kept]
+        y = y[kept]
+        for name, value in style.items():
+            if isinstance(value, np.ndarray):
+                style[name] = value[kept]
     return ax.scatter(x, y, rasterized=is_crowded, **style)
+
+
+def _spots(values: Floats) -> Floats:
+    """The values, mapped on to the whole numbers from 0 to `_SPOTS_PER_AXIS`."""
+    return np.rint(_SPOTS_PER_AXIS * (values - values.min()) / (np.ptp(values) or 1.0))

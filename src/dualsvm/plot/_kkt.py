@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from dualsvm._explain.diagnosis import names_of_pairs
+from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats
 from dualsvm.plot._canvas import (
     AS_TEXT,
@@ -15,10 +16,10 @@ from dualsvm.plot._canvas import (
     INK,
     ORANGE,
     PALE,
-    Key,
+    LegendEntry,
     add_legend,
     label_axes,
-    line_key,
+    line_entry,
     new_axes,
     open_frame,
     scatter,
@@ -43,95 +44,156 @@ def kkt(model: Any, X: Any, y: Any = None, *, pair: Any = None, ax: Axes | None 
     Parameters
     ----------
     model : estimator
-        A fitted dualsvm estimator, or a pipeline or search that ends in one.
-    X, y : the training data, with any number of features. One-class models need no y.
-    pair : two class labels, optional
+        A fitted dualsvm kernel estimator, or a pipeline or search that ends in one.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows that the model was fitted on, in the same order.
+    y : array-like of shape (n_samples,), default=None
+        The labels or targets that it was fitted on. One-class models need none.
+    pair : tuple of two class labels, default=None
         Beyond two classes, the one pair to show. By default all are shown together.
-    ax : Axes, optional
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default a new figure is made.
 
     Returns
     -------
-    Axes
+    ax : matplotlib.axes.Axes
+        The axes that hold the plot.
+
+    See Also
+    --------
+    dualsvm.SVC.diagnose : The same figures as a table.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from dualsvm import SVC, plot
+    >>> X, y = make_moons(noise=0.2, random_state=0)
+    >>> ax = plot.kkt(SVC().fit(X, y), X, y)
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('y f(x)', 'α')
     """
     subject = subject_of(model)
-    X, y = subject.prepared(X), subject.encoded(y)
-    table, title = subject.estimator.diagnose(X, y), ""
+    X = subject.prepared(X)
+    y = subject.encoded(y)
+    table = subject.estimator.diagnose(X, y)
+    title = ""
     if pair is not None:
-        place = find_pair(subject.model, pair)
-        names = names_of_pairs(subject.model)[place]
-        table = table[table["pair"].isin([names])] if "pair" in table else table
-        title = pair_title(names)
+        pair_id = find_pair(subject.model, pair)
+        labels = names_of_pairs(subject.model)[pair_id]
+        title = pair_title(labels)
+        if "pair" in table:
+            table = table[table["pair"].isin([labels])]
     elif "pair" in table:
         title = f"All {len(subject.model.intercept):,} pairs of classes"
-    ax = ax or new_axes(7.6, 3.8)
+    if ax is None:
+        ax = new_axes(7.6, 3.8)
     draw_kkt(ax, subject, table, X, y)
     ax.set_title(title, fontsize="medium", **AS_TEXT)
     return ax
 
 
 def draw_kkt(ax: Axes, subject: Subject, table: pd.DataFrame, X: Any, y: Any) -> None:
-    """`table` is `diagnose`'s, for the prepared X and y."""
-    model, scale = subject.model, subject.target_units[1]
-    bounds = table["alpha"].abs() + table["slack_multiplier"]
-    table, bounds = table[bounds > 0], bounds[bounds > 0].to_numpy()  # the others had no weight
-    # In the target's own units, as the residuals here and the votes in `contributions` are.
-    alpha, bounds = scale * table["alpha"].to_numpy(), scale * bounds
-    x, top = table["functional_margin"].to_numpy(), bounds[0]
-    x_name, y_name = "y f(x)" if model.classes is not None else "f(x)", "α"
-    if model.epsilon is not None:
-        residuals = np.asarray(y, np.float64).ravel() - subject.estimator.predict(X)
-        x, x_name, y_name = scale * residuals[table["row"]], "residual, y − f(x)", "α − α*"
-    if not np.allclose(bounds, top, rtol=1e-9, atol=0):
-        alpha, top, y_name = alpha / bounds, 1.0, f"{y_name}, as a share of its bound"
+    """Draw `table`, which is what `diagnose` gives for the prepared X and the encoded y."""
+    model = subject.model
+    bounds = (table["alpha"].abs() + table["slack_multiplier"]).to_numpy()
+    has_weight = bounds > 0
+    table = table[has_weight]
+    # α is shown in the target's own units, as are the residuals and the votes of `contributions`.
+    scale = subject.target_scale
+    alpha = scale * table["alpha"].to_numpy()
+    bounds = scale * bounds[has_weight]
 
-    keys = _draw_rows(ax, table, x, alpha, subject)
-    # A bound far above every α would flatten them all.
-    height = 1.1 * (top if top <= 2 * np.abs(alpha).max() else np.abs(alpha).max() or min(top, 1))
     if model.epsilon is None:
-        _draw_step(ax, x, float(model.classes is not None), top, height)
+        x = table["functional_margin"].to_numpy()
+        x_name = "f(x)" if model.classes is None else "y f(x)"
+        y_name = "α"
     else:
-        _draw_two_steps(ax, x, scale * model.epsilon, top, height)
-    if model.classes is not None:
+        residuals = np.asarray(y, np.float64).ravel() - subject.estimator.predict(X)
+        x = scale * residuals[table["row"]]
+        x_name = "residual, y − f(x)"
+        y_name = "α − α*"
+    bound = bounds[0]
+    if not np.allclose(bounds, bound, rtol=1e-9, atol=0):
+        alpha = alpha / bounds
+        bound = 1.0
+        y_name += ", as a share of its bound"
+
+    entries = _draw_rows(ax, table, x, alpha, model)
+    height = _axis_height(alpha, bound)
+    if model.epsilon is not None:
+        _draw_two_steps(ax, x, scale * model.epsilon, bound, height)
+    elif model.classes is None:
+        _draw_step(ax, x, 0.0, bound, height)
+    else:
+        _draw_step(ax, x, 1.0, bound, height)
         ax.axvline(0, color=GREY, linewidth=0.8, linestyle="dotted", zorder=0)
-        keys.append(line_key("boundary", color=GREY, linewidth=0.8, linestyle="dotted"))
+        entries.append(line_entry("boundary", color=GREY, linewidth=0.8, linestyle="dotted"))
+    entries.append(line_entry("allowed by KKT", **_GUIDE))
     label_axes(ax, x_name, y_name)
     open_frame(ax)
-    add_legend(ax, [*keys, line_key("allowed by KKT", **_GUIDE)])
+    add_legend(ax, entries)
 
 
 def _draw_rows(
-    ax: Axes, table: pd.DataFrame, x: Floats, alpha: Floats, subject: Subject
-) -> list[Key]:
-    model = subject.model
-    edge = "boundary" if model.epsilon is None else "tube"
-    edge, bound = ("margin", "α = C") if model.classes is not None else (edge, "bounded")
-    names = {"zero": "α = 0", "free": "free", "upper": bound, "corner": f"{bound}, on the {edge}"}
+    ax: Axes, table: pd.DataFrame, x: Floats, alpha: Floats, model: Model
+) -> list[LegendEntry]:
+    """Draw each row with the mark of its kind, which is one of the keys of `_STYLES`."""
     is_corner = ((table["bound"] == "upper") & (table["position"] == "on")).to_numpy()
-    if is_corner.any():
-        names["upper"] += f", off the {edge}"
-    keys: list[Key] = []
+    kinds = np.where(is_corner, "corner", table["bound"].to_numpy())
+    names = _kind_names(model, has_corners=bool(is_corner.any()))
+    entries: list[LegendEntry] = []
     for kind, style in _STYLES.items():
-        chosen = is_corner if kind == "corner" else (table["bound"] == kind).to_numpy() & ~is_corner
-        if count := int(chosen.sum()):
+        chosen = kinds == kind
+        if chosen.any():
             marks = scatter(ax, x[chosen], alpha[chosen], gid=kind, zorder=3, **style)
-            keys.append((marks, f"{names[kind]} ({count:,})"))
-    return keys
+            entries.append((marks, f"{names[kind]} ({np.count_nonzero(chosen):,})"))
+    return entries
 
 
-def _reach(x: Floats, *marks: float) -> tuple[float, float]:
-    low, high = min(x.min(), *marks), max(x.max(), *marks)
-    room = 0.06 * (high - low or 1.0)
-    return low - room, high + room
+def _kind_names(model: Model, has_corners: bool) -> dict[str, str]:
+    if model.classes is not None:
+        bounded = "α = C"
+        edge = "margin"
+    else:
+        bounded = "bounded"
+        edge = "boundary" if model.epsilon is None else "tube"
+    return {
+        "zero": "α = 0",
+        "free": "free",
+        "upper": f"{bounded}, off the {edge}" if has_corners else bounded,
+        "corner": f"{bounded}, on the {edge}",
+    }
 
 
-def _draw_step(ax: Axes, x: Floats, margin: float, top: float, height: float) -> None:
-    (left, right), top = _reach(x, 0, margin), min(top, 2 * height)
+def _axis_height(alpha: Floats, bound: float) -> float:
+    """The axis reaches the bound, unless that is so far above every α as to flatten them all."""
+    largest = np.abs(alpha).max()
+    if bound <= 2 * largest:
+        return 1.1 * bound
+    return 1.1 * (largest or min(bound, 1))
+
+
+def _x_limits(x: Floats, first_mark: float, last_mark: float) -> tuple[float, float]:
+    """Limits that take in the rows and two more values, with a little to spare."""
+    low = min(x.min(), first_mark, last_mark)
+    high = max(x.max(), first_mark, last_mark)
+    padding = 0.06 * (high - low or 1.0)
+    return low - padding, high + padding
+
+
+def _draw_step(ax: Axes, x: Floats, margin: float, bound: float, height: float) -> None:
+    """Draw where the KKT conditions hold: α is at its bound before the margin, and 0 beyond it."""
+    left, right = _x_limits(x, 0, margin)
+    top = min(bound, 2 * height)  # The bound may be infinite.
     ax.plot([left, margin, margin, right], [top, top, 0, 0], gid="kkt", zorder=1, **_GUIDE)
     ax.set(xlim=(left, right), ylim=(-0.07 * height, height))
 
 
-def _draw_two_steps(ax: Axes, x: Floats, epsilon: float, top: float, height: float) -> None:
-    (left, right), top = _reach(x, -epsilon, epsilon), min(top, 2 * height)
-    corners = [left, -epsilon, -epsilon, epsilon, epsilon, right], [-top, -top, 0, 0, top, top]
-    ax.plot(*corners, gid="kkt", zorder=1, **_GUIDE)
+def _draw_two_steps(ax: Axes, x: Floats, epsilon: float, bound: float, height: float) -> None:
+    """Draw where the KKT conditions hold in regression: α is 0 in the tube, and bounded outside."""
+    left, right = _x_limits(x, -epsilon, epsilon)
+    top = min(bound, 2 * height)  # The bound may be infinite.
+    corners_x = [left, -epsilon, -epsilon, epsilon, epsilon, right]
+    corners_y = [-top, -top, 0, 0, top, top]
+    ax.plot(corners_x, corners_y, gid="kkt", zorder=1, **_GUIDE)
     ax.set(xlim=(left, right), ylim=(-height, height))

@@ -19,11 +19,15 @@ from dualsvm.plot._canvas import class_name
 
 @dataclass(frozen=True)
 class Subject:
-    """A fitted SVM, and the way from the user's data to what it learnt."""
+    """What a plot is about: a fitted SVM, and the way from the user's data to the SVM's own.
+
+    `transform` makes the SVM's rows from the user's. `target_units` is (centre, scale), where the
+    SVM was fitted on (y - centre) / scale.
+    """
 
     estimator: BaseSVM
     transform: Callable[[Any], Matrix] | None = None
-    target_units: tuple[float, float] = (0.0, 1.0)  # it learnt (y - centre) / scale
+    target_units: tuple[float, float] = (0.0, 1.0)
 
     @property
     def model(self) -> Model:
@@ -33,36 +37,45 @@ class Subject:
     def has_kernel(self) -> bool:
         return has_kernel(self.estimator)
 
+    @property
+    def target_scale(self) -> float:
+        return self.target_units[1]
+
     def prepared(self, X: Any) -> Any:
+        """X after the steps that come before the SVM."""
         return X if self.transform is None else self.transform(X)
 
     def rows(self, X: Any) -> Matrix:
+        """X, prepared and then checked as the SVM's `predict` would check it."""
         if not self.has_kernel:
             return self.estimator._checked_rows(self.prepared(X))
-        return self.estimator._model_and_rows(self.prepared(X))[1]
+        _, rows = self.estimator._model_and_rows(self.prepared(X))
+        return rows
 
     def as_wide_as(self, X: Any) -> "Subject":
-        """A model from a LIBSVM file may have fewer features than X."""
+        """The subject with X's number of features. A model from a LIBSVM file may have fewer."""
         if not (self.has_kernel and self.model.open_width):
             return self
-        return replace(
-            self, estimator=at_one_width(self.estimator, self.model, self.prepared(X))[0]
-        )
+        estimator, _ = at_one_width(self.estimator, self.model, self.prepared(X))
+        return replace(self, estimator=estimator)
 
     def encoded(self, y: Any) -> Any:
+        """The user's targets in the SVM's units."""
         if y is None or self.target_units == (0.0, 1.0):
             return y
         centre, scale = self.target_units
         return (np.asarray(y, np.float64) - centre) / scale
 
     def decoded(self, values: Any) -> Any:
+        """The SVM's values in the units of the user's targets."""
         centre, scale = self.target_units
         return values * scale + centre
 
 
 def subject_of(model: Any) -> Subject:
+    """Find the kernel SVM in an estimator, a table model, a search or a Pipeline."""
     if isinstance(model, BaseSVM):
-        model._fitted()
+        model._fitted()  # This raises an error if the model is not fitted.
         return Subject(model)
     if type(model).__name__ in ("LinearSVC", "LinearSVR"):
         raise TypeError(
@@ -71,9 +84,8 @@ def subject_of(model: Any) -> Subject:
         )
     if is_table_model(model):
         target = model._description.target
-        return Subject(
-            subject_of(model.estimator).estimator, model.transform, (target.centre, target.scale)
-        )
+        estimator = subject_of(model.estimator).estimator
+        return Subject(estimator, model.transform, target_units=(target.centre, target.scale))
     if hasattr(model, "best_estimator_"):
         return subject_of(model.best_estimator_)
     if isinstance(model, Pipeline):
@@ -88,13 +100,13 @@ def subject_of(model: Any) -> Subject:
 
 
 def find_pair(model: Model, pair: Any) -> int:
-    """The number of the decision function between two classes, given in either order."""
+    """The index of the decision function between two classes, given in either order."""
     if model.classes is None:
         raise ValueError("pair chooses two classes, and this model has none. Leave it out.")
     wanted = set(pair) if isinstance(pair, tuple | list | np.ndarray) else None
-    for place, names in enumerate(names_of_pairs(model)):
+    for pair_id, names in enumerate(names_of_pairs(model)):
         if set(names) == wanted:
-            return place
+            return pair_id
     example = names_of_pairs(model)[0]
     raise ValueError(f"pair must be two of the model's classes, such as {example}; got {pair!r}.")
 

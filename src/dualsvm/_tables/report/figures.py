@@ -171,7 +171,9 @@ def _draw_fit(ax: Axes, study: Study) -> None:
     points = np.column_stack([study.targets, study.verdicts.predicted])
     ends = np.array([np.nanmin(points), np.nanmax(points)])
     draw_rows(ax, points[np.isfinite(points).all(axis=1)], c=canvas.BLUE, alpha=0.55, linewidths=0)
-    keys: list[canvas.Key] = [(ax.plot(ends, ends, c=canvas.INK, lw=1.2, zorder=4)[0], "no error")]
+    keys: list[canvas.LegendEntry] = [
+        (ax.plot(ends, ends, c=canvas.INK, lw=1.2, zorder=4)[0], "no error")
+    ]
     if study.tube:
         edges = ends[:, None] + [-study.tube, study.tube]
         keys.append((ax.plot(ends, edges, c=canvas.INK, lw=0.7, ls="--", zorder=4)[0], "tube, ±ε"))
@@ -215,7 +217,7 @@ def _draw_spread(ax: Axes, study: Study) -> None:
     for chosen, style in (~is_wrong, canvas.SOLID_BAR), (is_wrong, canvas.HATCHED_BAR):
         ax.bar((starts[chosen] + 0.5) * width, counts[chosen], 0.86 * width, lw=0.6, **style)
     levels: dict[str, Any] = {"regression": [], "outliers": [0], "classes": [0, 1]}
-    keys: list[canvas.Key] = []
+    keys: list[canvas.LegendEntry] = []
     for level in levels[study.task]:
         line = ax.axvline(level, c=canvas.INK, lw=1, ls=["solid", "dashed"][level])
         keys.append((line, ["boundary", "margin"][level]))

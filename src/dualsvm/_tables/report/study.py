@@ -13,7 +13,7 @@ from dualsvm._explain.margins import (
     class_codes,
     class_margins,
     training_mismatch,
-    values_in_pieces,
+    values_in_chunks,
 )
 from dualsvm._problems.model import Model
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -113,7 +113,7 @@ class Study:
             return self._linear_outcome()
         estimator = self.subject.estimator
         pieces = []
-        for span, values in values_in_pieces(self.model, self.X, estimator._pool()):
+        for span, values in values_in_chunks(self.model, self.X, estimator._pool()):
             if self.task == "classes":
                 pieces.append(self._class_outcome(span, values))
             elif self.task == "outliers":
