@@ -6,6 +6,7 @@ advance together: one call of the solver takes all of them from one C to the nex
 
 import time
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -74,10 +75,14 @@ def fit_kernel_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
         return [held for job in jobs for held in _run_job(job, advance)]
     pool = ThreadPool(thread_count(paths[0].estimator.n_jobs))
 
-    def run_beside_others(job: list[Path]) -> list[HeldOut]:
-        return _run_job(job, advance, pool.split(ways), ways)
+    found: list[list[HeldOut]] = [[] for _ in jobs]
 
-    return [held for found in pool.map(run_beside_others, jobs) for held in found]
+    def run_beside_others(number: int) -> None:
+        found[number] = _run_job(jobs[number], advance, pool.split(ways), ways)
+
+    with suppress(CancelledError):  # A fit that fails may cancel the pool.
+        pool.map(run_beside_others, range(len(jobs)))
+    return [held for own in found for held in own]
 
 
 def _walkable(path: Path) -> list[Path]:
@@ -160,7 +165,8 @@ def solve_paths(
             continue
         for alike in grouped(same_kernel, _batch_key).values():
             for batch in portions(alike, lambda each: each.posed.size, rows_at_once(estimator)):
-                with suppress(ValueError):
+                # An error on one thread cancels the pool, and with it the batches that follow.
+                with suppress(ValueError, CancelledError):
                     _walk(solver, batch, start, first_solutions, found, advance)
     return found
 

@@ -182,7 +182,7 @@ class KernelSolver:
 
     def settings_of(self, estimator: Any) -> Settings:
         settings: Settings = estimator._settings(self._started, self._n_rows)
-        return settings
+        return replace(settings, polish=False)
 
     def solve(self, problems: Problems, settings: Settings) -> Solutions:
         with explaining_unbounded(are_folds=True):
