@@ -231,6 +231,10 @@ def _next_goal(found: Any, aim: float, tol: float, is_small: bool) -> float:
     goal = _SHORT_OF_AIM * min(aim, found.violation_limit * found.unit)
     if found.stretch > 1:
         goal /= _STRETCHED_VIOLATION
+        if found.violation <= goal and found.kkt_violation > found.violation_limit:
+            # This stretch magnified the violation more than usual. The goal is met already, so
+            # without a finer one no step would be taken.
+            goal = _SHORT_OF_AIM * found.violation * found.violation_limit / found.kkt_violation
     if found.relative_gap > tol and found.violation < 10 * goal:
         # Near the optimum the gap falls in step with the violation.
         goal = min(goal, found.violation * max(0.5 * tol / found.relative_gap, 1e-3))
