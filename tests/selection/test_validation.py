@@ -223,3 +223,13 @@ def test_folds_and_permutations_spread_over_a_dask_cluster(blobs):
         n_tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(n_tasks.values()) >= 4
     assert_allclose(found, run())
+
+
+def test_separable_permutations_of_wide_rows_never_stall(monkeypatch):
+    """Their solutions are stretched to a margin of 1, which magnifies the violation."""
+    monkeypatch.delattr("dualsvm._backends.cpu.backend.ExtendedMatrix")
+    generator = np.random.default_rng(1)
+    y = generator.permutation(200) % 2
+    X = generator.normal(size=(200, 20_000)) + y[:, None] * 3 / np.sqrt(20_000)
+    _, scores, _ = ours.permutation_test_score(SVC(kernel="linear"), X, y, n_permutations=30)
+    assert scores.mean() == pytest.approx(0.5, abs=0.05)

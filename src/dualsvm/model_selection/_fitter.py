@@ -198,7 +198,16 @@ class Fitter:
             own_train = train[used][order]
             for kind in grouped(shared, lambda each: each.is_linear).values():
                 fold = Fold(
-                    dataset, own_train, y, own_weights, test, asked, kind, methods, has_repeats
+                    dataset,
+                    own_train,
+                    y,
+                    own_weights,
+                    test,
+                    asked,
+                    kind,
+                    methods,
+                    has_repeats,
+                    request.polishes,
                 )
                 task.folds[fold] = replicas
         task.size += 4 * label_rows.size + len(shared) * len(label_rows) * len(asked)

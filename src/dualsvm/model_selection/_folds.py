@@ -80,6 +80,7 @@ class Fold:
     asked : the rows to predict. They begin with `test`.
     methods : those of "predict" and "decision_function" that are wanted.
     has_repeats : whether a row was listed several times, which its weight now stands for.
+    polishes : whether small problems go on past `tol` to round-off, as in an ordinary fit.
     """
 
     dataset: Dataset
@@ -91,6 +92,7 @@ class Fold:
     candidates: Sequence[Candidate]
     methods: frozenset[str]
     has_repeats: bool = False
+    polishes: bool = True
 
     def weights_by_row(self, weights: Floats | None, replica: int = 0) -> Floats:
         """`weights` of the training rows, spread over all the dataset's rows. The rest get 0."""

@@ -53,7 +53,7 @@ class KernelLeaveOneOut:
             whole.dataset, estimator, [], n_rows, n_kernels, started
         )
         self._posed = posed = PosedFold(estimator, whole)
-        self._settings = solver.settings_of(estimator)
+        self._settings = solver.settings_of(estimator, whole)
         solver.use(solver.kernel_of(estimator, posed), estimator)
         self._problems = posed.problems(estimator, posed.examples(estimator, solver.backend))
         self._solutions = solver.solve(self._problems, self._settings)
@@ -62,7 +62,7 @@ class KernelLeaveOneOut:
         )
         self.n_fits = 1
 
-        values = solver.values([posed], self._problems, self._solutions)[0][0]
+        values = solver.values([posed], [whole.asked], self._problems, self._solutions)[0][0]
         changes_problem = self._changes_the_problem()
         if not changes_problem.all():
             for number in range(posed.n_functions):

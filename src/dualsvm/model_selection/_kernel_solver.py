@@ -5,6 +5,7 @@ This file and `_linear_fits.py` hold the package's calls to the estimators' priv
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -95,10 +96,15 @@ class PosedFold:
         uses_of_a_row = 1 if self.classes is None else len(self.classes) - 1
         return self.fold.train.size * uses_of_a_row
 
+    @cached_property
+    def _pair_examples(self) -> Examples:
+        examples: Examples = self._pairs.examples()
+        return examples
+
     def examples(self, estimator: Any, backend: Backend) -> Examples:
         """Those of the first replica. SVDD's depend on the kernel that the backend is using."""
         if self.classes is not None:
-            return self._pairs.examples()
+            return self._pair_examples
         n_rows = len(self._rows)
         weights = np.ones(n_rows) if self.weights is None else self.weights
         if isinstance(estimator, RegressorMixin):
@@ -118,7 +124,98 @@ class PosedFold:
         return replace(repeated, rows=train.take(position_of[problems.rows], axis=1).ravel())
 
 
-class KernelSolver:
+class BatchSolver:
+    """Solves the problems of many folds at once on one backend, and evaluates their functions."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def solve(self, problems: Problems, settings: Settings) -> Solutions:
+        with explaining_unbounded(are_folds=True):
+            return solve(self.backend, problems, settings)
+
+    def values(
+        self,
+        folds: Sequence[PosedFold],
+        asked: Sequence[Ints],
+        problems: Problems,
+        solutions: Solutions,
+    ) -> list[Floats]:
+        """Each fold's decision values, of shape (n_replicas, n_asked, n_functions).
+
+        `asked` has each fold's rows to predict, and `problems` their problems, end to end.
+        """
+        is_stored = isinstance(self.backend.matrix, StoredMatrix)
+        if is_stored and not solutions.weight_vectors and problems.form != BALL:
+            by_problem = self._stored_values(folds, asked, problems, solutions)
+        else:
+            by_problem = self._computed_values(folds, asked, problems, solutions)
+        return [
+            values.reshape(len(posed.fold.train), posed.n_functions, -1).transpose(0, 2, 1)
+            for posed, values in zip(folds, by_problem, strict=True)
+        ]
+
+    def _computed_values(
+        self,
+        folds: Sequence[PosedFold],
+        asked: Sequence[Ints],
+        problems: Problems,
+        solutions: Solutions,
+    ) -> list[Floats]:
+        """A fold's problems go together, so that each kernel value is computed once for all."""
+        by_problem = []
+        first = 0
+        for posed, rows in zip(folds, asked, strict=True):
+            ids = first + np.arange(posed.n_problems)
+            first += posed.n_problems
+            values = values_at(
+                self.backend,
+                problems.take(ids),
+                solutions.take(ids),
+                posed.is_binary,
+                rows,
+            )
+            by_problem.append(values.T)
+        return by_problem
+
+    def _stored_values(
+        self,
+        folds: Sequence[PosedFold],
+        asked: Sequence[Ints],
+        problems: Problems,
+        solutions: Solutions,
+    ) -> list[Floats]:
+        """With the kernel values in memory, one compiled call serves every fold."""
+        n_problems = np.array([posed.n_problems for posed in folds])
+        n_asked = np.array([len(rows) for rows in asked])
+        weights = problems.by_row(solutions.beta)
+        support = np.flatnonzero(weights)
+        support_starts = np.searchsorted(support, problems.starts)
+        value_starts = ragged.starts_of(n_asked.repeat(n_problems))
+        spans = np.column_stack(
+            [
+                ragged.starts_of(n_asked)[:-1].repeat(n_problems),
+                np.diff(value_starts),
+                support_starts[:-1],
+                np.diff(support_starts),
+                value_starts[:-1],
+            ]
+        )
+        values = np.zeros(value_starts[-1])
+        products = Products(
+            np.concatenate(asked), problems.rows[support], weights[support], spans, values
+        )
+        self.backend.matrix.add_products(products, np.float64, self.backend.pool)
+
+        # With two classes, a positive value means the second, which is the QP's negative class.
+        signs = np.array([-1.0 if posed.is_binary else 1.0 for posed in folds]).repeat(n_problems)
+        functions = Functions.of(solutions)
+        values *= ragged.repeated(signs * functions.scales, value_starts)
+        values += ragged.repeated(signs * functions.intercepts, value_starts)
+        return np.split(values, (n_problems * n_asked).cumsum()[:-1])
+
+
+class KernelSolver(BatchSolver):
     """One backend for many fits on a dataset's rows.
 
     Parameters
@@ -146,7 +243,7 @@ class KernelSolver:
         for number in reversed(range(len(tests))):
             held_out_in[tests[number]] = number
         workload = Workload(dataset.classes, held_out_in, n_fits // n_kernels, n_kernels)
-        self.backend: Backend = estimator._backend(X, workload)
+        super().__init__(estimator._backend(X, workload))
         if pool is not None:
             self.backend.pool = pool
         self._dataset = dataset
@@ -180,80 +277,9 @@ class KernelSolver:
             self.backend.use(kernel, estimator._shift_invariant)
             self._in_use = wanted
 
-    def settings_of(self, estimator: Any) -> Settings:
+    def settings_of(self, estimator: Any, fold: Fold) -> Settings:
         settings: Settings = estimator._settings(self._started, self._n_rows)
-        return replace(settings, polish=False)
-
-    def solve(self, problems: Problems, settings: Settings) -> Solutions:
-        with explaining_unbounded(are_folds=True):
-            return solve(self.backend, problems, settings)
-
-    def values(
-        self, folds: Sequence[PosedFold], problems: Problems, solutions: Solutions
-    ) -> list[Floats]:
-        """Each fold's decision values, of shape (n_replicas, n_asked, n_functions).
-
-        `problems` has the problems of these folds, end to end.
-        """
-        is_stored = isinstance(self.backend.matrix, StoredMatrix)
-        if is_stored and not solutions.weight_vectors and problems.form != BALL:
-            by_problem = self._stored_values(folds, problems, solutions)
-        else:
-            by_problem = self._computed_values(folds, problems, solutions)
-        return [
-            values.reshape(len(posed.fold.train), posed.n_functions, -1).transpose(0, 2, 1)
-            for posed, values in zip(folds, by_problem, strict=True)
-        ]
-
-    def _computed_values(
-        self, folds: Sequence[PosedFold], problems: Problems, solutions: Solutions
-    ) -> list[Floats]:
-        """A fold's problems go together, so that each kernel value is computed once for all."""
-        by_problem = []
-        first = 0
-        for posed in folds:
-            ids = first + np.arange(posed.n_problems)
-            first += posed.n_problems
-            values = values_at(
-                self.backend,
-                problems.take(ids),
-                solutions.take(ids),
-                posed.is_binary,
-                posed.fold.asked,
-            )
-            by_problem.append(values.T)
-        return by_problem
-
-    def _stored_values(
-        self, folds: Sequence[PosedFold], problems: Problems, solutions: Solutions
-    ) -> list[Floats]:
-        """With the kernel values in memory, one compiled call serves every fold."""
-        n_problems = np.array([posed.n_problems for posed in folds])
-        n_asked = np.array([len(posed.fold.asked) for posed in folds])
-        weights = problems.by_row(solutions.beta)
-        support = np.flatnonzero(weights)
-        support_starts = np.searchsorted(support, problems.starts)
-        value_starts = ragged.starts_of(n_asked.repeat(n_problems))
-        spans = np.column_stack(
-            [
-                ragged.starts_of(n_asked)[:-1].repeat(n_problems),
-                np.diff(value_starts),
-                support_starts[:-1],
-                np.diff(support_starts),
-                value_starts[:-1],
-            ]
-        )
-        asked = np.concatenate([posed.fold.asked for posed in folds])
-        values = np.zeros(value_starts[-1])
-        products = Products(asked, problems.rows[support], weights[support], spans, values)
-        self.backend.matrix.add_products(products, np.float64, self.backend.pool)
-
-        # With two classes, a positive value means the second, which is the QP's negative class.
-        signs = np.array([-1.0 if posed.is_binary else 1.0 for posed in folds]).repeat(n_problems)
-        functions = Functions.of(solutions)
-        values *= ragged.repeated(signs * functions.scales, value_starts)
-        values += ragged.repeated(signs * functions.intercepts, value_starts)
-        return np.split(values, (n_problems * n_asked).cumsum()[:-1])
+        return settings if fold.polishes else replace(settings, polish=False)
 
 
 def shortfalls_in(estimator: Any, results: Any, n_functions: int) -> list[Shortfall]:

@@ -123,7 +123,7 @@ class Validation:
             search.estimator, search.scoring, self._y, n_rows, self._inner.score, np.nan
         )
         share = len(splits) / (len(inner_splits) * len(self.candidates))
-        request = Request(self._scorer, raises=False)
+        request = Request(self._scorer, raises=False, polishes=False)
         trials = self.engine.run(inner_splits, request, lambda n_fits: advance(n_fits * share))
         return grouped(trials, lambda trial: outer_numbers[trial.split])
 

@@ -146,10 +146,11 @@ def permutation_test_score(
     permutations = _Permutations(X, y, groups, cv, metadata.split, shares_folds)
     validation.open(X, y, metadata.fit, n_jobs=n_jobs, shuffles_labels=True)
     n_labellings = 1 + n_permutations
+    request = Request(reader, polishes=False)
     means = []
     with counting_bar("Permutations", n_labellings * permutations.n_splits, verbose) as advance:
         for splits in permutations.blocks(n_labellings, check_random_state(random_state)):
-            means.append(_mean_scores(validation.run(splits, Request(reader), advance)))
+            means.append(_mean_scores(validation.run(splits, request, advance)))
     validation.engine.warn_if_short(stacklevel=2)
     scores = np.concatenate(means)
     pvalue = (np.count_nonzero(scores[1:] >= scores[0]) + 1) / n_labellings

@@ -68,6 +68,7 @@ class Request(NamedTuple):
     raises: bool = True  # If it does not, a fit that fails gives a trial with an `error`.
     reads_train: bool = False
     keeps_models: bool = False
+    polishes: bool = True  # If it does not, even small problems stop at `tol`, which is quicker.
 
 
 @dataclass
