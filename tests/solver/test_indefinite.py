@@ -41,7 +41,8 @@ def assert_stationary(told):
         SVC(kernel="sigmoid", gamma=0.002),
         SVC(kernel="poly", degree=2, coef0=-0.01),
     ],
-    ids=repr,
+    # A function's address differs between the processes of pytest-xdist.
+    ids=lambda model: repr(model).partition(" at 0x")[0],
 )
 def test_an_indefinite_kernel_is_stationary_and_claims_no_bound(model, count):
     X, y = sample(count)

@@ -64,7 +64,7 @@ class Compiled(Helper):
 
         numbers = array("q")
         for check in checks:
-            numbers.extend([ord(check.kind), check.count, check.writable])
+            numbers.extend([ord(check.kind), check.length, check.writable])
         return (
             address,
             numbers.tobytes(),
@@ -80,7 +80,7 @@ class _Check(NamedTuple):
     kind: str
     demand: str  # the error message, if it is anything else
     expected: Any = None  # the dtype of an array or a record, or the class of a tuple
-    count: int = 0  # an array's dimensions, or a tuple's items
+    length: int = 0  # an array's dimensions, or a tuple's items
     writable: bool = False
 
 
