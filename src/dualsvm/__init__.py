@@ -13,7 +13,8 @@ if _TYPE_CHECKING:
     from dualsvm._estimators.certification import certify
     from dualsvm._estimators.classifiers import SVC, NuSVC
     from dualsvm._estimators.compression import compress
-    from dualsvm._estimators.linear import LinearSVC, LinearSVR, l1_min_c
+    from dualsvm._estimators.l1_min_c import l1_min_c
+    from dualsvm._estimators.linear import LinearSVC, LinearSVR
     from dualsvm._estimators.one_class import SVDD, OneClassSVM
     from dualsvm._estimators.regressors import SVR, NuSVR
     from dualsvm._io.predictor import load_predictor
@@ -58,7 +59,7 @@ _HOMES = {
     "SVDD": "._estimators.one_class",
     "LinearSVC": "._estimators.linear",
     "LinearSVR": "._estimators.linear",
-    "l1_min_c": "._estimators.linear",
+    "l1_min_c": "._estimators.l1_min_c",
     "certify": "._estimators.certification",
     "SVCCV": ".model_selection._search",
     "SVRCV": ".model_selection._search",

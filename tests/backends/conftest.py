@@ -43,7 +43,7 @@ def opened(request, monkeypatch):
 
     def open_on(X, kernel=None, memory=1 << 30):
         if request.param == "cluster":
-            (X,) = held.enter_context(dealt(X))
+            X, _, _ = held.enter_context(dealt(X))
         backend = open_backend(X, "cuda" if is_on_device else "cpu", 2, memory, Workload())
         if kernel is not None:
             backend.use(kernel, False)

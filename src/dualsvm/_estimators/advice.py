@@ -8,7 +8,6 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import class_pairs
 from dualsvm._solvers.certificate import CONVERGED, Certificate, parts_of
 from dualsvm._solvers.loop import UnboundedError
@@ -27,10 +26,6 @@ _ZERO_OPTIMUM = (
     "model is constant or nearly so: the rows or the targets are all alike, or a one-class "
     "model's rows surround the origin. Check the data, or use the RBF kernel."
 )
-_NO_BOUNDARY = (
-    "The rows surround the origin, so no plane separates them from it: the optimal OneClassSVM is "
-    "constant, and calls every row normal. Use the RBF kernel, or SVDD."
-)
 _COSTLY_ROUND_OFF = (
     "The multipliers meet tol, but the gap counts the rounding of each decision value C times, "
     "and that is large beside the objective. Lower C, centre or scale the data, or raise tol."
@@ -38,26 +33,20 @@ _COSTLY_ROUND_OFF = (
 
 
 def warn_if_short(name: str, certificate: Certificate, tol: float, stacklevel: int) -> None:
+    """The one warning of every fit that has not converged, whether kernel or linear."""
     if certificate.status in CONVERGED:
         return
+    # Programs filter the warning by scikit-learn's first words.
+    opening = "Solver terminated early: " if certificate.status == "max_iter" else ""
     gap = f"the relative duality gap is {certificate.relative_gap:.3g}"
     if certificate.convex is False:
         gap = "the kernel is indefinite"
     warnings.warn(
-        # Programs filter the warning by scikit-learn's first words.
-        ("Solver terminated early: " if certificate.status == "max_iter" else "")
-        + f"{name} stopped short of tol={tol:g} with status {certificate.status!r}: the KKT "
+        f"{opening}{name} stopped short of tol={tol:g} with status {certificate.status!r}: the KKT "
         f"violation is {certificate.kkt_violation:.3g} and {gap}. {_cause(certificate, tol)}",
         ConvergenceWarning,
         stacklevel=stacklevel + 1,
     )
-
-
-def warn_if_constant(model: Model, stacklevel: int) -> None:
-    """For a one-class model that is exactly optimal, but of no use."""
-    is_ball = model.squared_radius is not None
-    if model.coef is not None and not is_ball and not abs(model.coef).sum():
-        warnings.warn(_NO_BOUNDARY, stacklevel=stacklevel + 1)
 
 
 def _cause(certificate: Certificate, tol: float) -> str:
@@ -65,29 +54,29 @@ def _cause(certificate: Certificate, tol: float) -> str:
         return f"It reached {certificate.status}. {_RESUME}"
     if math.isinf(certificate.kkt_violation):
         return _NO_MARGIN
-    parts = parts_of(certificate)
-    worst = parts.relative_gap.argmax()
     if certificate.kkt_violation > tol:
         return _ROUND_OFF
+    parts = parts_of(certificate)
+    worst = parts.relative_gap.argmax()
     return _ZERO_OPTIMUM if parts.dual[worst] <= 0 <= parts.primal[worst] else _COSTLY_ROUND_OFF
 
 
 @contextmanager
 def explaining_unbounded(classes: Any = None, are_folds: bool = False) -> Iterator[None]:
+    """Turn the solver's UnboundedError into a ValueError that says why C=inf failed."""
     try:
         yield
     except UnboundedError as error:
+        cure = "Use a finite C"
         if are_folds:
             cause = "allows no error on the training rows, and with this kernel no fit avoids one"
         elif classes is None:
             cause = "needs every target within epsilon of the fit, which this kernel cannot do"
+            cure = "Use a finite C or a larger epsilon"
         else:
-            first, second = (classes[side[error.number]] for side in class_pairs(len(classes)))
+            first, second = class_pairs(len(classes))
             cause = (
-                f"asks for a hard margin, but classes {first} and {second} are not separable with "
-                "this kernel"
+                f"asks for a hard margin, but classes {classes[first[error.number]]} and "
+                f"{classes[second[error.number]]} are not separable with this kernel"
             )
-        cure = "" if are_folds or classes is not None else " or a larger epsilon"
-        raise ValueError(
-            f"C=inf {cause}, as far as float64 can tell. Use a finite C{cure}."
-        ) from None
+        raise ValueError(f"C=inf {cause}, as far as float64 can tell. {cure}.") from None

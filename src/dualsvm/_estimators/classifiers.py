@@ -1,47 +1,52 @@
 """SVC and NuSVC."""
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
-from dualsvm._estimators.base import BaseSVM, Fit
-from dualsvm._estimators.inputs import accepts_dask, checked_targets, computed, shape_of
+from dualsvm._backends.protocol import Workload
+from dualsvm._estimators.base import SVMClassifier
+from dualsvm._estimators.constraints import Hidden, StrOptions
+from dualsvm._estimators.docstrings import CLASSES, KERNEL_ATTRIBUTES, KERNEL_PARAMETERS, documented
+from dualsvm._estimators.inputs import TrainingData, checked_targets, shape_of
+from dualsvm._estimators.kernel_base import Fit, KernelEstimator
 from dualsvm._estimators.labels import Labels, encode_labels
-from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE, Hidden, StrOptions
-from dualsvm._problems.answers import Answers
+from dualsvm._estimators.parameters import FRACTION, KERNEL_CONSTRAINTS, POSITIVE_OR_INFINITE
 from dualsvm._problems.calibration import deal_folds, draw_sample, fit_sigmoids
 from dualsvm._problems.decoding import model_of
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs, PairProblems
-from dualsvm._problems.probabilities import model_probabilities
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime import ragged
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Ints
 from dualsvm._solvers.solutions import Solutions
 
+_ATTRIBUTES = {
+    **CLASSES,
+    **KERNEL_ATTRIBUTES,
+    "class_weight_": """ndarray of shape (n_classes,)
+        Each class's factor of C.""",
+    "probA_": """ndarray of shape (n_functions,)
+        The slopes of the sigmoids behind `predict_proba`. Without probabilities it is empty.""",
+    "probB_": """ndarray of shape (n_functions,)
+        The shifts of those sigmoids.""",
+}
+_NU = {
+    "nu": """float
+        In (0, 1]. At most this share of the rows are margin errors, and at least this share are
+        support vectors. It may be up to twice the smaller class's share of each pair.""",
+}
 
-def _wants_probabilities(estimator: "BaseSVC") -> bool:
-    return bool(estimator.probability) and estimator.probability != "deprecated"
 
+class BaseSVC(SVMClassifier, KernelEstimator):
+    """A kernel classifier solves one problem for each pair of classes."""
 
-def _offers_probabilities(estimator: "BaseSVC") -> bool:
-    if not _wants_probabilities(estimator):
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class BaseSVC(ClassifierMixin, BaseSVM):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseSVM._parameter_constraints,
-        # scikit-learn's own default, which arrives with parameters copied from its estimator.
+        **KERNEL_CONSTRAINTS,
         "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
@@ -50,62 +55,24 @@ class BaseSVC(ClassifierMixin, BaseSVM):
     }
     _fits_power = True  # `dualsvm-train` turns it off, since LIBSVM's model file cannot hold it.
 
-    @accepts_dask
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit one model for each pair of classes. A weight of k counts a row k times."""
-        started = time.perf_counter()
-        given = self._check_input(X, sample_weight)
-        y = checked_targets(self, y, shape_of(given.X)[0])
-        labels = encode_labels(y, given.weights, self.class_weight)
-        given = given._replace(weights=labels.sample_weight)
+    def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
+        y = checked_targets(self, y, shape_of(data.X)[0])
+        labels = encode_labels(y, data.weights, self.class_weight)
         pairs = self._pairs(labels, np.arange(len(y)))
-        fit, problems = (
-            self._open(given, started, labels.codes),
-            PairProblems(pairs, self._formulate),
-        )
+        data = data._replace(weights=labels.sample_weight)
+        fit = self._open(data, started, Workload(labels.codes))
+        problems = PairProblems(pairs, self._formulate)
         solutions = self._solve(fit, problems, self._cost, labels.classes)
         model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost, pairs)
-        if _wants_probabilities(self):
-            weights = np.ones(len(y)) if given.weights is None else given.weights
-            model = self._with_probabilities(model, fit, pairs, problems, solutions, weights)
-        return self._finish(given, model, classes=labels.classes, class_weight=labels.class_weight)
-
-    def predict(self, X: Any) -> Any:
-        """The class with the most votes. A tie goes to the first, unless `break_ties` is set."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self._decide(X, self._predictions_from, signs=True)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows that `predict` gets right."""
-        from sklearn.metrics import accuracy_score  # slow to load
-
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-
-    def decision_function(self, X: Any) -> Floats:
-        """One value per row with two classes; otherwise one per class ("ovr") or pair ("ovo")."""
-        return self._decide(X, self._decisions_from)
-
-    @available_if(_offers_probabilities)
-    def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability. The most probable class can differ from `predict`'s."""
-        if self._fitted().prob_a is None:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        return self._decide(X, self._probabilities_from)
-
-    @available_if(_offers_probabilities)
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
-
-    def _answers(self, classes: Any = None, label_order: Ints | None = None) -> Answers:
-        return Answers(classes, self.break_ties, self.decision_function_shape == "ovo", label_order)
-
-    def _probabilities_from(self, values: Floats) -> Floats:
-        return model_probabilities(self._model, values)
+        model = replace(
+            model,
+            classes=labels.classes,
+            class_weight=labels.class_weight,
+            sample_weight=labels.sample_weight,
+        )
+        if self._wants_probabilities:
+            return self._with_probabilities(model, fit, pairs, problems, solutions)
+        return model
 
     def _with_probabilities(
         self,
@@ -114,9 +81,9 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         pairs: ClassPairs,
         problems: PairProblems,
         solutions: Solutions,
-        weights: Floats,
     ) -> Model:
-        generator = self._generator()
+        weights = np.ones(fit.shape[0]) if model.sample_weight is None else model.sample_weight
+        generator = np.random.default_rng(self._seed())
         folds = deal_folds(pairs, weights, generator)
         needs_power = self._fits_power and len(pairs.sizes) > 2
         sample = draw_sample(folds, generator) if needs_power else None
@@ -129,38 +96,53 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return replace(model, prob_power=sample.fit_power(model, fit.backend, self.device))
 
     def _pairs(self, labels: Labels, rows: Ints) -> ClassPairs:
-        """`labels` are those of these rows."""
-        weights, used = labels.class_weight[labels.codes], labels.codes >= 0
+        """The pairs of classes among these rows, whose labels are `labels`."""
+        weights = labels.class_weight[labels.codes]
         if labels.sample_weight is not None:
             weights = weights * labels.sample_weight
-        return ClassPairs(rows[used], labels.codes[used], weights[used])
-
-    def _generator(self) -> np.random.Generator:
-        """None is a fixed seed too: a fit depends on no global state."""
-        if isinstance(self.random_state, np.random.RandomState):
-            return np.random.default_rng(self.random_state.randint(2**31))
-        return np.random.default_rng(self.random_state or 0)
+        is_used = labels.codes >= 0
+        return ClassPairs(rows[is_used], labels.codes[is_used], weights[is_used])
 
     def _adopt(self, model: Model) -> Self:
+        """A model from a LIBSVM file has neither class weights nor counts of steps."""
         super()._adopt(model)
-        self.classes_: Any = model.classes
-        unweighted = np.ones(len(model.n_support))
-        self.class_weight_ = unweighted if model.class_weight is None else model.class_weight
-        uncounted = np.zeros(len(model.intercept), np.int32)
-        self.n_iter_ = uncounted if model.n_iter is None else model.n_iter
+        self.class_weight_ = model.class_weight
+        if model.class_weight is None:
+            self.class_weight_ = np.ones(len(model.n_support))
+        self.n_iter_ = model.n_iter
+        if model.n_iter is None:
+            self.n_iter_ = np.zeros(model.n_functions, np.int32)
         self.probA_ = np.empty(0) if model.prob_a is None else model.prob_a
         self.probB_ = np.empty(0) if model.prob_b is None else model.prob_b
         return self
 
 
+@documented(KERNEL_PARAMETERS, _ATTRIBUTES)
 class SVC(BaseSVC):
-    """Support vector classification, as `sklearn.svm.SVC`, with a certificate.
+    """Support vector classification, as `sklearn.svm.SVC`, with a proof of each fit.
 
-    `C` is the price of a margin error, and may be `inf` for the hard margin.
+    It finds the boundary with the widest margin between two classes, and pays `C` for each unit by
+    which a row falls short of the margin. With more classes it does so for each pair, and the pairs
+    vote. Scale the features first, for example with `StandardScaler`.
 
-    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `device`,
-    `warm_start`, `max_time` and `checkpoint`, and `certificate_`, `alpha_`, `margin_`, `gamma_`
-    and `history_`. docs/api.md describes them all.
+    {reference}
+
+    See Also
+    --------
+    NuSVC : The same, with a limit on the share of errors in place of C.
+    LinearSVC : A linear classifier for text and for very many rows or classes.
+    SVCCV : This classifier, with C and gamma chosen by cross-validation.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualsvm import SVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = SVC(C=2).fit(X, y)
+    >>> model.predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
+    >>> model.certificate_.status
+    'optimal'
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -198,14 +180,27 @@ class SVC(BaseSVC):
         return c_classification(examples, self._cost)
 
 
+@documented(KERNEL_PARAMETERS | _NU, _ATTRIBUTES)
 class NuSVC(BaseSVC):
-    """Support vector classification, as `sklearn.svm.NuSVC`, with a certificate.
+    """Support vector classification, as `sklearn.svm.NuSVC`, with a proof of each fit.
 
-    At most a share `nu` of the rows are margin errors, and at least that share support vectors.
+    It is `SVC` with another parameter: `nu` limits the share of the rows that fall short of the
+    margin, and the C that achieves this is solved for.
 
-    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `device`,
-    `warm_start`, `max_time` and `checkpoint`, and `certificate_`, `alpha_`, `margin_`, `gamma_`
-    and `history_`. docs/api.md describes them all.
+    {reference}
+
+    See Also
+    --------
+    SVC : The same, with a cost for each error in place of nu.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from dualsvm import NuSVC
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = NuSVC(nu=0.3).fit(X, y)
+    >>> len(model.support_) >= 0.3 * len(X)
+    True
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -243,7 +238,7 @@ class NuSVC(BaseSVC):
         pairs = super()._pairs(labels, rows)
         totals = ragged.sums(pairs.weights, pairs.class_starts)
         limit = 2 * totals.min() / (totals.min() + totals.max())
-        if self.nu > limit * (1 + 1e-12):
+        if self.nu > limit * (1 + 1e-12):  # The margin is for round-off.
             raise ValueError(
                 f"specified nu is infeasible: nu={self.nu:g}, but one pair of classes allows at "
                 f"most {limit:.6g}, twice the smaller class's share of their weight. Lower nu, or "

@@ -11,8 +11,8 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
 from dualsvm._backends.digest import row_hashes
-from dualsvm._estimators.fitted import FittedSVM
-from dualsvm._estimators.linear_base import BaseLinear
+from dualsvm._estimators.kernel_base import KernelEstimator
+from dualsvm._estimators.linear_base import LinearEstimator
 from dualsvm._estimators.pipelines import unwrapped
 from dualsvm._kernels.reference import pieces
 from dualsvm._problems.compression import Sample, candidates_of, reduced, without_certificate
@@ -24,7 +24,7 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 _HELD_OUT_SHARE = 0.2
 _FEWEST_ROWS = 10
 _MOST_ROWS = 30_000
-_MOST_VALUES_SEARCHED = 600_000  # rows × classes
+_MOST_VALUES_SEARCHED = 600_000  # This limits the rows times the classes.
 
 
 def compress(model: Any, n_vectors: int, X: Any) -> Any:
@@ -40,17 +40,26 @@ def compress(model: Any, n_vectors: int, X: Any) -> Any:
         changed.
     n_vectors : int
         How many of the support vectors to keep.
-    X : array or sparse matrix
+    X : array-like or sparse matrix of shape (n_samples, n_features)
         Rows like those to be predicted, such as the training rows. They need no labels. A fifth
         of them are held out to measure `agreement_`.
 
     Returns
     -------
-    estimator
+    model : estimator
         Of the same class, or for a search that of its best estimator. Its `agreement_` is the
         worst class's: of the held-out rows that the original gives a class, the share that get
         the same from this model. A one-class model's classes are inside and outside. For a
         regressor it is the R² of its predictions against the original's.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from dualsvm import SVC, compress
+    >>> X, y = make_moons(1000, noise=0.3, random_state=0)
+    >>> small = compress(SVC().fit(X, y), 20, X)
+    >>> len(small.support_), small.agreement_ > 0.95
+    (20, True)
     """
     model = unwrapped(model)
     if isinstance(model, Pipeline):
@@ -100,9 +109,9 @@ def compress(model: Any, n_vectors: int, X: Any) -> Any:
 
 
 def _check_arguments(model: Any, n_vectors: int) -> None:
-    if isinstance(model, BaseLinear):
+    if isinstance(model, LinearEstimator):
         raise TypeError(f"{type(model).__name__} holds no support vectors, so none can be dropped.")
-    if not isinstance(model, FittedSVM):
+    if not isinstance(model, KernelEstimator):
         raise TypeError(
             "compress takes a fitted dualsvm estimator, or a Pipeline that ends in one, but got a "
             f"{type(model).__name__}. Of a table's model, give it `model.estimator` and rows from "
@@ -137,11 +146,11 @@ def _decisions(estimator: Any, model: Model, rows: Matrix) -> tuple[Ints, Floats
     groups = np.zeros(rows.shape[0], np.intp)
     values = np.empty((rows.shape[0], n_groups if n_groups > 2 else 1))
     class_indices = None if model.classes is None else np.arange(n_groups)
-    twin = clone(estimator)._adopt(replace(model, classes=class_indices))
-    for span in pieces(rows.shape[0], len(model.intercept) // 8):
+    answers = estimator._fitted_answers()._replace(classes=class_indices)
+    for span in pieces(rows.shape[0], model.n_functions // 8):
         all_values = decider_of(model).values(rows[span], estimator._pool())
         if n_groups > 1:
-            groups[span] = np.maximum(twin._predictions_from(all_values), 0)  # Outside is -1.
+            groups[span] = np.maximum(answers.predictions(all_values), 0)  # Outside is -1.
         if n_groups > 2:
             own_pairs = pair_number(groups[span, None], np.arange(n_groups), n_groups)
             values[span] = np.take_along_axis(all_values, own_pairs, axis=1)

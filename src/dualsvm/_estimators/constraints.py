@@ -17,30 +17,42 @@ class InvalidParameterError(ValueError, TypeError):
 
 
 class Choice(NamedTuple):
+    """One kind of value that a parameter may have."""
+
     allows: Callable[[Any], object]
-    description: str  # empty if messages should not offer it
+    description: str  # It is empty if error messages should not offer this choice.
 
 
 def Interval(kind: Any, low: float | None, high: float | None, *, closed: str) -> Choice:
-    has_low, has_high = closed in ("left", "both"), closed in ("right", "both")
-    least, most = -math.inf if low is None else low, math.inf if high is None else high
+    """Numbers of this kind in a range. `closed` is "left", "right", "both" or "neither"."""
+    includes_low = closed in ("left", "both")
+    includes_high = closed in ("right", "both")
+    least = -math.inf if low is None else low
+    most = math.inf if high is None else high
 
     def allows(value: Any) -> object:
         if not isinstance(value, kind):
             return False
-        return least < value < most or (has_low and value == least) or (has_high and value == most)
+        is_at_an_end = (includes_low and value == least) or (includes_high and value == most)
+        return least < value < most or is_at_an_end
 
-    name, form = ("an int", ".0f") if kind is Integral else ("a float", ".1f")
-    ends = f"{'[' if has_low else '('}{least:{form}}, {most:{form}}{']' if has_high else ')'}"
-    return Choice(allows, f"{name} in the range {ends}")
+    noun = "an int" if kind is Integral else "a float"
+    digits = 0 if kind is Integral else 1
+    opening = "[" if includes_low else "("
+    closing = "]" if includes_high else ")"
+    ends = f"{opening}{least:.{digits}f}, {most:.{digits}f}{closing}"
+    return Choice(allows, f"{noun} in the range {ends}")
 
 
 def StrOptions(options: set[str]) -> Choice:
-    listed = ", ".join(map(repr, sorted(options)))
-    return Choice(lambda v: isinstance(v, str) and v in options, f"a str among {{{listed}}}")
+    listed = ", ".join(repr(option) for option in sorted(options))
+    return Choice(
+        lambda value: isinstance(value, str) and value in options, f"a str among {{{listed}}}"
+    )
 
 
 def Hidden(choice: Choice) -> Choice:
+    """A choice that is accepted, but never suggested."""
     return choice._replace(description="")
 
 
@@ -74,8 +86,11 @@ _NAMED: dict[str, list[Any]] = {
 
 
 def choices_of(listed: list[Any]) -> list[Choice]:
-    spread = [each for one in listed for each in (_NAMED[one] if isinstance(one, str) else [one])]
-    return list(map(_choice, spread))
+    """A parameter's list, with each name replaced by the choices that it stands for."""
+    expanded = []
+    for item in listed:
+        expanded += _NAMED[item] if isinstance(item, str) else [item]
+    return [_choice(item) for item in expanded]
 
 
 def _choice(given: Any) -> Choice:
@@ -85,7 +100,7 @@ def _choice(given: Any) -> Choice:
         return Choice(lambda value: value is None, "None")
     if given is callable:
         return Choice(callable, "a callable")
-    if hasattr(given, "is_satisfied_by"):  # scikit-learn's own, in a user's subclass
+    if hasattr(given, "is_satisfied_by"):  # A user's subclass may list scikit-learn's classes.
         return Choice(given.is_satisfied_by, str(given))
     return Choice(lambda value: isinstance(value, given), f"an instance of {given.__name__!r}")
 
@@ -94,8 +109,10 @@ def check_value(owner: str, name: str, choices: list[Choice], value: Any) -> Non
     for choice in choices:
         if choice.allows(value):
             return
-    *others, last = (choice.description for choice in choices if choice.description)
-    allowed = f"{', '.join(others)} or {last}" if others else last
+    offered = [choice.description for choice in choices if choice.description]
+    allowed = offered[-1]
+    if len(offered) > 1:
+        allowed = f"{', '.join(offered[:-1])} or {allowed}"
     raise InvalidParameterError(
         f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."
     )

@@ -22,6 +22,17 @@ _COUNTERPARTS = {
     "OneClassSVM": svm.OneClassSVM,
     "SVDD": svm.OneClassSVM,
 }
+# scikit-learn takes other values for these parameters, so they keep its defaults.
+_UNSHARED_PARAMETERS = {"cache_size", "probability", "verbose"}
+_SHARED_ATTRIBUTES = (
+    "classes_",
+    "class_weight_",
+    "fit_status_",
+    "shape_fit_",
+    "n_iter_",
+    "n_features_in_",
+    "feature_names_in_",
+)
 
 
 def as_one_class(model: Model) -> Model:
@@ -37,7 +48,10 @@ def as_one_class(model: Model) -> Model:
 
 
 def with_boundary_inside(model: Model) -> Model:
-    """LIBSVM puts f = 0 outside, which is every row's value where w and b are both 0."""
+    """A one-class model for LIBSVM, which counts f = 0 as outside.
+
+    Where w and b are both 0, that is every row's value, so b is raised by the least amount.
+    """
     least = np.finfo(np.float64).tiny
     return replace(model, intercept=np.where(model.intercept == 0, least, model.intercept))
 
@@ -68,59 +82,73 @@ def as_sklearn(estimator: Any, model: Model) -> BaseEstimator:
             "training rows. Fit it with kernel='precomputed'."
         )
     require_libsvm_kernel(model)
-    if model.squared_radius is not None:
+    if model.is_svdd:
         model = as_one_class(model)
     model = for_kernel_predictors(model)
-    name = next(each.__name__ for each in type(estimator).__mro__ if each.__name__ in _COUNTERPARTS)
+    name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in _COUNTERPARTS)
     if name == "OneClassSVM":
         model = with_boundary_inside(model)
-    twin = _COUNTERPARTS[name]()
-    shared = twin.get_params().keys() - {"cache_size", "probability", "verbose"}
-    twin.set_params(**{key: getattr(estimator, key) for key in shared})
-    twin.set_params(kernel=model.kernel.name, degree=model.kernel.degree, coef0=model.kernel.coef0)
+
+    exported = _COUNTERPARTS[name]()
+    for key in exported.get_params().keys() - _UNSHARED_PARAMETERS:
+        setattr(exported, key, getattr(estimator, key))
+    kernel = model.kernel
+    exported.set_params(kernel=kernel.name, degree=kernel.degree, coef0=kernel.coef0)
+    _copy_probabilities(estimator, model, exported)
+    _copy_functions(model, exported)
+    for key in _SHARED_ATTRIBUTES:
+        if hasattr(estimator, key):
+            setattr(exported, key, getattr(estimator, key))
+    if isinstance(exported, svm.OneClassSVM):
+        exported.offset_ = -exported.intercept_
+    return exported
+
+
+def _copy_probabilities(estimator: Any, model: Model, exported: Any) -> None:
     has_probabilities = model.prob_a is not None and model.classes is not None
-    if has_probabilities and "probability" in twin.get_params():
-        twin.set_params(probability=True)
-        warn_if_power_is_lost(model, f"scikit-learn's {name}", stacklevel=3)
+    if has_probabilities and "probability" in exported.get_params():
+        exported.set_params(probability=True)
+        warn_if_power_is_lost(model, f"scikit-learn's {type(exported).__name__}", stacklevel=4)
     elif has_probabilities:
         warnings.warn(
             "This version of scikit-learn's SVC has no probabilities, so the exported model lacks "
             "predict_proba. dualsvm.to_onnx and dualsvm.load_predictor keep it.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    twin._effective_probability = getattr(twin, "probability", None) is True
+    exported._effective_probability = getattr(exported, "probability", None) is True
+    exported._probA = getattr(estimator, "probA_", np.empty(0)).copy()
+    exported._probB = getattr(estimator, "probB_", np.empty(0)).copy()
 
-    is_sparse, sign = sp.issparse(model.vectors), -1.0 if len(model.n_support) == 2 else 1.0
-    coefficients = _every_entry_stored if is_sparse else np.array
-    vars(twin).update(
-        support_=model.support.copy(),
-        support_vectors_=_narrow_indices(model.vectors) if is_sparse else model.vectors.copy(),
-        dual_coef_=coefficients(model.dual_coef),
-        intercept_=model.intercept.copy(),
-        _dual_coef_=coefficients(sign * model.dual_coef),
-        _intercept_=sign * model.intercept,
-        _n_support=model.n_support.repeat(1 if model.classes is not None else 2),
-        _probA=getattr(estimator, "probA_", np.empty(0)).copy(),
-        _probB=getattr(estimator, "probB_", np.empty(0)).copy(),
-        _gamma=model.kernel.gamma,
-        _sparse=is_sparse,
+
+def _copy_functions(model: Model, exported: Any) -> None:
+    """scikit-learn predicts from private attributes, which have LIBSVM's signs."""
+    is_sparse = sp.issparse(model.vectors)
+    stored_form = _every_entry_stored if is_sparse else np.array
+    libsvm_sign = -1.0 if model.is_binary else 1.0
+    exported.support_ = model.support.copy()
+    exported.support_vectors_ = (
+        _narrow_indices(model.vectors) if is_sparse else model.vectors.copy()
     )
-    copied = "classes_", "class_weight_", "fit_status_", "shape_fit_", "n_iter_", "n_features_in_"
-    for key in (*copied, "feature_names_in_"):
-        if hasattr(estimator, key):
-            setattr(twin, key, getattr(estimator, key))
-    if isinstance(twin, svm.OneClassSVM):
-        twin.offset_ = -twin.intercept_
-    return twin
+    exported.dual_coef_ = stored_form(model.dual_coef)
+    exported.intercept_ = model.intercept.copy()
+    exported._dual_coef_ = stored_form(libsvm_sign * model.dual_coef)
+    exported._intercept_ = libsvm_sign * model.intercept
+    # LIBSVM counts two classes even where there are none.
+    exported._n_support = model.n_support.repeat(2 if model.classes is None else 1)
+    exported._gamma = model.kernel.gamma
+    exported._sparse = is_sparse
 
 
 def _narrow_indices(X: Matrix) -> Matrix:
-    parts = X.data.copy(), X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    return csr(parts, shape=X.shape)
+    """A copy with 32-bit indices, which LIBSVM needs."""
+    indices = X.indices.astype(np.int32)
+    starts = X.indptr.astype(np.int32)
+    return csr((X.data.copy(), indices, starts), shape=X.shape)
 
 
 def _every_entry_stored(dense: Matrix) -> Matrix:
     """scikit-learn reads the sparse coefficients' `data` as if it were the dense array."""
     n_rows, n_columns = dense.shape
-    columns, starts = np.tile(np.arange(n_columns), n_rows), np.arange(n_rows + 1) * n_columns
-    return _narrow_indices(csr((dense.ravel(), columns, starts), shape=dense.shape))
+    indices = np.tile(np.arange(n_columns), n_rows)
+    starts = np.arange(n_rows + 1) * n_columns
+    return _narrow_indices(csr((dense.ravel(), indices, starts), shape=dense.shape))

@@ -3,10 +3,8 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import wraps
-from inspect import signature
 from numbers import Number
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,21 +18,23 @@ from dualsvm._kernels.given import count_rows
 from dualsvm._kernels.kernel import family_of
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_WEIGHT_RANGE = 1e-100, 1e100
-FitMethod = TypeVar("FitMethod", bound=Callable[..., Any])
+# Outside this range, the squares of the largest sample weight would leave that of float64.
+_SMALLEST_WEIGHT = 1e-100
+_LARGEST_WEIGHT = 1e100
 
 
-class Input(NamedTuple):
+class TrainingData(NamedTuple):
     """A fit's checked rows and weights."""
 
     X: Matrix
     weights: Floats | None
     feature_names: NDArray[Any] | None
 
-    def taking_part(self) -> tuple[Ints, Floats]:
+    def weighted_rows(self) -> tuple[Ints, Floats]:
         """The rows of positive weight, and those weights."""
         if self.weights is None:
-            return np.arange(count_rows(self.X)), np.ones(count_rows(self.X))
+            n_rows = count_rows(self.X)
+            return np.arange(n_rows), np.ones(n_rows)
         rows = np.flatnonzero(self.weights)
         return rows, self.weights[rows]
 
@@ -44,35 +44,21 @@ def is_dask(X: Any) -> bool:
 
 
 def computed(*values: Any) -> tuple[Any, ...]:
-    """With Dask collections brought into this process."""
+    """The values, with any Dask collection among them brought into this process."""
     return tuple(each.compute() if is_dask(each) else each for each in values)
 
 
-def accepts_dask(fit: FitMethod) -> FitMethod:
-    """Hold a Dask X on its cluster while `fit` runs, and no longer, however it ends."""
-
-    @wraps(fit)
-    def fit_anywhere(estimator: BaseEstimator, X: Any, *rest: Any, **named: Any) -> Any:
-        if not is_dask(X):
-            return fit(estimator, X, *rest, **named)
-        from dualsvm._estimators.on_dask import on_cluster
-
-        call = signature(fit).bind(estimator, X, *rest, **named)
-        call.apply_defaults()
-        with on_cluster(*call.args) as arguments:
-            return fit(estimator, *arguments)
-
-    return cast(FitMethod, fit_anywhere)
-
-
 def on_float_rows(function: Callable[..., Any], left: Any, right: Any) -> Any:
-    """A kernel function that was fitted on a cluster has seen only float64 arrays and CSR."""
-    sides = (check_array(each, accept_sparse="csr", dtype=np.float64) for each in (left, right))
-    return function(*sides)
+    """Call a kernel function on float64 arrays or CSR, which is all that it saw on a cluster."""
+    left = check_array(left, accept_sparse="csr", dtype=np.float64)
+    right = check_array(right, accept_sparse="csr", dtype=np.float64)
+    return function(left, right)
 
 
-def checked_input(estimator: BaseEstimator, X: Any, sample_weight: Any) -> Input:
-    stand_in = copy.copy(estimator)  # if the fit fails, an earlier model must still match its names
+def checked_input(estimator: BaseEstimator, X: Any, sample_weight: Any) -> TrainingData:
+    """The training data of a kernel estimator."""
+    # Validation writes to this copy, so that a failed fit leaves the earlier model whole.
+    stand_in = copy.copy(estimator)
     X = checked_rows(stand_in, X, reset=True, device=estimator.device)
     n_rows, n_features = shape_of(X)
     if estimator.kernel == "precomputed" and n_rows != n_features:
@@ -81,7 +67,7 @@ def checked_input(estimator: BaseEstimator, X: Any, sample_weight: Any) -> Input
             "matrix. Give the kernel of the training rows against themselves."
         )
     names = getattr(stand_in, "feature_names_in_", None)
-    return Input(X, checked_weights(sample_weight, n_rows), names)
+    return TrainingData(X, checked_weights(sample_weight, n_rows), names)
 
 
 def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str = "cpu") -> Matrix:
@@ -98,15 +84,15 @@ def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str =
         return _for_function(estimator, on_host(X), reset)
     if device == "cuda" and not family_of(kernel).on_gpu:
         raise ValueError(f"kernel={kernel!r} does not run on a GPU. Use device='cpu'.")
-    if device == "cuda" and (ready := _ready_for_device(X)) is not None:
-        with _explaining_width(kernel):
-            return validate_data(estimator, ready, reset=reset, skip_check_array=True)
+    for_device = _ready_for_device(X) if device == "cuda" else None
     with _explaining_width(kernel):
+        if for_device is not None:
+            return validate_data(estimator, for_device, reset=reset, skip_check_array=True)
         X = float_rows(estimator, X, reset=reset)
-    if family_of(kernel).needs_nonnegative and (least := X.min()) < 0:
+    if family_of(kernel).needs_nonnegative and X.min() < 0:
         raise ValueError(
             f"Negative values in data: kernel={kernel!r} compares counts or shares, but X holds "
-            f"{least:.6g}. Scale the features with MinMaxScaler(clip=True), or use 'laplacian' "
+            f"{X.min():.6g}. Scale the features with MinMaxScaler(clip=True), or use 'laplacian' "
             "or 'rbf'."
         )
     return X
@@ -120,21 +106,24 @@ def float_rows(estimator: BaseEstimator, X: Any, *, reset: bool, as_given: bool 
             vars(estimator).pop("feature_names_in_", None)
             estimator.n_features_in_ = X.shape[1]
         return X if type(X) is np.ndarray else _canonical(X)
-    form: dict[str, Any] = {"dtype": float, "order": "C"}
     if as_given and not sp.issparse(X):
-        form = {"dtype": [np.float64, np.float32]}
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", **form)
+        X = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
+        )
+    else:
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=float, order="C")
     return _canonical(X) if sp.issparse(X) else X
 
 
 def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = None) -> Any:
+    """y as a vector with a label or a target for each row."""
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    y = on_host(*computed(y))
+    y = _in_this_process(y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-    if not (is_plain and np.isfinite(y).all()):
+    if not (is_plain and np.isfinite(y).all()):  # scikit-learn's checks are slow for a tiny fit.
         y = column_or_1d(y, warn=True)
         if y.dtype == object:
             _require_present(y)
@@ -148,8 +137,10 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
 
 
 def shape_of(X: Matrix) -> tuple[int, int]:
-    """Rows that only a callable kernel understands have no features."""
-    return count_rows(X), int(X.shape[1]) if len(getattr(X, "shape", ())) == 2 else 0
+    """The rows and the features. Rows that only a kernel function understands have no features."""
+    is_matrix = len(getattr(X, "shape", ())) == 2
+    n_features = int(X.shape[1]) if is_matrix else 0
+    return count_rows(X), n_features
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -160,7 +151,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
             "sample_weight must hold a number for each row. For a weight for each class, or "
             "'balanced', use the parameter class_weight of a classifier."
         )
-    sample_weight = on_host(*computed(sample_weight))
+    sample_weight = _in_this_process(sample_weight)
     if isinstance(sample_weight, Number):
         sample_weight = np.full(n_rows, sample_weight)
     weights: Floats = check_array(
@@ -178,7 +169,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         )
     if not weights.any():
         raise ValueError("Every sample weight is zero. At least one row needs a positive weight.")
-    if not _WEIGHT_RANGE[0] <= weights.max() <= _WEIGHT_RANGE[1]:
+    if not _SMALLEST_WEIGHT <= weights.max() <= _LARGEST_WEIGHT:
         raise ValueError(
             f"The largest sample weight is {weights.max():.3g}, which float64 cannot square and "
             "sum. Rescale the weights to be nearer to 1."
@@ -186,8 +177,15 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
+def _in_this_process(values: Any) -> Any:
+    """The values, fetched from a Dask cluster or a GPU if they are there."""
+    (values,) = computed(values)
+    return on_host(values)
+
+
 @contextmanager
 def _explaining_width(kernel: str) -> Iterator[None]:
+    """Add a hint to scikit-learn's error about a wrong number of features."""
     try:
         yield
     except ValueError as error:
@@ -198,6 +196,7 @@ def _explaining_width(kernel: str) -> Iterator[None]:
 
 
 def _ready_for_device(X: Any) -> Matrix | None:
+    """X, if a GPU can take it as it is, and otherwise None."""
     if is_on_device(X):
         X = as_cupy(X)
         is_numeric = X.dtype.kind in "biuf"
@@ -211,11 +210,11 @@ def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
     is_csr = sp.issparse(X) and X.format == "csr"
     if not (is_csr or type(X) is np.ndarray) or X.dtype != np.float64 or X.ndim != 2 or not X.size:
         return False
-    if not reset and (
-        X.shape[1] != getattr(estimator, "n_features_in_", None)
-        or hasattr(estimator, "feature_names_in_")
-    ):
-        return False
+    if not reset:
+        has_fitted_width = X.shape[1] == getattr(estimator, "n_features_in_", None)
+        if not has_fitted_width or hasattr(estimator, "feature_names_in_"):
+            return False
+    # A sum is finite only if all its terms are, and einsum adds without warning of an overflow.
     if is_csr:
         return bool(np.isfinite(np.einsum("i->", X.data)))
     return X.flags.c_contiguous and bool(np.isfinite(np.einsum("ij->", X)))
@@ -231,10 +230,12 @@ def _for_function(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
     if sp.issparse(X):
         X = _canonical(X.tocsr())
     elif isinstance(X, list) and {type(row) for row in X} <= {list, tuple, np.ndarray}:
-        with suppress(ValueError):  # rows of different lengths
+        with suppress(ValueError):  # The rows may differ in length.
             array = np.asarray(X)
-            X = array if array.ndim == 2 and array.dtype.kind in "biuf" else X
-    if shape_of(X)[1]:
+            if array.ndim == 2 and array.dtype.kind in "biuf":
+                X = array
+    _, n_features = shape_of(X)
+    if n_features > 0:
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
     if reset:
         vars(estimator).pop("feature_names_in_", None)
@@ -242,20 +243,22 @@ def _for_function(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
 
 
 def _require_present(y: Any) -> None:
-    import pandas as pd
+    import pandas as pd  # It is slow to import.
 
-    if (missing := pd.isna(y)).any():
+    missing = pd.isna(y)
+    if missing.any():
         raise ValueError(
             f"y is missing (None or NaN) at row {int(missing.argmax())}. Drop the rows without one."
         )
 
 
 def _canonical(X: Matrix) -> Matrix:
+    """CSR with sorted indices, and without duplicates or stored zeros."""
     if X.shape[1] >= 2**31:
         raise ValueError(
             f"X has {X.shape[1]} columns, over the limit of 2**31 - 1. Drop empty ones."
         )
-    # A new object over the same arrays: asking about the format caches the answer on it.
+    # Asking a matrix about its format stores the answer on it, so ask a new one on the same arrays.
     X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
     if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
         raise ValueError("X has a column index outside its shape. Rebuild the sparse matrix.")

@@ -13,29 +13,35 @@ MOST_CLASSES = 4096
 
 
 class Labels(NamedTuple):
-    """Only classes with some weight count."""
+    """The classes that have some weight, and which of them each row belongs to."""
 
     classes: NDArray[Any]
-    codes: Ints  # each row's place in `classes`, or -1 if it is left out
+    codes: Ints  # Each row's index in `classes`, or -1 if the row is left out.
     class_weight: Floats
-    sample_weight: Floats | None  # 0 for the rows left out
+    sample_weight: Floats | None  # It is 0 for the rows that are left out.
 
 
 def encode_labels(
     y: NDArray[Any], sample_weight: Floats | None, class_weight: Any, by_pairs: bool = True
 ) -> Labels:
+    """`by_pairs` says that each pair of classes will be a problem, which limits their number."""
     classes, codes = _classes_of(y)
     refuse_row_numbers(len(classes), len(codes))
     totals = np.bincount(codes, sample_weight)
     by_class: Floats = np.ones(len(classes))
     if isinstance(class_weight, dict):
         by_class = listed_weights(class_weight, classes.tolist())
-    counted = (totals > 0) & (by_class > 0)
-    _require_a_choice(counted, by_pairs)
-    if not counted.all():
-        sample_weight = counted[codes] * (1.0 if sample_weight is None else sample_weight)
-        codes = (counted.cumsum() - 1)[codes]
-        classes, totals, by_class = classes[counted], totals[counted], by_class[counted]
+    has_weight = (totals > 0) & (by_class > 0)
+    _check_class_count(has_weight, by_pairs)
+
+    if not has_weight.all():
+        row_weights = 1.0 if sample_weight is None else sample_weight
+        sample_weight = np.where(has_weight[codes], row_weights, 0.0)
+        new_codes = has_weight.cumsum() - 1
+        codes = new_codes[codes]
+        classes = classes[has_weight]
+        totals = totals[has_weight]
+        by_class = by_class[has_weight]
     if sample_weight is not None:
         codes = np.where(sample_weight > 0, codes, -1)
     if class_weight == "balanced":
@@ -53,8 +59,12 @@ def refuse_row_numbers(n_classes: int, n_rows: int) -> None:
 
 
 def listed_weights(class_weight: dict[Any, Any], classes: list[Any]) -> Floats:
-    """A fold may lack a listed class. If a class is unlisted too, the name is misspelt."""
-    if isinstance(classes[0], str):  # as in scikit-learn, the key 7 names the label "7"
+    """Each class's weight in the dict, or 1 if it is not listed.
+
+    The dict may name a class that is absent, as in a fold. If it also fails to name one that is
+    present, the name is taken to be misspelt.
+    """
+    if isinstance(classes[0], str):  # As in scikit-learn, the key 7 names the label "7".
         numbered = {str(key): key for key in class_weight if isinstance(key, Integral)}
         names = {numbered[label]: label for label in classes if label in numbered}
         class_weight = {names.get(key, key): weight for key, weight in class_weight.items()}
@@ -71,8 +81,9 @@ def listed_weights(class_weight: dict[Any, Any], classes: list[Any]) -> Floats:
 
 
 def _classes_of(y: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The sorted labels, and each row's index among them."""
     is_whole = y.dtype.kind in "biu" or (y.dtype.kind == "f" and (y == np.floor(y)).all())
-    if not is_whole:
+    if not is_whole:  # Whole numbers are always valid labels, and scikit-learn's check is slow.
         try:
             check_classification_targets(y)
         except TypeError:
@@ -83,16 +94,16 @@ def _classes_of(y: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     return classes, np.searchsorted(classes, y)
 
 
-def _require_a_choice(counted: NDArray[np.bool_], by_pairs: bool) -> None:
-    count = int(counted.sum())
-    if count < 2:
-        cause = "" if counted.all() else " with a positive weight"
+def _check_class_count(has_weight: NDArray[np.bool_], by_pairs: bool) -> None:
+    n_classes = int(has_weight.sum())
+    if n_classes < 2:
+        cause = "" if has_weight.all() else " with a positive weight"
         raise ValueError(
-            f"The number of classes has to be greater than one; got {count} class{cause}. Add "
+            f"The number of classes has to be greater than one; got {n_classes} class{cause}. Add "
             "rows of another class, or use OneClassSVM to describe a single one."
         )
-    if by_pairs and count > MOST_CLASSES:
+    if by_pairs and n_classes > MOST_CLASSES:
         raise ValueError(
-            f"y has {count} classes, over the limit of {MOST_CLASSES}: one model is trained for "
-            "each pair. LinearSVC trains one for each class. If y is a quantity, use SVR."
+            f"y has {n_classes} classes, over the limit of {MOST_CLASSES}: one model is trained "
+            "for each pair. LinearSVC trains one for each class. If y is a quantity, use SVR."
         )

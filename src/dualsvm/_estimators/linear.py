@@ -1,22 +1,22 @@
-"""LinearSVC, LinearSVR and l1_min_c."""
+"""LinearSVC and LinearSVR."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
-from dualsvm._estimators.inputs import checked_targets, computed
+from dualsvm._estimators.base import SVMClassifier, SVMRegressor
+from dualsvm._estimators.constraints import StrOptions
+from dualsvm._estimators.docstrings import CLASSES, LINEAR_ATTRIBUTES, LINEAR_PARAMETERS, documented
+from dualsvm._estimators.inputs import checked_targets
 from dualsvm._estimators.labels import encode_labels
-from dualsvm._estimators.linear_base import BaseLinear, Task, Training
-from dualsvm._estimators.parameters import Interval, StrOptions, check_arguments
+from dualsvm._estimators.linear_base import LinearEstimator, Solved, Task
+from dualsvm._estimators.parameters import NOT_NEGATIVE
 from dualsvm._linear.intercept import withheld_intercept
 from dualsvm._linear.problem import (
     HINGE,
@@ -28,9 +28,9 @@ from dualsvm._linear.problem import (
 )
 from dualsvm._linear.run import LinearSettings
 from dualsvm._linear.solve import Start, resume, solve
+from dualsvm._problems.answers import Answers
 from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
 from dualsvm._problems.model import LinearModel
-from dualsvm._problems.probabilities import softmax_probabilities
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
@@ -48,25 +48,70 @@ _WITHHELD_INTERCEPT = (
     "TransformedTargetRegressor), or use SVR(kernel='linear'), whose intercept is free."
 )
 
+_CLASSIFIER_PARAMETERS = LINEAR_PARAMETERS | {
+    "penalty": """{"l2", "l1"}
+        The norm of the weights. "l1" sets many of them to exactly 0, and needs the squared
+        hinge.""",
+    "loss": """{"squared_hinge", "hinge"}
+        What a row pays for falling short of the margin: the square of the shortfall, or itself.""",
+    "multi_class": """{"ovr", "crammer_singer"}
+        "ovr" fits each class against the rest. "crammer_singer" fits all classes in one problem,
+        and ignores `loss` and `penalty`.""",
+}
+_CLASSIFIER_ATTRIBUTES = {
+    **CLASSES,
+    "coef_": """ndarray of shape (n_functions, n_features)
+        The weights. Beyond two classes there is a decision function for each class, and otherwise
+        there is one.""",
+    "intercept_": """ndarray of shape (n_functions,)
+        The functions' constants. With `fit_intercept=False` it is the number 0.0.""",
+    "probA_": """ndarray of shape (n_functions,)
+        With `probability=True`, the slopes that turn decision values into log odds.""",
+    "probB_": """ndarray of shape (n_functions,)
+        The shifts that go with those slopes.""",
+    **LINEAR_ATTRIBUTES,
+}
+_REGRESSOR_PARAMETERS = LINEAR_PARAMETERS | {
+    "loss": """{"epsilon_insensitive", "squared_epsilon_insensitive"}
+        What a row pays for its error beyond `epsilon`: that excess, or its square.""",
+}
+_REGRESSOR_ATTRIBUTES = {
+    "coef_": """ndarray of shape (n_features,)
+        The weights.""",
+    "intercept_": """ndarray of shape (1,)
+        The function's constant. With `fit_intercept=False` it is the number 0.0.""",
+    **LINEAR_ATTRIBUTES,
+}
 
-def _offers_probabilities(estimator: "LinearSVC") -> bool:
-    if not estimator.probability:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
 
+@documented(_CLASSIFIER_PARAMETERS, _CLASSIFIER_ATTRIBUTES)
+class LinearSVC(SVMClassifier, LinearEstimator):
+    """Linear support vector classification, as `sklearn.svm.LinearSVC`, with a proof of each fit.
 
-class LinearSVC(ClassifierMixin, BaseLinear):
-    """Linear support vector classification, as `sklearn.svm.LinearSVC`, with a certificate.
+    It suits text, embeddings, and any data with many features, rows or classes. The model is a
+    weight vector for each class, and holds no training rows.
 
-    `tol` bounds the relative duality gap. `dual` has no effect: the data choose the method.
+    {reference}
 
-    The other parameters and the fitted attributes are scikit-learn's, with `probability`,
-    `n_jobs`, `warm_start` and `max_time`, and `certificate_` and `history_`. docs/linear.md
-    describes them all.
+    See Also
+    --------
+    SVC : With `kernel="linear"`, the textbook SVM, which has support vectors and a free intercept.
+    l1_min_c : The C at which the L1 penalty first allows a weight.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from dualsvm import LinearSVC
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LinearSVC(C=10).fit(X, y)
+    >>> model.coef_.shape
+    (3, 13)
+    >>> model.certificate_.status
+    'optimal'
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseLinear._parameter_constraints,
+        **LinearEstimator._parameter_constraints,
         "penalty": [StrOptions({"l1", "l2"})],
         "loss": [StrOptions({"hinge", "squared_hinge"})],
         "multi_class": [StrOptions({"ovr", "crammer_singer"})],
@@ -94,46 +139,27 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         warm_start: bool = False,
         max_time: float | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
-
-    def decision_function(self, X: Any) -> Floats:
-        """One value per row with two classes, and otherwise one per class."""
-        return self._decide(X, _decisions_from)
-
-    def predict(self, X: Any) -> Any:
-        """The class with the largest decision value."""
-        return self._decide(X, self._predictions_from)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows that `predict` gets right."""
-        from sklearn.metrics import accuracy_score  # It is slow to import.
-
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-
-    @available_if(_offers_probabilities)
-    def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability. The most probable class can differ from `predict`'s."""
-        if not hasattr(self, "probA_"):
-            check_is_fitted(self)
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        return self._decide(X, self._probabilities_from)
-
-    @available_if(_offers_probabilities)
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        self._keep_parameters(locals())
 
     def sparsify(self) -> Self:
-        """Hold `coef_` as a sparse matrix, which saves memory after the L1 penalty."""
+        """Hold `coef_` as a sparse matrix, which saves memory after the L1 penalty.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
         check_is_fitted(self)
         return self._with_coef(csr(self.coef_))
 
     def densify(self) -> Self:
-        """Hold `coef_` as an array again."""
+        """Hold `coef_` as an array again, after `sparsify`.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
         check_is_fitted(self)
         return self._with_coef(self.coef_.toarray("F") if sp.issparse(self.coef_) else self.coef_)
 
@@ -143,13 +169,8 @@ class LinearSVC(ClassifierMixin, BaseLinear):
             self._model = replace(self._model, coef=coef)
         return self
 
-    def _predictions_from(self, values: Floats) -> Any:
-        if values.shape[1] == 1:
-            return self.classes_.take((values[:, 0] > 0).astype(np.intp))
-        return self.classes_.take(values.argmax(axis=1))
-
-    def _probabilities_from(self, values: Floats) -> Floats:
-        return softmax_probabilities(values, self.probA_, self.probB_)
+    def _fitted_answers(self) -> Answers:
+        return super()._fitted_answers()._replace(classes=self.classes_)
 
     @property
     def _is_joint(self) -> bool:
@@ -178,6 +199,7 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         y = checked_targets(self, y, n_rows)
         labels = encode_labels(y, weights, self.class_weight, by_pairs=False)
         weights = np.ones(n_rows) if labels.sample_weight is None else labels.sample_weight
+        # A row that is left out has no weight, so any class will do for it.
         problems = self._problems_of(np.maximum(labels.codes, 0), weights, labels.class_weight)
         return problems, {"classes": labels.classes, "class_weight": labels.class_weight}
 
@@ -203,14 +225,14 @@ class LinearSVC(ClassifierMixin, BaseLinear):
     def _objective_scale(self, n_functions: int) -> float:
         return 0.5 if self._is_joint and n_functions == 1 else 1.0
 
-    def _train(
+    def _solve(
         self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
-    ) -> Training:
+    ) -> Solved:
         """With probabilities, the fit and each fold get an equal share of `max_time`."""
         design = task.design
         problems = task.problems
         if not self.probability or isinstance(problems, Regression):
-            return super()._train(task, settings, pool, starts)
+            return super()._solve(task, settings, pool, starts)
         runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), pool, starts)
         tolerance = max(settings.tol, _FOLD_TOLERANCE)
         fold_settings = replace(settings, tol=tolerance, polish=False, observer=None)
@@ -227,37 +249,45 @@ class LinearSVC(ClassifierMixin, BaseLinear):
         generator = np.random.default_rng(settings.seed)
         values = held_out_values(problems.codes, problems.weights, generator, fit_fold)
         slopes, shifts = calibration_of(values, problems.codes, problems.weights)
-        if interrupted := [run for run in runs if run.status == MAX_TIME]:
+        interrupted = [run for run in runs if run.status == MAX_TIME]
+        if interrupted:  # They get the time that the folds did not use.
             resume(design, problems, interrupted, settings, pool)
         advice = None
         if fold_statuses & {MAX_ITER, MAX_TIME} and all(run.is_optimal for run in runs):
             limit = "max_time" if MAX_TIME in fold_statuses else "max_iter"
             advice = ConvergenceWarning(_SHORT_FOLDS.format(limit=limit))
-        return Training(runs, {"prob_a": slopes, "prob_b": shifts}, advice)
+        return Solved(runs, {"prob_a": slopes, "prob_b": shifts}, advice)
 
     def _adopt(self, model: LinearModel) -> Self:
-        self.classes_: Any = model.classes
-        if model.prob_a is None or model.prob_b is None:
-            self.__dict__.pop("probA_", None)
-            self.__dict__.pop("probB_", None)
-        else:
-            self.probA_ = model.prob_a
-            self.probB_ = model.prob_b
+        self._set_or_remove("probA_", model.prob_a)
+        self._set_or_remove("probB_", model.prob_b)
         return super()._adopt(model)
 
 
-class LinearSVR(RegressorMixin, BaseLinear):
-    """Linear support vector regression, as `sklearn.svm.LinearSVR`, with a certificate.
+@documented(_REGRESSOR_PARAMETERS, _REGRESSOR_ATTRIBUTES)
+class LinearSVR(SVMRegressor, LinearEstimator):
+    """Linear support vector regression, as `sklearn.svm.LinearSVR`, with a proof of each fit.
 
-    `tol` bounds the relative duality gap. `dual` has no effect: the data choose the method.
+    With the defaults it minimises the absolute errors, so outlying targets do little harm. The
+    penalty applies to the intercept too, so standardise the features and the targets.
 
-    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `warm_start`
-    and `max_time`, and `certificate_` and `history_`. docs/linear.md describes them all.
+    {reference}
+
+    See Also
+    --------
+    SVR : With `kernel="linear"`, the textbook SVM, which has support vectors and a free intercept.
+
+    Examples
+    --------
+    >>> from dualsvm import LinearSVR
+    >>> X = [[-2], [-1], [0], [1], [2]]
+    >>> LinearSVR(C=10).fit(X, [-4, -2, 50, 2, 4]).coef_.round(6).tolist()
+    [2.0]
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseLinear._parameter_constraints,
-        "epsilon": [Interval(Real, 0, None, closed="left")],
+        **LinearEstimator._parameter_constraints,
+        "epsilon": [NOT_NEGATIVE],
         "loss": [StrOptions({"epsilon_insensitive", "squared_epsilon_insensitive"})],
     }
 
@@ -278,18 +308,7 @@ class LinearSVR(RegressorMixin, BaseLinear):
         warm_start: bool = False,
         max_time: float | None = None,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
-
-    def predict(self, X: Any) -> Floats:
-        """X · `coef_` + `intercept_`."""
-        return self._decide(X, _decisions_from)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², the share of the variance that `predict` explains."""
-        from sklearn.metrics import r2_score  # It is slow to import.
-
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        self._keep_parameters(locals())
 
     @property
     def _form(self) -> LinearForm:
@@ -304,65 +323,19 @@ class LinearSVR(RegressorMixin, BaseLinear):
         weights = np.ones(n_rows) if weights is None else weights
         return Regression(self._form, targets, weights, float(self.C)), {}
 
-    def _train(
+    def _solve(
         self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
-    ) -> Training:
+    ) -> Solved:
         assert isinstance(task.problems, Regression)
-        training = super()._train(task, settings, pool, starts)
-        intercept = withheld_intercept(task.design, task.problems, training.runs[0], pool)
+        solved = super()._solve(task, settings, pool, starts)
+        intercept = withheld_intercept(task.design, task.problems, solved.runs[0], pool)
         if intercept is None:
-            return training
+            return solved
         scaling = 10.0 ** math.ceil(math.log10(max(abs(intercept), 10 * self._constant)))
         message = _WITHHELD_INTERCEPT.format(intercept=intercept, scaling=scaling)
-        return training._replace(advice=UserWarning(message))
+        return solved._replace(advice=UserWarning(message))
 
     def _adopt(self, model: LinearModel) -> Self:
         super()._adopt(model)
         self.coef_ = model.coef[0]
         return self
-
-
-def _decisions_from(values: Floats) -> Floats:
-    return values[:, 0] if values.shape[1] == 1 else values
-
-
-_L1_MIN_C = {
-    "X": ["array-like", "sparse matrix"],
-    "y": ["array-like"],
-    "loss": [StrOptions({"squared_hinge", "log"})],
-    "fit_intercept": ["boolean"],
-    "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
-}
-
-
-def l1_min_c(
-    X: Any,
-    y: Any,
-    *,
-    loss: str = "squared_hinge",
-    fit_intercept: bool = True,
-    intercept_scaling: float = 1.0,
-) -> float:
-    """The C at and below which the L1 penalty leaves every weight at 0, as in scikit-learn.
-
-    Parameters
-    ----------
-    X, y : the training data. Class and sample weights are taken to be 1.
-    loss : "squared_hinge" for LinearSVC, or "log" for logistic regression.
-    fit_intercept, intercept_scaling : as the model will have them.
-    """
-    from sklearn.preprocessing import LabelBinarizer
-
-    check_arguments("l1_min_c", _L1_MIN_C, locals())
-    X = check_array(X, accept_sparse=["csr", "csc"], dtype=np.float64, input_name="X")
-    check_consistent_length(X, y)
-    signs = LabelBinarizer(neg_label=-1).fit_transform(y)
-    constant = intercept_scaling if fit_intercept else 0.0
-    steepest = max(np.abs(X.T @ signs).max(), constant * np.abs(signs.sum(axis=0)).max())
-    if not steepest:
-        raise ValueError(
-            "Ill-posed l1_min_c calculation: l1 will always select zero coefficients for this "
-            "data, because each column sums to the same in a class as in the rest."
-        )
-    # At f = 0 the squared hinge has a slope of 2, and the logistic loss of 1/2.
-    return float(1 / (steepest * (2 if loss == "squared_hinge" else 0.5)))

@@ -14,8 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from dualsvm._estimators.inputs import checked_targets, checked_weights, float_rows, is_dask
 from dualsvm._estimators.labels import refuse_row_numbers
-from dualsvm._estimators.linear_base import BaseLinear
-from dualsvm._estimators.on_dask import chunks_of, current_client, plain
+from dualsvm._estimators.linear_base import LinearEstimator
+from dualsvm._estimators.on_dask import chunks_of, current_client, scipy_or_dense
 from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
 from dualsvm._linear.solve import runs_from
@@ -32,7 +32,7 @@ class _Summary(NamedTuple):
 
 
 def fit_on_cluster(
-    estimator: BaseLinear, X: Any, y: Any, sample_weight: Any, started: float
+    estimator: LinearEstimator, X: Any, y: Any, sample_weight: Any, started: float
 ) -> LinearModel:
     _refuse_other_forms(estimator)
     client = current_client()
@@ -45,8 +45,10 @@ def fit_on_cluster(
     with ExitStack() as stack, ExitStack() as inputs:
 
         def hold(tasks: Sequence[Any], until: ExitStack = inputs) -> list[Any]:
+            """Compute the tasks, and keep their results on the workers until this stack closes."""
             futures = client.compute(list(tasks))
-            until.callback(lambda: [future.release() for future in futures])
+            for future in futures:
+                until.callback(future.release)
             return list(futures)
 
         def gathered(tasks: Sequence[Any]) -> list[Any]:
@@ -55,7 +57,7 @@ def fit_on_cluster(
         rows = hold(lazy_chunks)
         shared = delayed(blank, traverse=False)
         counts = gathered([delayed(_count)(each) for each in rows])
-        if not sum(counts):
+        if sum(counts) == 0:
             raise ValueError("X has no rows: all its chunks are empty. A fit needs at least one.")
         # Checking a single row raises the same errors as a fit in one process would.
         if y is None:
@@ -139,7 +141,7 @@ def _posed(
     widths = sorted({summary.n_features for summary in summaries})
     if len(widths) > 1:
         raise ValueError(f"X's chunks have {widths} columns. They must all have the same.")
-    # Twice each, or scikit-learn would warn that most labels are unique.
+    # Each label is listed twice, or scikit-learn would warn that most labels are unique.
     labels = np.concatenate([summary.labels for summary in summaries]).repeat(2)
     refuse_row_numbers(len(np.unique(labels)), n_rows)
     totals = np.concatenate([summary.totals for summary in summaries]).repeat(2) / 2
@@ -159,7 +161,8 @@ def _joined(pieces: list[Any], first: int, last: int) -> Any:
 
 
 def _checked(blank: Any, X: Any, y: Any, weights: Any) -> tuple[Any, ...]:
-    X = float_rows(clone(blank), plain(X), reset=True, as_given=True)
+    """On a worker, one chunk's design matrix, targets and weights."""
+    X = float_rows(clone(blank), scipy_or_dense(X), reset=True, as_given=True)
     y = checked_targets(blank, y, X.shape[0], None if is_classifier(blank) else np.float64)
     weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
     if weights.any():  # A whole chunk may be left out.
@@ -178,13 +181,13 @@ def _summary(blank: Any, checked: tuple[Any, ...]) -> _Summary:
 
 
 def _chunk(checked: tuple[Any, ...], posed: tuple[Any, Any]) -> Any:
-    from dualsvm._linear.chunks import Chunk
+    """On a worker, one chunk's part of the problems."""
+    from dualsvm._linear.chunks import Chunk  # It needs `distributed`, which is optional.
 
     design, y, weights = checked
     problems, classes = posed
     if not isinstance(problems, OneVsRest):
         return Chunk(design, problems._replace(targets=y, weights=weights))
     codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-    return Chunk(
-        design, problems._replace(codes=codes, weights=np.where(classes[codes] == y, weights, 0.0))
-    )
+    weights = np.where(classes[codes] == y, weights, 0.0)  # A class of weight 0 is not listed.
+    return Chunk(design, problems._replace(codes=codes, weights=weights))

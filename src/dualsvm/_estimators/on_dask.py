@@ -21,11 +21,17 @@ from dualsvm._runtime.types import Floats, Matrix
 
 
 @contextmanager
-def on_cluster(estimator: BaseEstimator, X: Any, *by_row: Any) -> Iterator[tuple[Any, ...]]:
-    """X as shards on the workers for as long as the context lasts, and `by_row` computed."""
+def on_cluster(
+    estimator: BaseEstimator, X: Any, y: Any = None, sample_weight: Any = None
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Hold X on the workers for as long as the context lasts, however it ends.
+
+    It gives those rows, and y and the weights, which are brought into this process.
+    """
     check_parameters(estimator)
     _refuse_what_a_cluster_cannot_fit(estimator)
     client = current_client()
+    # These need `distributed`, and `current_client` has just made sure that it is installed.
     from dualsvm._backends.cluster.backend import ClusterRows
     from dualsvm._backends.cluster.workers import Workers
 
@@ -33,37 +39,39 @@ def on_cluster(estimator: BaseEstimator, X: Any, *by_row: Any) -> Iterator[tuple
     kernel = "rbf" if callable(estimator.kernel) else estimator.kernel
     checker = delayed(clone(estimator).set_params(kernel=kernel), traverse=False)
     chunks = [delayed(_checked_chunk)(checker, chunk) for chunk in chunks_of(X)]
-    by_row = computed(*by_row)
+    y, sample_weight = computed(y, sample_weight)
     with closing(Workers(client, chunks)) as workers:
-        yield ClusterRows(workers, X._meta), *by_row
+        yield ClusterRows(workers, X._meta), y, sample_weight
 
 
 def lazy_answers(
     estimator: Any, model: Model | LinearModel, X: Any, read: Callable[[Floats], Any]
 ) -> da.Array:
     """A chunk of answers for each chunk of rows, from the model as it is now."""
-    example, chunks = read(np.zeros((1, len(model.intercept)))), chunks_of(X)
-    is_array = isinstance(X, da.Array)
-    width = X.shape[1] if is_array else len(X.columns)
-    if not (
-        getattr(model, "open_width", False) or np.isnan(width)
-    ):  # the wrong columns are refused at once
-        columns = np.empty((0, width)) if is_array else X._meta
-        validate_data(estimator, columns, reset=False, skip_check_array=True)
-    frozen = copy.copy(estimator)
-    frozen.n_jobs = estimator.n_jobs or 1  # Dask runs the chunks side by side
-    shipped = delayed(pickle.loads)(cloudpickle.dumps((frozen, read)))
-    lengths = X.chunks[0] if is_array else [np.nan] * len(chunks)
-    return da.concatenate(
-        [
-            da.from_delayed(
-                delayed(_answer)(shipped, chunk, example[:0]),
-                (length, *example.shape[1:]),
-                meta=example[:0],
-            )
-            for chunk, length in zip(chunks, lengths, strict=True)
-        ]
-    )
+    chunks = chunks_of(X)
+    _check_columns(estimator, model, X)
+    no_answers = read(np.zeros((1, model.n_functions)))[:0]
+    # Pickling now keeps a later fit from changing the answers.
+    snapshot = copy.copy(estimator)
+    snapshot.n_jobs = estimator.n_jobs or 1  # Dask already runs the chunks side by side.
+    shipped = delayed(pickle.loads)(cloudpickle.dumps((snapshot, read)))
+
+    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(chunks)
+    pieces = []
+    for chunk, length in zip(chunks, lengths, strict=True):
+        answers = delayed(_answer)(shipped, chunk, no_answers)
+        pieces.append(da.from_delayed(answers, (length, *no_answers.shape[1:]), meta=no_answers))
+    return da.concatenate(pieces)
+
+
+def _check_columns(estimator: Any, model: Model | LinearModel, X: Any) -> None:
+    """Refuse the wrong columns now, and not when the answers are computed."""
+    if isinstance(model, Model) and model.open_width:
+        return
+    if not isinstance(X, da.Array):
+        validate_data(estimator, X._meta, reset=False, skip_check_array=True)
+    elif not np.isnan(X.shape[1]):
+        validate_data(estimator, np.empty((0, X.shape[1])), reset=False, skip_check_array=True)
 
 
 def current_client() -> Any:
@@ -97,7 +105,7 @@ def _refuse_what_a_cluster_cannot_fit(estimator: BaseEstimator) -> None:
 
 
 def chunks_of(X: Any) -> list[Delayed]:
-    """Runs of whole rows, in order."""
+    """The chunks of X in order. Each has whole rows."""
     if isinstance(X, Delayed):
         raise ValueError(
             "X is a Delayed object, whose shape is unknown. Wrap it with dask.array.from_delayed, "
@@ -110,20 +118,22 @@ def chunks_of(X: Any) -> list[Delayed]:
         )
     if not isinstance(X, da.Array):
         return list(X.to_delayed())
-    return list((X if X.numblocks[1] == 1 else X.rechunk({1: -1})).to_delayed().ravel())
+    if X.numblocks[1] > 1:
+        X = X.rechunk({1: -1})
+    return list(X.to_delayed().ravel())
 
 
 def _checked_chunk(estimator: BaseEstimator, chunk: Any) -> Matrix | None:
-    if not chunk.shape[0]:
+    if chunk.shape[0] == 0:
         return None
-    return checked_rows(copy.copy(estimator), plain(chunk), reset=True)
+    return checked_rows(copy.copy(estimator), scipy_or_dense(chunk), reset=True)
 
 
-def _answer(shipped: tuple[Any, Callable[[Floats], Any]], chunk: Any, nothing: Any) -> Any:
+def _answer(shipped: tuple[Any, Callable[[Floats], Any]], chunk: Any, no_answers: Any) -> Any:
     estimator, read = shipped
-    return estimator._decide(plain(chunk), read) if chunk.shape[0] else nothing
+    return estimator._decide(scipy_or_dense(chunk), read) if chunk.shape[0] > 0 else no_answers
 
 
-def plain(chunk: Any) -> Any:
-    """Dask's sparse arrays are usually those of the `sparse` package."""
+def scipy_or_dense(chunk: Any) -> Any:
+    """Turn a chunk of the `sparse` package, which Dask usually has, into SciPy's CSR."""
     return chunk.tocsr() if hasattr(chunk, "tocsr") else chunk

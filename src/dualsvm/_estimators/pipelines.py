@@ -3,7 +3,6 @@
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import check_is_fitted
@@ -17,7 +16,8 @@ def unwrapped(model: Any) -> Any:
         return unwrapped(model.estimator)
     if hasattr(model, "best_estimator_"):
         return unwrapped(model.best_estimator_)
-    if isinstance(model, BaseSearchCV):
+    # The base class of scikit-learn's searches is private, so they are known by their parameters.
+    if all(hasattr(model, name) for name in ("estimator", "refit", "error_score")):
         check_is_fitted(model)
         raise ValueError(
             f"This {type(model).__name__} has refit=False, so it holds no model. Fit one with its "
@@ -29,7 +29,7 @@ def unwrapped(model: Any) -> Any:
 def steps_of(model: Any, name: str = "") -> Steps:
     """The named steps that a model applies, with nested Pipelines and searches spread out."""
     model = unwrapped(model)
-    if model is None or isinstance(model, str):  # "passthrough"
+    if model is None or isinstance(model, str):  # The string is "passthrough".
         return []
     if not isinstance(model, Pipeline):
         return [(name, model)]

@@ -13,8 +13,9 @@ from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.loop import Observer, Run
 from dualsvm._solvers.stopping import STEPPING
 
-_NOTEBOOK_WIDTH = 30  # characters
-_NOTEBOOK_PAUSE = 0.2  # seconds between redrawings
+_SHARE_BEFORE_DONE = 0.95  # A problem shows at most this much progress until a check ends it.
+_NOTEBOOK_WIDTH = 30  # The bar has this many characters.
+_NOTEBOOK_PAUSE = 0.2  # It is drawn again after this many seconds.
 
 
 @contextmanager
@@ -72,22 +73,24 @@ class _NotebookLine:
 
 @contextmanager
 def falling_bar(name: str, n_problems: int) -> Iterator[Callable[[Ints, Floats, float, str], None]]:
-    """Takes problems' numbers, their errors (0 once they are done), `tol` and a note to show.
+    """Gives `show(problem_ids, errors, tol, note)`. A problem that is done has an error of 0.
 
-    A problem's share is how far its error has fallen towards `tol`, on a log scale.
+    A problem's share of the bar is how far its error has fallen towards `tol`, on a log scale.
     """
-    first = np.zeros(n_problems)
+    first_distances = np.zeros(n_problems)
     shares = np.zeros(n_problems)
     lock = threading.Lock()
 
-    def show(numbers: Ints, errors: Floats, tol: float, note: str) -> None:
-        left = np.log(np.maximum(errors, tol)) - np.log(tol)
+    def show(problem_ids: Ints, errors: Floats, tol: float, note: str) -> None:
+        distances = np.log(np.maximum(errors, tol)) - np.log(tol)
         with lock, np.errstate(invalid="ignore"):
-            first[numbers] = np.where(first[numbers] > 0, first[numbers], np.maximum(left, 1))
-            before = shares[numbers]
-            fallen = 0.95 * (1 - left / first[numbers])
-            shares[numbers] = np.where(errors == 0, 1.0, np.fmax(before, fallen))
-            advance((shares[numbers] - before).sum(), note)
+            first = first_distances[problem_ids]
+            first = np.where(first > 0, first, np.maximum(distances, 1))
+            first_distances[problem_ids] = first
+            before = shares[problem_ids]
+            fallen = _SHARE_BEFORE_DONE * (1 - distances / first)
+            shares[problem_ids] = np.where(errors == 0, 1.0, np.fmax(before, fallen))
+            advance((shares[problem_ids] - before).sum(), note)
 
     with counting_bar(name, n_problems) as advance:
         yield show
@@ -95,11 +98,13 @@ def falling_bar(name: str, n_problems: int) -> Iterator[Callable[[Ints, Floats, 
 
 @contextmanager
 def progress_bar(name: str, n_problems: int) -> Iterator[Observer]:
-    def observe(run: Run, places: Ints) -> None:
-        runs = run.runs[places]
+    """Gives an observer of the kernel solver's loop, which shows the violation falling."""
+
+    def observe(run: Run, indices: Ints) -> None:
+        runs = run.runs[indices]
         note = f"violation {runs['violation'][-1]:.1e}, dual {runs['dual'][-1]:.6g}"
         errors = np.where(runs["status"] < STEPPING, 0, runs["violation"])
-        show(run.numbers[places], errors, run.settings.tol, note)
+        show(run.numbers[indices], errors, run.settings.tol, note)
 
     with falling_bar(name, n_problems) as show:
         yield observe

@@ -1,61 +1,79 @@
 """SVR and NuSVR."""
 
-import time
 from collections.abc import Callable
-from numbers import Real
+from dataclasses import replace
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from dualsvm._estimators.base import BaseSVM
-from dualsvm._estimators.inputs import accepts_dask, checked_targets, computed, shape_of
-from dualsvm._estimators.parameters import FRACTION, POSITIVE_OR_INFINITE, Interval
+from dualsvm._backends.protocol import Workload
+from dualsvm._estimators.base import SVMRegressor
+from dualsvm._estimators.docstrings import KERNEL_ATTRIBUTES, KERNEL_PARAMETERS, documented
+from dualsvm._estimators.inputs import TrainingData, checked_targets, shape_of
+from dualsvm._estimators.kernel_base import KernelEstimator
+from dualsvm._estimators.parameters import (
+    FRACTION,
+    KERNEL_CONSTRAINTS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    POSITIVE_OR_INFINITE,
+)
 from dualsvm._problems.formulations import Examples, epsilon_regression, nu_regression
+from dualsvm._problems.model import Model
 from dualsvm._qp.problems import Problems
-from dualsvm._runtime.types import Floats
+
+_NU_PARAMETERS = {
+    "nu": """float
+        In (0, 1]. At most this share of the rows lie outside the tube, and at least this share are
+        support vectors.""",
+    "C": """float
+        The cost of one unit of error. A larger C fits the training rows more closely.""",
+}
 
 
-class BaseSVR(RegressorMixin, BaseSVM):
-    @accepts_dask
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. A weight of k counts a row k times."""
-        started = time.perf_counter()
-        given = self._check_input(X, sample_weight)
-        y = checked_targets(self, y, shape_of(given.X)[0], np.float64)
-        rows, weights = given.taking_part()
-        examples = Examples.of_one(rows, y[rows], weights)
-        model = self._fit_one(self._open(given, started), examples, self._cost)
+class BaseSVR(SVMRegressor, KernelEstimator):
+    """A kernel regressor fits a tube around the targets."""
+
+    def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
+        y = checked_targets(self, y, shape_of(data.X)[0], np.float64)
+        rows, weights = data.weighted_rows()
+        fit = self._open(data, started, Workload())
+        model = self._solve_one(fit, Examples.of_one(rows, y[rows], weights), self._cost)
         epsilon = float(self.epsilon) if model.epsilon is None else model.epsilon
-        return self._finish(given, model, epsilon=epsilon, targets=y[model.support])
-
-    def predict(self, X: Any) -> Floats:
-        """The fitted function at each row."""
-        return self._decide(X, self._predictions_from)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², the share of the variance of y that `predict` explains."""
-        from sklearn.metrics import r2_score  # slow to load
-
-        y, predicted, sample_weight = computed(y, self.predict(X), sample_weight)
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        return replace(model, epsilon=epsilon, targets=y[model.support], sample_weight=data.weights)
 
 
+@documented(KERNEL_PARAMETERS, KERNEL_ATTRIBUTES)
 class SVR(BaseSVR):
-    """Support vector regression, as `sklearn.svm.SVR`, with a certificate.
+    """Support vector regression, as `sklearn.svm.SVR`, with a proof of each fit.
 
-    Errors up to `epsilon` are free, and each unit beyond it costs `C`.
+    It finds a smooth function whose errors are mostly within `epsilon`, and pays `C` for each unit
+    beyond that. Both are in the units of y, so scale y as well as the features.
 
-    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `device`,
-    `warm_start`, `max_time` and `checkpoint`, and `certificate_`, `alpha_`, `margin_`, `gamma_`
-    and `history_`. docs/api.md describes them all.
+    {reference}
+
+    See Also
+    --------
+    NuSVR : The same, with a limit on the share of rows outside the tube in place of epsilon.
+    LinearSVR : A linear regressor for very many rows or features.
+    SVRCV : This regressor, with C and gamma chosen by cross-validation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dualsvm import SVR
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> y = np.sin(X[:, 0])
+    >>> model = SVR(C=10, epsilon=0.05).fit(X, y)
+    >>> round(float(np.abs(model.predict(X) - y).max()), 3)
+    0.05
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseSVM._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
         "C": [POSITIVE_OR_INFINITE],
-        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "epsilon": [NOT_NEGATIVE],
     }
 
     def __init__(
@@ -84,19 +102,32 @@ class SVR(BaseSVR):
         return epsilon_regression(examples, self._cost, float(self.epsilon))
 
 
+@documented(KERNEL_PARAMETERS | _NU_PARAMETERS, KERNEL_ATTRIBUTES)
 class NuSVR(BaseSVR):
-    """Support vector regression, as `sklearn.svm.NuSVR`, with a certificate.
+    """Support vector regression, as `sklearn.svm.NuSVR`, with a proof of each fit.
 
-    The tube is as narrow as leaves at most a share `nu` of the rows outside it.
+    It is `SVR` with another parameter: the tube is made as narrow as leaves at most a share `nu` of
+    the rows outside it.
 
-    The other parameters and the fitted attributes are scikit-learn's, with `n_jobs`, `device`,
-    `warm_start`, `max_time` and `checkpoint`, and `certificate_`, `alpha_`, `margin_`, `gamma_`
-    and `history_`. docs/api.md describes them all.
+    {reference}
+
+    See Also
+    --------
+    SVR : The same, with a given width of the tube in place of nu.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from dualsvm import NuSVR
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = NuSVR(nu=0.2, C=100).fit(X, y)
+    >>> len(model.support_) >= 0.2 * len(X)
+    True
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BaseSVM._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="neither")],  # the multipliers sum to C nu n
+        **KERNEL_CONSTRAINTS,
+        "C": [POSITIVE],  # The multipliers sum to C nu n, so C must be finite.
         "nu": [FRACTION],
     }
 

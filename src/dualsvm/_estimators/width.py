@@ -11,36 +11,45 @@ from dualsvm._problems.model import Model
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Matrix
 
-_WIDE = 1 << 20
+_WIDE = 1 << 20  # Nothing dense may be made with more columns or padding than this.
 
 
 def at_one_width(estimator: Any, model: Model, X: Any) -> tuple[Any, Matrix]:
-    """A fitted estimator and rows that agree on the features. One that either lacks is 0."""
+    """A fitted estimator and rows that agree on the features. A feature that either lacks is 0."""
     X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
-    known, width = model.shape_fit[1], X.shape[1]
-    if model.kernel.is_formula and sp.issparse(model.vectors):
-        if max(width, known) > _WIDE:
+    model_width = model.shape_fit[1]
+    n_rows, width = X.shape
+    if not model.kernel.is_formula:  # A precomputed kernel's further columns are never read.
+        return estimator, X if width <= model_width else X[:, :model_width]
+
+    if sp.issparse(model.vectors):
+        if max(width, model_width) > _WIDE:
             model, X = _on_used_columns(model, X)
-            return type(estimator)(**estimator.get_params())._adopt(model), X
-        if X.shape[0] * (known - width) > _WIDE:
+            return _with_model(estimator, model), X
+        if n_rows * (model_width - width) > _WIDE:
             X = csr(X)
-    if width <= known:
-        return estimator, _widened(X, known) if model.kernel.is_formula else X
-    if not model.kernel.is_formula:
-        return estimator, X[:, :known]
-    return type(estimator)(**estimator.get_params())._adopt(widened(model, width)), X
+    if width <= model_width:
+        return estimator, _with_width(X, model_width)
+    return _with_model(estimator, widened(model, width)), X
 
 
 def widened(model: Model, width: int) -> Model:
-    """With at least this many features."""
+    """The model with at least this many features."""
     if width <= model.shape_fit[1] or not model.kernel.is_formula:
         return model
-    coef = None if model.coef is None else _widened(model.coef, width)
-    shape = model.shape_fit[0], width
-    return replace(model, shape_fit=shape, vectors=_widened(model.vectors, width), coef=coef)
+    return replace(
+        model,
+        shape_fit=(model.shape_fit[0], width),
+        vectors=_with_width(model.vectors, width),
+        coef=None if model.coef is None else _with_width(model.coef, width),
+    )
 
 
-def _widened(X: Matrix, width: int) -> Matrix:
+def _with_model(estimator: Any, model: Model) -> Any:
+    return type(estimator)(**estimator.get_params())._adopt(model)
+
+
+def _with_width(X: Matrix, width: int) -> Matrix:
     if X.shape[1] == width:
         return X
     if sp.issparse(X):
@@ -49,15 +58,23 @@ def _widened(X: Matrix, width: int) -> Matrix:
 
 
 def _on_used_columns(model: Model, X: Matrix) -> tuple[Model, Matrix]:
-    """A large index must cost no memory. The columns of a narrow X keep their places."""
+    """The model and the rows without their empty columns, so that a large index costs no memory.
+
+    The columns of a narrow X keep their indices.
+    """
     X = csr(X)
-    own = np.arange(X.shape[1]) if X.shape[1] <= _WIDE else X.indices
-    columns = np.unique(np.concatenate([[0], own, model.vectors.indices]))
+    columns_of_x = np.arange(X.shape[1]) if X.shape[1] <= _WIDE else X.indices
+    columns = np.unique(np.concatenate([[0], columns_of_x, model.vectors.indices]))
 
     def gathered(matrix: Matrix) -> Matrix:
-        parts = matrix.data, np.searchsorted(columns, matrix.indices), matrix.indptr
-        return type(matrix)(parts, shape=(matrix.shape[0], len(columns)))
+        indices = np.searchsorted(columns, matrix.indices)
+        shape = (matrix.shape[0], len(columns))
+        return type(matrix)((matrix.data, indices, matrix.indptr), shape=shape)
 
-    coef = None if model.coef is None else gathered(model.coef)
-    shape = model.shape_fit[0], len(columns)
-    return replace(model, shape_fit=shape, vectors=gathered(model.vectors), coef=coef), gathered(X)
+    narrow_model = replace(
+        model,
+        shape_fit=(model.shape_fit[0], len(columns)),
+        vectors=gathered(model.vectors),
+        coef=None if model.coef is None else gathered(model.coef),
+    )
+    return narrow_model, gathered(X)

@@ -7,7 +7,7 @@ from sklearn import preprocessing
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from dualsvm._estimators.fitted import FittedSVM
+from dualsvm._estimators.base import SVMEstimator
 from dualsvm._estimators.pipelines import unwrapped
 from dualsvm._io.pipeline_record import (
     COMMON_ATTRIBUTES,
@@ -22,7 +22,7 @@ from dualsvm._io.pipeline_record import (
 
 def taken_apart(model: Any) -> tuple[list[Step] | None, Any]:
     """The record of the model's steps, or None if it is no Pipeline, and its final estimator."""
-    if not isinstance(model, FittedSVM):  # SVCCV and SVRCV are stored with their scores.
+    if not isinstance(model, SVMEstimator):  # SVCCV and SVRCV are stored with their scores.
         model = unwrapped(model)
     if not isinstance(model, Pipeline):
         return None, model

@@ -14,8 +14,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 
-from dualsvm._estimators.fitted import FittedSVM
-from dualsvm._estimators.linear_base import BaseLinear
+from dualsvm._estimators.base import SVMEstimator
 from dualsvm._estimators.pipelines import split_model
 from dualsvm._estimators.width import widened
 from dualsvm._onnx import wrappers
@@ -56,7 +55,7 @@ _WRAPPERS = {
 def require_known_estimator(model: Any) -> None:
     steps, estimator = split_model(model)
     kind = type(estimator)
-    if not isinstance(estimator, FittedSVM | BaseLinear) and kind not in _WRAPPERS:
+    if not isinstance(estimator, SVMEstimator) and kind not in _WRAPPERS:
         raise TypeError(
             "to_onnx takes a dualsvm estimator, alone, at the end of a Pipeline or in one of "
             f"{', '.join(wrapper.__name__ for wrapper in _WRAPPERS)}, but this "

@@ -97,12 +97,23 @@ def answers_of(
     """The rules of a model, given the parameters of its estimator."""
     if isinstance(model, LinearModel):
         return Answers(model.classes, one_vs_rest=True)
+    offset = None
     if is_one_class:
-        offset = model.intercept[0] if model.squared_radius is None else model.squared_radius
-        return Answers(offset=-float(offset))
+        offset = -(model.intercept[0] if model.squared_radius is None else model.squared_radius)
+    return kernel_answers(parameters, model.classes, model.label_order, offset)
+
+
+def kernel_answers(
+    parameters: Mapping[str, Any],
+    classes: NDArray[Any] | None,
+    label_order: Ints | None = None,
+    offset: float | None = None,
+) -> Answers:
+    """The rules of a kernel estimator with these parameters."""
     return Answers(
-        classes=model.classes,
+        classes=classes,
         break_ties=bool(parameters.get("break_ties")),
         by_pair=parameters.get("decision_function_shape") == "ovo",
-        label_order=model.label_order,
+        label_order=label_order,
+        offset=offset,
     )

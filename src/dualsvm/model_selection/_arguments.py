@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from dualsvm._estimators.constraints import Interval, StrOptions
 from dualsvm._estimators.inputs import is_dask
-from dualsvm._estimators.parameters import Interval, StrOptions, check_arguments
+from dualsvm._estimators.parameters import check_arguments
 from dualsvm.model_selection._scoring import accepts_weights, is_routing, scorings_by_name
 
 ONE_SCORING = [StrOptions(set(get_scorer_names())), callable, None]

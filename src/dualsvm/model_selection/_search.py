@@ -12,10 +12,10 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from dualsvm._estimators.base import BaseSVM
 from dualsvm._estimators.classifiers import SVC, BaseSVC
+from dualsvm._estimators.constraints import Interval, StrOptions
 from dualsvm._estimators.inputs import computed
-from dualsvm._estimators.parameters import Interval, StrOptions
+from dualsvm._estimators.kernel_base import KernelEstimator
 from dualsvm._estimators.progress import counting_bar
 from dualsvm._estimators.regressors import SVR, BaseSVR
 from dualsvm._problems.model import Model
@@ -48,7 +48,7 @@ _SEARCH_CONSTRAINTS = {
 _OF_ONE_FIT = ("C", "gamma", "warm_start", "max_time", "checkpoint")
 
 
-def _constraints(plain: type[BaseSVM]) -> dict[str, Any]:
+def _constraints(plain: type[KernelEstimator]) -> dict[str, Any]:
     kept = {k: v for k, v in plain._parameter_constraints.items() if k not in _OF_ONE_FIT}
     return kept | _SEARCH_CONSTRAINTS
 
@@ -89,10 +89,10 @@ def _is_pandas(data: Any) -> bool:
     return hasattr(data, "iloc")
 
 
-class BaseSearch(BaseSVM):
+class BaseSearch(KernelEstimator):
     """Once fitted it is the model at the best point, with all that model's methods."""
 
-    _plain: ClassVar[type[BaseSVM]]
+    _plain: ClassVar[type[KernelEstimator]]
     _search: Search
 
     def fit(
@@ -316,7 +316,6 @@ class SVRCV(BaseSearch, BaseSVR):
         "epsilon": [*SVR._parameter_constraints["epsilon"], StrOptions({"scale"})],
         "epsilons": ["array-like", None],
     }
-    epsilons: Any = None  # for a pickle that has none
 
     def __init__(
         self,

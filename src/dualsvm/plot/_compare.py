@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from dualsvm._estimators.base import BaseSVM
+from dualsvm._estimators.kernel_base import KernelEstimator
 from dualsvm._runtime.wording import counted
 from dualsvm.plot._boundary import Scene, plane_points
 from dualsvm.plot._canvas import AS_TEXT, add_legend, fill_legend, new_axes, number
@@ -63,7 +63,7 @@ def compare_c(
     ['C = 1', 'C = 100']
     """
     svm = _last_step(estimator)
-    if not (isinstance(svm, BaseSVM) and hasattr(svm, "C")):
+    if not (isinstance(svm, KernelEstimator) and hasattr(svm, "C")):
         raise TypeError(f"Expected a dualsvm SVC, SVR or NuSVR, but got {type(svm).__name__}.")
     if np.ndim(Cs) != 1 or len(Cs) == 0:
         raise ValueError(f"Cs must be a list of one or more values, but got {Cs!r}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from dualsvm._estimators.base import BaseSVM
+from dualsvm._estimators.kernel_base import KernelEstimator
 from dualsvm._estimators.width import at_one_width
 from dualsvm._explain.diagnosis import names_of_pairs
 from dualsvm._explain.shapley import has_kernel
@@ -25,7 +25,7 @@ class Subject:
     SVM was fitted on (y - centre) / scale.
     """
 
-    estimator: BaseSVM
+    estimator: KernelEstimator
     transform: Callable[[Any], Matrix] | None = None
     target_units: tuple[float, float] = (0.0, 1.0)
 
@@ -73,9 +73,8 @@ class Subject:
 
 
 def subject_of(model: Any) -> Subject:
-    """Find the kernel SVM in an estimator, a table model, a search or a Pipeline."""
-    if isinstance(model, BaseSVM):
-        model._fitted()  # This raises an error if the model is not fitted.
+    if isinstance(model, KernelEstimator):
+        model._fitted()
         return Subject(model)
     if type(model).__name__ in ("LinearSVC", "LinearSVR"):
         raise TypeError(

@@ -131,11 +131,8 @@ def _fit_kernel_grid(
 def _classify(fitted: Any, X: Any) -> Outcome:
     """The predictions and the decision values, from one pass over the rows."""
     values = fitted._decide(X, lambda values: values)
-    if has_kernel(fitted):
-        decisions = fitted._decisions_from(values)
-    else:
-        decisions = values[:, 0] if values.shape[1] == 1 else values
-    return Outcome(fitted._predictions_from(values), decisions, fitted.classes_, values)
+    answers = fitted._fitted_answers()
+    return Outcome(answers.predictions(values), answers.decisions(values), fitted.classes_, values)
 
 
 def _for_classes(estimator: Any, y: Labels) -> Any:

@@ -118,7 +118,10 @@ class Study:
                 pieces.append(self._class_outcome(span, values))
             elif self.task == "outliers":
                 pieces.append(
-                    Outcome(values[:, 0], self.subject.decoded(estimator._decisions_from(values)))
+                    Outcome(
+                        values[:, 0],
+                        self.subject.decoded(estimator._fitted_answers().decisions(values)),
+                    )
                 )
             else:
                 pieces.append(self._fit_outcome(span, values[:, 0]))
@@ -166,7 +169,9 @@ class Study:
         return Outcome(predicted, leads(estimator.decision_function(self.named_rows), own))
 
     def _class_outcome(self, span: slice, values: Floats) -> Outcome:
-        predicted = class_codes(self.model, self.subject.estimator._predictions_from(values))
+        predicted = class_codes(
+            self.model, self.subject.estimator._fitted_answers().predictions(values)
+        )
         codes = predicted if self.y is None else self.codes[span]
         margins = class_margins(self.model, values, np.maximum(codes, 0)).min(axis=1)
         return Outcome(predicted, np.where(codes < 0, np.nan, margins))
