@@ -127,8 +127,9 @@ def profile(options: argparse.Namespace) -> bool:
         before.record()
         Device.launch(device, program, name, *arguments, **settings)
         after.record()
-        grade = f" ({program.grade.name.lower()})" * (program.file == "tiles.cu")
-        events[name + grade].append((before, after))
+        if program.file == "tiles.cu":
+            name += f" ({program.arithmetic.name.lower()})"
+        events[name].append((before, after))
 
     started = time.perf_counter()
     with pytest.MonkeyPatch.context() as patch:

@@ -16,8 +16,7 @@ from sklearn.datasets import make_classification
 
 import dualsvm
 from dualsvm import SVC
-from dualsvm._backends.cuda import rounds
-from dualsvm._backends.cuda import values as sums
+from dualsvm._backends.cuda import pacing, rounds, sums
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues
 from dualsvm._backends.cuda.launches import Formula, Jobs
 from dualsvm._kernels.kernel import Kernel
@@ -46,7 +45,7 @@ def test_each_grade_of_arithmetic_is_as_accurate_as_it_claims(any_gpu, width, ro
     values, K = rbf_values(gpu, 1e3 * generator.normal(size=(300, width)), 3e-7 / width)
     ids, weights = gpu.upload(np.arange(300), np.int32), generator.normal(size=300)
     spans = gpu.upload([[0, 300, 0, 300]], np.int64)
-    jobs = Jobs(ids, ids, gpu.upload(weights, float), spans, None, 0, 300, 300)
+    jobs = Jobs(ids, ids, gpu.upload(weights, float), spans, max_rows=300, max_columns=300)
     gram, added = gpu.xp.full((300, 300), np.nan, np.float32), gpu.xp.ones(300)
     values.rounded(roughly).fill(jobs, gram)
     values.rounded(roughly).add(jobs, added)
@@ -58,28 +57,19 @@ def test_each_grade_of_arithmetic_is_as_accurate_as_it_claims(any_gpu, width, ro
 @pytest.mark.parametrize("shares", [False, True])
 def test_sums_in_portions(gpu, monkeypatch, shares):
     monkeypatch.setattr(sums, "is_worth_sharing", lambda *sizes: shares)
-    monkeypatch.setattr(sums, "_WORK_AT_ONCE", 1e6)
+    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 1e-6)
     values, K = rbf_values(gpu, X, 0.1, memory=8 * 700 * 50)
     generator = np.random.default_rng(0)
-    rows, out = generator.permutation(700), gpu.xp.zeros(700)
-    wanted = [
-        (first, 200, generator.permutation(700)[:count], generator.normal(size=count))
-        for first, count in [(0, 170), (200, 0), (500, 333)]
-    ]
-    spans, (_, _, columns, weights) = (
-        np.array([each[:2] for each in wanted]),
-        zip(*wanted, strict=True),
-    )
-    terms = (
-        np.array([len(each) for each in columns]),
-        np.concatenate(columns),
-        np.concatenate(weights),
-    )
-    sums.add_sums(values, gpu.upload(rows, np.int32), spans, *terms, out)
-    expected = np.zeros(700)
-    for first, count, columns, weights in wanted:
-        expected[first : first + count] = K[rows[first : first + count]][:, columns] @ weights
-    assert_allclose(gpu.download(out), expected, atol=1e-12)
+    row_counts = np.array([200, 50, 300])
+    term_counts = np.array([170, 0, 333])
+    rows = [generator.permutation(700)[:count] for count in row_counts]
+    columns = [generator.permutation(700)[:count] for count in term_counts]
+    weights = [generator.normal(size=count) for count in term_counts]
+
+    terms = sums.Terms(term_counts, np.concatenate(columns), np.concatenate(weights))
+    found = sums.kernel_sums(values, np.concatenate(rows), row_counts, terms)
+    expected = [K[rows[k]][:, columns[k]] @ weights[k] for k in range(3)]
+    assert_allclose(found, np.concatenate(expected), atol=1e-12)
 
 
 def test_prediction_in_pieces_on_a_small_device(gpu, monkeypatch):
@@ -161,13 +151,13 @@ def test_only_the_support_vectors_of_rows_on_the_device_reach_the_host(monkeypat
 def test_a_round_of_a_whole_batch_waits_for_the_device_once(monkeypatch, request):
     open_device("emulated", monkeypatch, request.config)
     monkeypatch.setattr(rounds, "LARGEST_WORKING_SET", 128)
-    counts, apply = [], rounds.Rounds.update
+    counts, apply = [], rounds.DeviceRounds.update
 
     def counted(*arguments):
         counts.append((Traffic.waits, Traffic.launches))
         return apply(*arguments)
 
-    monkeypatch.setattr(rounds.Rounds, "update", counted)
+    monkeypatch.setattr(rounds.DeviceRounds, "update", counted)
     SVC(device="cuda").fit(np.tile(X, (2, 1)), np.arange(1400) % 3)
     assert np.median(np.diff(counts, axis=0), axis=0).tolist() == [1, 6]
 
@@ -187,8 +177,10 @@ def test_a_well_scaled_problem_is_solved_on_the_device_alone(gpu, n_rows, monkey
 
 def test_many_small_pairs_are_solved_on_the_device_in_one_batch(gpu, monkeypatch):
     monkeypatch.delattr("dualsvm._backends.cuda.backend.open_batch")
-    opened, real = [], rounds.Rounds.__init__
-    monkeypatch.setattr(rounds.Rounds, "__init__", lambda *given: opened.append(1) or real(*given))
+    opened, real = [], rounds.DeviceRounds.__init__
+    monkeypatch.setattr(
+        rounds.DeviceRounds, "__init__", lambda *given: opened.append(1) or real(*given)
+    )
     labels = np.arange(700) % 12
     ours, theirs = (SVC(device=each).fit(X, labels).certificate_ for each in ("cuda", "cpu"))
     assert (ours.status, len(opened)) == ("optimal", 1)
@@ -197,13 +189,13 @@ def test_many_small_pairs_are_solved_on_the_device_in_one_batch(gpu, monkeypatch
 
 def test_the_folds_of_small_pairs_are_one_batch_too(gpu, monkeypatch):
     monkeypatch.delattr("dualsvm._backends.cuda.backend.open_batch")
-    sizes, real = [], rounds.Rounds.__init__
+    sizes, real = [], rounds.DeviceRounds.__init__
 
     def counted(self, values, state):
         sizes.append(len(state.problems))
         real(self, values, state)
 
-    monkeypatch.setattr(rounds.Rounds, "__init__", counted)
+    monkeypatch.setattr(rounds.DeviceRounds, "__init__", counted)
     dualsvm.SVCCV(Cs=[0.5, 1], gammas=[0.1], cv=2, device="cuda").fit(X, np.arange(700) % 4)
     assert sizes == [2 * 2 * 6, 6]  # values of C × folds × pairs, and then the refit
 

@@ -7,7 +7,7 @@ from importlib import metadata
 import pytest
 
 from dualsvm._backends.cuda import launches
-from dualsvm._backends.cuda.launches import Grade, Kind, Program
+from dualsvm._backends.cuda.launches import Arithmetic, KernelKind, Program
 
 KERNELS = {
     launches.ROWS: {"measure_rows", "round_rows"},
@@ -17,11 +17,14 @@ KERNELS = {
         "fill_kernel_rows_float64",
         "sparse_kernel_rows",
     },
-    launches.SELECTION: {"find_extremes", "nominate", "choose"},
+    launches.SELECTION: {"find_extremes", "find_candidates", "choose_members"},
     launches.SMO: {"smo"},
-    Program("tiles.cu", Grade.HALF, Kind.POLYNOMIAL): {"add_tiles", "fill_tiles_float32"},
-    Program("tiles.cu", Grade.SPLIT, Kind.SIGMOID): {"add_tiles", "fill_tiles_float32"},
-    Program("tiles.cu", Grade.DOUBLE, Kind.RECOMPUTED_RBF): {
+    Program("tiles.cu", Arithmetic.HALF, KernelKind.POLYNOMIAL): {
+        "add_tiles",
+        "fill_tiles_float32",
+    },
+    Program("tiles.cu", Arithmetic.SPLIT, KernelKind.SIGMOID): {"add_tiles", "fill_tiles_float32"},
+    Program("tiles.cu", Arithmetic.DOUBLE, KernelKind.RECOMPUTED_RBF): {
         "add_tiles",
         "fill_tiles_float32",
         "fill_tiles_float64",
@@ -53,7 +56,7 @@ def compiled(nvrtc, source, architecture):
 
 
 @pytest.mark.parametrize("architecture", [75, 90])
-@pytest.mark.parametrize("program", KERNELS, ids=lambda each: f"{each.file}-{each.grade.name}")
+@pytest.mark.parametrize("program", KERNELS, ids=lambda each: f"{each.file}-{each.arithmetic.name}")
 @pytest.mark.slow
 def test_compiles(nvrtc, program, architecture):
     status, log = compiled(nvrtc, program.source(architecture), architecture)

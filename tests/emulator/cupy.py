@@ -12,7 +12,7 @@ from emulator import arrays
 from emulator.arrays import Traffic, ndarray
 from emulator.compiler import compiled
 
-MEMORY = 1 << 33
+PROPERTIES = {"name": b"an emulator", "totalGlobalMem": 1 << 33, "multiProcessorCount": 4}
 LARGEST_GRID = 2**31 - 1, 65535, 65535
 LAUNCH = ctypes.CFUNCTYPE(
     ctypes.c_char_p, ctypes.c_void_p, ctypes.c_uint, *[ctypes.c_long] * 2, *[ctypes.c_void_p] * 2
@@ -99,7 +99,7 @@ def emulated_cupy(architecture, folder):
         memory=SimpleNamespace(OutOfMemoryError=arrays.OutOfMemoryError),
         runtime=SimpleNamespace(
             CUDARuntimeError=type("CUDARuntimeError", (RuntimeError,), {}),
-            getDeviceProperties=lambda number: {"totalGlobalMem": MEMORY, "name": b"an emulator"},
+            getDeviceProperties=lambda number: PROPERTIES,
         ),
     )
     return cupy

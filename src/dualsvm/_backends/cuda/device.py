@@ -1,7 +1,7 @@
 """The GPU itself: opening it, moving arrays to and from it, and launching CUDA kernels."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualsvm._backends.cuda.launches import THREADS, Array, Program
+from dualsvm._backends.cuda.launches import THREADS, DeviceArray, Program
+from dualsvm._runtime.chunks import slices
 from dualsvm._runtime.threads import ThreadPool
 
-_OLDEST = 75  # compute capability: the first with the tensor-core instructions in use
-_STAGED_BYTES = 4 << 20
-_MOST_COPIERS = 8
+# The first compute capability that has the tensor-core instructions of tensor_cores.cuh.
+_OLDEST_ARCHITECTURE = 75
+_STAGED_BYTES = 4 << 20  # A large upload goes through pinned buffers of this size.
+_MAX_UPLOAD_THREADS = 8
 
 
 class NoDeviceError(RuntimeError):
@@ -22,12 +24,18 @@ class NoDeviceError(RuntimeError):
 
 
 class Device:
-    """Work is queued on CuPy's current stream; only `download` and `wait` wait for it."""
+    """One GPU. Work is queued on CuPy's current stream, and `download` and `wait` wait for it.
+
+    `xp` is the CuPy module, and `architecture` is the compute capability times ten.
+    """
 
     def __init__(self, cupy: Any, number: int) -> None:
-        self.xp, self.number = cupy, number
+        self.xp = cupy
+        self.number = number
         self._cupy_device = cupy.cuda.Device(number)
-        self.memory = int(cupy.cuda.runtime.getDeviceProperties(number)["totalGlobalMem"])
+        properties = cupy.cuda.runtime.getDeviceProperties(number)
+        self.memory = int(properties["totalGlobalMem"])
+        self.n_multiprocessors = int(properties["multiProcessorCount"])
         self.architecture = int(self._cupy_device.compute_capability)
         self._modules: dict[Program, Any] = {}
         self._kernels: dict[tuple[Program, str], Callable[..., None]] = {}
@@ -44,22 +52,22 @@ class Device:
                 "free what other programs hold on the device, use fewer rows, or use device='cpu'."
             ) from None
 
-    def upload(self, array: Any, dtype: Any, pool: ThreadPool | None = None) -> Array:
-        """`array` on the device. With a pool, a large one is copied by several threads."""
+    def upload(self, array: Any, dtype: Any, pool: ThreadPool | None = None) -> DeviceArray:
+        """`array` on the device, in C order. With a pool, several threads copy a large one."""
         if isinstance(array, self.xp.ndarray):
             return self.xp.ascontiguousarray(array, dtype)
-        if pool is None or array.nbytes < 2 * _STAGED_BYTES:
-            host = np.ascontiguousarray(array, dtype)
-            on_device = self.xp.empty(host.shape, dtype)
-            if host.size:
-                on_device.set(host)
-            return on_device
-        return self._upload_staged(array, np.dtype(dtype), pool)
+        if pool is not None and array.nbytes >= 2 * _STAGED_BYTES:
+            return self._upload_staged(array, np.dtype(dtype), pool)
+        on_host = np.ascontiguousarray(array, dtype)
+        on_device = self.xp.empty(on_host.shape, dtype)
+        if on_host.size > 0:
+            on_device.set(on_host)
+        return on_device
 
-    def download(self, array: Array) -> NDArray[Any]:
+    def download(self, array: DeviceArray) -> NDArray[Any]:
         return np.asarray(array.get())
 
-    def address(self, array: Array) -> int:
+    def address(self, array: DeviceArray) -> int:
         return int(array.data.ptr)
 
     def wait(self) -> None:
@@ -70,12 +78,15 @@ class Device:
         program: Program,
         name: str,
         grid: tuple[int, ...],
-        *arguments: Any,
+        arguments: Sequence[Any],
         threads: int = THREADS,
         shared_bytes: int = 0,
     ) -> None:
-        """An argument is an array, an int (64 bits), a float, or a tuple of these for a struct."""
-        if not all(grid):
+        """Queue a CUDA kernel, unless its grid is empty.
+
+        An argument is an array, an int (64 bits), a float, or a tuple of these for a struct.
+        """
+        if 0 in grid:
             return
         if (program, name) not in self._kernels:
             self._kernels[program, name] = self._compile(program, name, shared_bytes)
@@ -87,26 +98,29 @@ class Device:
             source = program.source(self.architecture)
             self._modules[program] = self.xp.RawModule(code=source, options=("--std=c++17",))
         kernel = self._modules[program].get_function(name)
-        if shared_bytes:
+        if shared_bytes > 0:
             kernel.max_dynamic_shared_size_bytes = shared_bytes
         return kernel
 
-    def _upload_staged(self, array: NDArray[Any], dtype: np.dtype[Any], pool: ThreadPool) -> Array:
-        """The driver's own copy of ordinary memory goes at the speed of one core."""
+    def _upload_staged(
+        self, array: NDArray[Any], dtype: np.dtype[Any], pool: ThreadPool
+    ) -> DeviceArray:
+        """Copy through pinned buffers on several threads. The driver's own copy uses one core."""
         on_device = self.xp.empty(array.shape, dtype)
         row_bytes = on_device.nbytes // len(array)
-        step = max(1, _STAGED_BYTES // row_bytes)
-        self.wait()  # queued work may still use this memory, and other threads use other streams
+        rows_per_buffer = max(1, _STAGED_BYTES // row_bytes)
+        # Queued work may still use this memory, and the other threads copy on other streams.
+        self.wait()
 
-        def copy(first: int) -> None:
-            piece = array[first : first + step]
+        def copy(span: slice) -> None:
+            rows = array[span]
             with self._cupy_device:
-                pinned = self.xp.cuda.alloc_pinned_memory(step * row_bytes)
-                np.frombuffer(pinned, dtype, piece.size).reshape(piece.shape)[...] = piece
-                target = on_device.data + first * row_bytes
-                target.copy_from_host(pinned.ptr, len(piece) * row_bytes)
+                pinned = self.xp.cuda.alloc_pinned_memory(rows_per_buffer * row_bytes)
+                np.frombuffer(pinned, dtype, rows.size).reshape(rows.shape)[...] = rows
+                target = on_device.data + span.start * row_bytes
+                target.copy_from_host(pinned.ptr, len(rows) * row_bytes)
 
-        pool.limited(_MOST_COPIERS).map(copy, range(0, len(array), step))
+        pool.limited(_MAX_UPLOAD_THREADS).map(copy, list(slices(len(array), rows_per_buffer)))
         return on_device
 
 
@@ -121,10 +135,10 @@ def open_device(data: Any = None) -> Device:
             f"device='cuda' found no usable NVIDIA GPU ({error}). Check the driver with "
             "nvidia-smi, and CUDA_VISIBLE_DEVICES, or use device='cpu'."
         ) from None
-    if device.architecture < _OLDEST:
+    if device.architecture < _OLDEST_ARCHITECTURE:
         raise NoDeviceError(
-            f"device='cuda' needs a GPU of compute capability {_OLDEST / 10} or later, and this "
-            f"one has {device.architecture / 10}. Use device='cpu'."
+            f"device='cuda' needs a GPU of compute capability {_OLDEST_ARCHITECTURE / 10} or "
+            f"later, and this one has {device.architecture / 10}. Use device='cpu'."
         )
     return device
 
@@ -142,19 +156,25 @@ def import_cupy() -> Any:
 
 @cache
 def _device(number: int) -> Device:
+    """One `Device` for each GPU, so that its compiled kernels outlive a fit."""
     return Device(import_cupy(), number)
 
 
 def _as_struct(fields: tuple[Any, ...]) -> NDArray[Any]:
-    """CuPy passes an array of one record by value."""
-    layout = "".join("d" if isinstance(field, float) else "q" for field in fields)
-    words = (
-        field if isinstance(field, int | float) else 0 if field is None else field.data.ptr
-        for field in fields
-    )
-    return np.frombuffer(struct.pack(layout, *words), _record(len(fields)))
+    """The fields as an array of one record, which is how CuPy passes a struct by value."""
+    packed = b"".join(_as_word(field) for field in fields)
+    return np.frombuffer(packed, _record_type(len(fields)))
+
+
+def _as_word(field: Any) -> bytes:
+    """A struct's field in 8 bytes. An array becomes its address, and None a null pointer."""
+    if isinstance(field, float):
+        return struct.pack("d", field)
+    if isinstance(field, int):
+        return struct.pack("q", field)
+    return struct.pack("q", 0 if field is None else field.data.ptr)
 
 
 @cache
-def _record(n_fields: int) -> np.dtype[Any]:
+def _record_type(n_fields: int) -> np.dtype[Any]:
     return np.dtype([("words", np.int64, (n_fields,))])

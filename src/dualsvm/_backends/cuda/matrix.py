@@ -4,8 +4,8 @@ import threading
 
 import numpy as np
 
-from dualsvm._backends.cuda.launches import MOST_JOBS
-from dualsvm._backends.cuda.values import READING_COST, Values, add_sums
+from dualsvm._backends.cuda.sums import Terms, kernel_sums
+from dualsvm._backends.cuda.values import READING_COST, KernelValues
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Products
 from dualsvm._runtime import ragged
 from dualsvm._runtime.threads import ThreadPool
@@ -13,51 +13,54 @@ from dualsvm._runtime.types import Floats, Ints
 
 
 class DeviceMatrix(KernelMatrix):
-    """Any thread may call it."""
+    """A kernel matrix whose values come from a GPU. Any thread may call it."""
 
-    cost = value_cost = READING_COST  # to the host, which should therefore cache nothing
+    # To the host these values are as cheap as stored ones, so it caches none.
+    cost = READING_COST
+    value_cost = READING_COST
 
     def __init__(
         self,
-        values: Values,
+        values: KernelValues,
         diagonal: Floats,
         norm_bounds: Floats,
         accuracy: Accuracy,
         is_convex: bool,
     ) -> None:
-        self.values, self.is_convex = values, is_convex
-        self._diagonal, self._norm_bounds = diagonal, norm_bounds
-        # The device chooses its own arithmetic for the rounds.
-        self._accuracy, self._turn = accuracy._replace(suits_float32=True), threading.Lock()
+        self.values = values
+        self.is_convex = is_convex
+        self._diagonal = diagonal
+        self._norm_bounds = norm_bounds
+        # The device chooses its own arithmetic for the rounds, so any data can start there.
+        self._accuracy = accuracy._replace(suits_float32=True)
+        self._lock = threading.Lock()
 
     def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
-        device, listed = self.values.device, products.spans[products.spans[:, 1::2].all(axis=1)]
-        for first in range(0, len(listed), MOST_JOBS):
-            spans = listed[first : first + MOST_JOBS]
-            rows, sizes = ragged.spanned(products.rows, spans), spans[:, 1]
-            columns, weights = (ragged.spanned(each, spans[:, 2:]) for each in products[1:3])
-            with self._turn, device.in_use():
-                out, row_spans = device.xp.zeros(len(rows)), np.c_[sizes.cumsum() - sizes, sizes]
-                add_sums(
-                    self.values,
-                    device.upload(rows, np.int32),
-                    row_spans,
-                    spans[:, 3],
-                    columns,
-                    weights,
-                    out,
-                )
-                products.out[ragged.ranges(spans[:, 4], sizes)] += device.download(out)
+        is_wanted = (products.spans[:, 1] > 0) & (products.spans[:, 3] > 0)
+        spans = products.spans[is_wanted]
+        if len(spans) == 0:
+            return
+        _, row_counts, _, column_counts, first_outputs = spans.T
+        rows = ragged.spanned(products.rows, spans[:, 0:2])
+        terms = Terms(
+            counts=column_counts,
+            columns=ragged.spanned(products.columns, spans[:, 2:4]),
+            weights=ragged.spanned(products.weights, spans[:, 2:4]),
+        )
+        with self._lock, self.values.device.in_use():
+            sums = kernel_sums(self.values, rows, row_counts, terms)
+        products.out[ragged.ranges(first_outputs, row_counts)] += sums
 
     def accuracy(self) -> Accuracy:
         return self._accuracy
 
     def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         device = self.values.device
-        with self._turn, device.in_use():
-            tile = self.values.tile(device.upload(rows, np.int32), device.upload(columns, np.int32))
-            values = device.download(tile)
-        out[slots, : len(rows)] = values
+        with self._lock, device.in_use():
+            device_rows = device.upload(rows, np.int32)
+            device_columns = device.upload(columns, np.int32)
+            block = device.download(self.values.block(device_rows, device_columns))
+        out[slots, : len(rows)] = block
 
     def norm_bounds(self) -> Floats:
         return self._norm_bounds

@@ -1,125 +1,112 @@
-"""Kernel values on the device: what every source of them offers, and sums of them in float64."""
+"""Kernel values on the device: what every source of them offers, and the plainest source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dualsvm._backends.cuda.device import Device
-from dualsvm._backends.cuda.launches import KERNEL_ROWS, Array, Jobs, blocks_for
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._backends.cuda.launches import (
+    KERNEL_ROWS,
+    WARP_SIZE,
+    DeviceArray,
+    Jobs,
+    Portion,
+    blocks_for,
+)
+from dualsvm._backends.cuda.pacing import SLOWEST_FLOAT64_RATE, Pacer
 
-READING_COST = 40  # a value in memory, in the unit of `Values.cost`
-MOST_VALUES_HELD = 1 << 27
-_WORK_AT_ONCE = 5e12  # a fraction of a second, between chances for Ctrl-C
-
-
-class KernelRows(NamedTuple):
-    """Kernel values in memory, a kernel row for each column."""
-
-    values: Array
-    n_rows: int
-    slot_of: Array | None = None  # for each column, or -1; None if column j has row j
-
-    def add(self, device: Device, jobs: Jobs, out: Array) -> None:
-        grid = blocks_for(jobs.most_rows, 32), 1, len(jobs.spans)
-        device.launch(KERNEL_ROWS, "add_kernel_rows", grid, self, jobs, out)
-
-    def fill(self, device: Device, jobs: Jobs, out: Array) -> None:
-        grid = jobs.most_columns, 1, len(jobs.spans)
-        device.launch(KERNEL_ROWS, f"fill_kernel_rows_{out.dtype.name}", grid, self, jobs, out)
+READING_COST = 40  # The cost of reading a value from memory, in the unit of `KernelValues.cost`.
+MAX_VALUES_HELD = 1 << 27
 
 
-class Values(ABC):
-    """k(left row, right row). `rows` index the left side, and `columns` the right."""
+class KernelValues(ABC):
+    """The values k(left row, right row). Rows index the left side, and columns the right."""
 
     device: Device
     n_rows: int
-    memory: int  # bytes that kernel values may take
-    cost: float  # of a float64 value, in dense features
+    memory: int  # The bytes that kernel values may take.
+    cost: float  # One value takes as long as this many multiply-adds in float64.
 
     @abstractmethod
-    def add(self, jobs: Jobs, out: Array) -> None:
-        """Add each job's K[rows, columns] @ weights to its places in `out`."""
+    def add(self, jobs: Jobs, out: DeviceArray) -> None:
+        """Add each job's K[rows, columns] @ weights to its destinations in `out`."""
 
     @abstractmethod
-    def fill(self, jobs: Jobs, out: Array) -> None:
-        """out[job, column, row] = k(row, column), in either precision."""
+    def fill(self, jobs: Jobs, out: DeviceArray) -> None:
+        """Write out[job, column, row] = k(row, column), in the precision of `out`."""
 
-    def rounded(self, roughly: bool) -> "Values":
-        """A quicker source for the working gradient. `roughly` allows errors near 1e-3."""
+    def rounded(self, roughly: bool) -> "KernelValues":
+        """A quicker source for the rounds. `roughly` allows errors near 1e-3."""
         return self
 
-    def tile(self, rows: Array, columns: Array) -> Array:
-        """A kernel row for each column, in float64."""
+    def block(self, rows: DeviceArray, columns: DeviceArray) -> DeviceArray:
+        """K[rows, columns] transposed, in float64."""
+        spans = self.device.upload([[0, len(rows), 0, len(columns)]], np.int64)
+        jobs = Jobs(rows, columns, None, spans, max_rows=len(rows), max_columns=len(columns))
         out = self.device.xp.empty((len(columns), len(rows)))
-        spans = self.device.upload(np.array([[0, len(rows), 0, len(columns)]]), np.int64)
-        self.fill(Jobs(rows, columns, None, spans, None, 0, len(rows), len(columns)), out)
+        self.fill(jobs, out)
         return out
 
-    def kernel_rows(self, columns: Array) -> Array:
-        return self.tile(self.device.xp.arange(self.n_rows, dtype=np.int32), columns)
+    def kernel_rows(self, columns: DeviceArray) -> DeviceArray:
+        """Each column's values against every row, in float64."""
+        return self.block(self.device.xp.arange(self.n_rows, dtype=np.int32), columns)
 
     @property
-    def most_kernel_rows(self) -> int:
-        return max(1, min(self.memory // 8, MOST_VALUES_HELD) // self.n_rows)
+    def max_kernel_rows(self) -> int:
+        """How many kernel rows may be held at once."""
+        return max(1, min(self.memory // 8, MAX_VALUES_HELD) // self.n_rows)
 
 
-def add_sums(
-    values: Values,
-    rows: Array,
-    row_spans: Ints,
-    counts: Ints,
-    columns: Ints,
-    weights: Floats,
-    out: Array,
-) -> None:
-    """Each sum has a (first, count) span of `rows`, and the next of `counts` columns and weights.
+class KernelRows(NamedTuple):
+    """Kernel values in the device's memory. A kernel row has one column's values at every row."""
 
-    It is added to the same span of `out`. Where the sums have much in common, as folds and values
-    of C do, each value is computed once.
-    """
-    device, n_sums = values.device, len(counts)
-    distinct, ranks = (columns, np.arange(len(columns))) if n_sums == 1 else _distinct(columns)
-    n_values = float(row_spans[:, 1] @ counts)
-    shares = is_worth_sharing(values.cost, n_values, values.n_rows * len(distinct))
-    work = n_values * values.cost
-    step = values.most_kernel_rows if shares else 1 + int(len(distinct) * _WORK_AT_ONCE / work)
-    owners = np.arange(n_sums).repeat(counts)
-    for first, members in _portions(ranks, len(distinct), step):
-        counts = np.bincount(owners[members], minlength=n_sums)
-        spans = device.upload(np.c_[row_spans, counts.cumsum() - counts, counts], np.int64)
-        listed = device.upload(ranks[members] - first if shares else columns[members], np.int32)
-        factors, sizes = device.upload(weights[members], np.float64), (row_spans[:, 1], counts)
-        jobs = Jobs(rows, listed, factors, spans, None, 0, *(int(size.max()) for size in sizes))
-        if shares:
-            kernel_rows = values.kernel_rows(
-                device.upload(distinct[first : first + step], np.int32)
+    values: DeviceArray  # float64 (n_slots, n_rows)
+    n_rows: int
+    # Each column's slot, or -1 if it is not held and so is skipped. None puts column j in slot j.
+    slot_of: DeviceArray | None = None
+
+    def add(self, device: Device, jobs: Jobs, out: DeviceArray) -> None:
+        if jobs.max_columns == 0:
+            return
+        row_blocks = blocks_for(jobs.max_rows, WARP_SIZE)
+        block_work = WARP_SIZE * jobs.max_columns * READING_COST
+        pacer = Pacer(device, block_work / SLOWEST_FLOAT64_RATE)
+        for blocks in pacer.launches(len(jobs.spans) * row_blocks):
+            portion = Portion(
+                first_block=blocks.start,
+                row_blocks=row_blocks,
+                column_blocks=1,
+                first_column=0,
+                block_columns=jobs.max_columns,
             )
-            KernelRows(kernel_rows, values.n_rows).add(device, jobs, out)
-            del kernel_rows  # before the next are made
-        else:
-            values.add(jobs, out)
-        device.wait()
+            arguments = (portion, self, jobs, out)
+            device.launch(KERNEL_ROWS, "add_kernel_rows", (len(blocks),), arguments)
+
+    def fill(self, device: Device, jobs: Jobs, out: DeviceArray) -> None:
+        """This needs no pacing, since it takes no longer than writing `out` once."""
+        grid = (jobs.max_columns, len(jobs.spans))
+        device.launch(KERNEL_ROWS, f"fill_kernel_rows_{out.dtype.name}", grid, (self, jobs, out))
+
+
+class StoredValues(KernelValues):
+    """Values that are all in memory. `matrix` is (n_columns, n_rows)."""
+
+    cost = READING_COST
+
+    def __init__(self, device: Device, matrix: DeviceArray) -> None:
+        self.device = device
+        self.n_rows = matrix.shape[1]
+        self.memory = matrix.nbytes
+        self._kernel_rows = KernelRows(matrix, self.n_rows)
+
+    def add(self, jobs: Jobs, out: DeviceArray) -> None:
+        self._kernel_rows.add(self.device, jobs, out)
+
+    def fill(self, jobs: Jobs, out: DeviceArray) -> None:
+        self._kernel_rows.fill(self.device, jobs, out)
 
 
 def is_worth_sharing(cost: float, n_values: float, n_distinct: float) -> bool:
+    """Whether storing the distinct values and reading them back beats computing every value."""
     return n_distinct * (cost + READING_COST) + n_values * READING_COST < n_values * cost
-
-
-def _distinct(columns: Ints) -> tuple[Ints, Ints]:
-    """As np.unique with the inverse, but without a sort."""
-    is_used = np.bincount(columns) > 0
-    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[columns]
-
-
-def _portions(ranks: Ints, count: int, step: int) -> Iterator[tuple[int, Ints | slice]]:
-    """For each `step` of the ranks, the first of them and the entries that have one, in order."""
-    if count <= step:
-        yield 0, slice(None)
-        return
-    portion = ranks // step
-    ends = np.bincount(portion).cumsum()[:-1]
-    members = np.split(np.argsort(portion, kind="stable"), ends)
-    yield from zip(range(0, count, step), members, strict=True)
