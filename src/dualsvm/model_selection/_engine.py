@@ -90,7 +90,7 @@ class Engine:
     def _gains_from_workers(self, splits: Sequence[Split], request: Request) -> bool:
         """Shared solves use every core already, and other processes take seconds to start."""
         backend, _ = get_active_backend(prefer="threads")
-        if not backend.uses_threads:  # The caller chose this backend, such as Dask's.
+        if not getattr(backend, "uses_threads", False):  # The caller chose it, as with Dask.
             return True
         indices = {index for split in splits for index in split.candidates}
         return request.keeps_models or not all(

@@ -33,8 +33,11 @@ from dualsvm.model_selection._folds import (
 # at about this many times their speed.
 _PASSES_PER_FIT = 30
 _FACTORISING_SPEED = 10
-# With fewer entries a fit is mostly Python, which threads cannot share.
-_WORTH_A_THREAD = 1 << 16
+# Paths run side by side on data of between so many entries. With fewer, a fit is mostly Python,
+# which threads cannot share. With more, copies of the rows would take much memory, and Ctrl-C
+# would wait long for the other threads' fits to end.
+_FEWEST_ENTRIES = 1 << 16
+_MOST_ENTRIES = 1 << 22
 
 
 def fit_linear_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
@@ -48,7 +51,8 @@ def fit_linear_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
     if not jobs:
         return []
     n_threads = thread_count(paths[0].estimator.n_jobs)
-    ways = min(n_threads, len(jobs)) if jobs[0][0].size >= _WORTH_A_THREAD else 1
+    is_moderate = all(_FEWEST_ENTRIES <= X.size <= _MOST_ENTRIES for X, _ in jobs)
+    ways = min(n_threads, len(jobs)) if is_moderate else 1
     pool = ThreadPool(ways)
 
     def walk(number: int) -> list[HeldOut]:
@@ -81,7 +85,12 @@ def _rows_for(dataset: Dataset, paths: list[Path]) -> Matrix:
 
 
 def _checked(X: Any) -> Matrix:
-    return check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
+    """Sparse rows are put in order once, or else every fit would do that to its own copy."""
+    X = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
+    if sp.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def _rotated(X: Floats) -> Floats:
