@@ -23,7 +23,7 @@ from dualsvm._qp.kkt import equality_multiplier, extremes_of, violation_of
 from dualsvm._qp.problems import Variables
 from dualsvm._qp.shrinking import Active, activate, shrink
 from dualsvm._qp.state import Settings, State
-from dualsvm._qp.working_set import candidates
+from dualsvm._qp.violators import candidates
 from dualsvm._runtime.machine import thread_count
 from dualsvm._runtime.threads import ThreadPool
 

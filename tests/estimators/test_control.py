@@ -70,7 +70,7 @@ def test_a_pair_that_outlasts_its_share_gets_the_time_that_is_left(slow_rounds):
     want, needed = SVC(n_jobs=1, gamma=0.01, tol=1e-8).fit(X, y), len(slow_rounds)
     slow_rounds.clear()
     model = SVC(n_jobs=1, gamma=0.01, tol=1e-8, max_time=needed + 4).fit(X, y)
-    assert len(set(slow_rounds)) > 10 == len({run.numbers[p] for run, p in slow_rounds})
+    assert len(set(slow_rounds)) > 10 == len({run.problem_ids[p] for run, p in slow_rounds})
     assert_allclose(model.decision_function(X), want.decision_function(X), atol=1e-5)
     assert list(model.history_.groupby("pair")["steps"].last()) == list(model.n_iter_)
 
@@ -186,7 +186,7 @@ def test_ctrl_c_stops_every_thread_and_spoils_nothing(classes, monkeypatch, ctrl
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Run, "step", interrupt_once)
         model.fit(X, y)
-    assert all(run.runs["status"].min() >= STEPPING for run in rounds)
+    assert all(run.monitors["status"].min() >= STEPPING for run in rounds)
     assert_array_equal(model.decision_function(X[:50]), before)
     assert_array_equal(model.fit(X[:50], y[:50]).decision_function(X[:50]), before)
 

@@ -45,7 +45,7 @@ def test_a_killed_process_resumes(path):
 
         checkpoint._LEAST_PAUSE = checkpoint._PAUSE_PER_SAVE = 0
         step = loop.Run.step
-        loop.Run.step = lambda run, at: os._exit(9) if run.runs["steps"] > 400 else step(run, at)
+        loop.Run.step = lambda run, p: os._exit(9) if run.monitors["steps"] > 400 else step(run, p)
         dualsvm.SVC(checkpoint=sys.argv[1]).fit(**numpy.load(sys.argv[2]))
     """
     assert subprocess.run([sys.executable, "-c", script, path, data]).returncode == 9
@@ -62,8 +62,8 @@ def test_ctrl_c_saves_the_finished_pairs_and_the_one_in_hand(path, monkeypatch):
 
     def interrupted(run, places):
         step(run, places)
-        reached.append((int(run.numbers[0]), float(run.runs["dual"][0])))
-        if len(dict(reached)) == 2 and run.runs["steps"][0] > 400:
+        reached.append((int(run.problem_ids[0]), float(run.monitors["dual"][0])))
+        if len(dict(reached)) == 2 and run.monitors["steps"][0] > 400:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

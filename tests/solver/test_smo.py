@@ -33,10 +33,10 @@ def test_steps_keep_the_constraints_the_gradient_and_the_gain(kind, kernel, coun
     gram = sklearn.metrics.pairwise_kernels(X, metric=kernel, gamma=0.25, filter_params=True)
     solve, moved = smo.solve_by_smo, []
 
-    def checked(sets, numbers, current, *rest):
+    def checked(sets, indices, round_, *rest):
         own = slice(sets.sizes[0])
         beta, gradient = sets.beta[own].copy(), sets.gradient[own].copy()
-        unsolved = solve(sets, numbers, current, *rest)
+        unsolved = solve(sets, indices, round_, *rest)
         step, values = sets.beta[own] - beta, gram[np.ix_(sets.ids[own], sets.ids[own])]
         assert (sets.lower[own] <= sets.beta[own]).all()
         assert (sets.beta[own] <= sets.upper[own]).all()
@@ -44,7 +44,7 @@ def test_steps_keep_the_constraints_the_gradient_and_the_gain(kind, kernel, coun
         error = 1e-5 * (np.abs(values) @ np.abs(step)).max()
         assert_allclose(sets.gradient[own], gradient - values @ step, atol=error + 1e-5)
         gain = step @ gradient - step @ values @ step / 2
-        assert current.progress["gain"][0] == pytest.approx(gain, rel=0.01, abs=1e-6)
+        assert round_.progress["gain"][0] == pytest.approx(gain, rel=0.01, abs=1e-6)
         moved.append(np.count_nonzero(step))
         return unsolved
 

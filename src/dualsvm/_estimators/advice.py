@@ -76,7 +76,7 @@ def explaining_unbounded(classes: Any = None, are_folds: bool = False) -> Iterat
         else:
             first, second = class_pairs(len(classes))
             cause = (
-                f"asks for a hard margin, but classes {classes[first[error.number]]} and "
-                f"{classes[second[error.number]]} are not separable with this kernel"
+                f"asks for a hard margin, but classes {classes[first[error.problem_id]]} and "
+                f"{classes[second[error.problem_id]]} are not separable with this kernel"
             )
         raise ValueError(f"C=inf {cause}, as far as float64 can tell. {cure}.") from None

@@ -101,10 +101,10 @@ def progress_bar(name: str, n_problems: int) -> Iterator[Observer]:
     """Gives an observer of the kernel solver's loop, which shows the violation falling."""
 
     def observe(run: Run, indices: Ints) -> None:
-        runs = run.runs[indices]
-        note = f"violation {runs['violation'][-1]:.1e}, dual {runs['dual'][-1]:.6g}"
-        errors = np.where(runs["status"] < STEPPING, 0, runs["violation"])
-        show(run.numbers[indices], errors, run.settings.tol, note)
+        monitors = run.monitors[indices]
+        note = f"violation {monitors['violation'][-1]:.1e}, dual {monitors['dual'][-1]:.6g}"
+        errors = np.where(monitors["status"] < STEPPING, 0, monitors["violation"])
+        show(run.problem_ids[indices], errors, run.settings.tol, note)
 
     with falling_bar(name, n_problems) as show:
         yield observe

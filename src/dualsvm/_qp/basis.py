@@ -1,8 +1,8 @@
 """The free variables that Newton steps keep optimal, with a Cholesky factor of their curvature.
 
-Each group has a *pivot*, which absorbs the others' moves and so keeps the group's sum. A *member*
-stands for the direction "raise me, lower my pivot". Members stay linearly independent, so the
-factor exists however singular the kernel is.
+Each group has a *pivot*, a variable that absorbs the others' moves and so keeps the group's sum.
+A *member* stands for the direction that raises it and lowers its group's pivot. Members stay
+linearly independent, so the factor exists however singular the kernel is.
 """
 
 import math
@@ -18,63 +18,93 @@ from dualsvm._runtime.sums import dot
 from dualsvm._runtime.threads import serial_blas
 from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Writable
 
-# Entries of `state`, after the two groups' pivots. A pivot or entering variable of -1 is none.
-COUNT, ENTERING = 2, 3
+NONE = -1  # In place of a variable.
 # Curvature below this share of the kernel's values is no proof of independence.
 INDEPENDENT = 16 * EPSILON
-WORTH_FACTORISING = 96  # free variables; fewer are as quick to admit one at a time
+# From so many free variables, LAPACK is quicker than admitting them one at a time.
+WORTH_FACTORISING = 96
 
 
 class Basis(NamedTuple):
-    factor: Writable[Floats2D]  # upper triangular R, with RᵀR the members' curvature
-    members: Writable[Ints1D]
-    state: Writable[Ints1D]
+    """The basis of one working set of up to some `size`. Variables are indices in that set."""
+
+    factor: Writable[Floats2D]  # (size, padded size) Upper triangular R. RᵀR is the curvature.
+    members: Writable[Ints1D]  # (size,)
+    n_members: Writable[Ints1D]  # (1,)
+    pivots: Writable[Ints1D]  # (2,) One for each group, or NONE.
+    entering: Writable[Ints1D]  # (1,) The variable whose move a bound interrupted, or NONE.
+
+    @classmethod
+    def blank(cls, factor: Floats) -> "Basis":
+        """It must be cleared before use."""
+        return cls(
+            factor=factor,
+            members=np.empty(len(factor), np.int64),
+            n_members=np.empty(1, np.int64),
+            pivots=np.empty(2, np.int64),
+            entering=np.empty(1, np.int64),
+        )
 
 
-def blank_basis(factor: Floats) -> Basis:
-    return Basis(factor, np.empty(len(factor), np.int64), np.array([-1, -1, 0, -1]))
+@helper
+def clear(basis: Basis) -> None:
+    basis.n_members[0] = 0
+    basis.pivots[:] = NONE
+    basis.entering[0] = NONE
 
 
 def factorise(basis: Basis, sets: WorkingSets, p: int, gram: Floats) -> None:
-    """Start an empty basis from problem p's free variables at once, if there are many."""
-    own, factor = slice(sets.starts[p], sets.starts[p] + sets.sizes[p]), basis.factor
-    group, beta = sets.group[own], sets.beta[own]
+    """Fill an empty basis with problem p's free variables at once, if there are many."""
+    own = slice(sets.starts[p], sets.starts[p] + sets.sizes[p])
+    group = sets.group[own]
+    beta = sets.beta[own]
     free = np.flatnonzero((beta > sets.lower[own]) & (beta < sets.upper[own]))
     if len(free) < WORTH_FACTORISING:
         return
     groups, firsts = np.unique(group[free], return_index=True)
-    basis.state[groups] = free[firsts]
+    basis.pivots[groups] = free[firsts]
     members = np.delete(free, firsts)
-    curvature = factor.reshape(-1)[: len(members) ** 2].reshape(len(members), len(members))
-    _fill_curvature(gram, members, basis.state[group[members]], curvature)
-    floor = 1e4 * INDEPENDENT * np.abs(gram[free, free]).max()
+
+    # LAPACK needs rows without padding, so it works in the start of the factor's memory.
+    n_members = len(members)
+    curvature = basis.factor.reshape(-1)[: n_members**2].reshape(n_members, n_members)
+    _fill_curvature(gram, members, basis.pivots[group[members]], curvature)
+    least_curvature = 1e4 * INDEPENDENT * np.abs(gram[free, free]).max()
     with serial_blas():
-        _, order, rank, _ = dpstrf(curvature.T, tol=floor, lower=1, overwrite_a=1)
-    if not curvature[0, 0] ** 2 > floor:  # LAPACK takes the first pivot whatever its size
+        _, order, rank, _ = dpstrf(curvature.T, tol=least_curvature, lower=1, overwrite_a=1)
+    if not curvature[0, 0] ** 2 > least_curvature:  # LAPACK takes its first pivot, however small.
         rank = 0
-    for k in reversed(range(rank)):  # spread the rows out to the factor's own stride
-        factor[k, :rank] = curvature[k, :rank].copy()
-    basis.members[:rank], basis.state[COUNT] = members[order[:rank] - 1], rank
+    for k in reversed(range(rank)):  # Spread the rows out to the factor's own stride.
+        basis.factor[k, :rank] = curvature[k, :rank].copy()
+    basis.members[:rank] = members[order[:rank] - 1]
+    basis.n_members[0] = rank
 
 
 @compiled
 def _fill_curvature(
     gram: Floats2D, members: Ints1D, pivots: Ints1D, curvature: Writable[Floats2D]
 ) -> None:
+    """Write the (n_members, n_members) `curvature`. `pivots` has each member's pivot."""
     for k in range(len(members)):
-        own, pivot = gram[members[k]], gram[pivots[k]]
+        member_row = gram[members[k]]
+        pivot_row = gram[pivots[k]]
         for j in range(len(members)):
-            a, b = np.uint64(members[j]), np.uint64(pivots[j])
-            curvature[k, j] = (own[a] - pivot[a]) - (own[b] - pivot[b])
+            member = np.uint64(members[j])
+            pivot = np.uint64(pivots[j])
+            at_member = member_row[member] - pivot_row[member]
+            at_pivot = member_row[pivot] - pivot_row[pivot]
+            curvature[k, j] = at_member - at_pivot
 
 
 @helper
 def solve_lower(basis: Basis, vector: Floats) -> None:
     """Replace `vector` by R⁻ᵀ vector."""
-    count = basis.state[COUNT]
-    for k in range(count):
-        solved = vector[k] = vector[k] / basis.factor[k, k]
-        row, rest = basis.factor[k, k + 1 : count], vector[k + 1 : count]
+    n_members = basis.n_members[0]
+    for k in range(n_members):
+        solved = vector[k] / basis.factor[k, k]
+        vector[k] = solved
+        row = basis.factor[k, k + 1 : n_members]
+        rest = vector[k + 1 : n_members]
         for j in range(len(row)):
             rest[j] -= solved * row[j]
 
@@ -82,49 +112,76 @@ def solve_lower(basis: Basis, vector: Floats) -> None:
 @helper
 def solve_upper(basis: Basis, vector: Floats, solution: Floats) -> None:
     """Put R⁻¹ vector in `solution`."""
-    count = basis.state[COUNT]
-    for k in range(count - 1, -1, -1):
-        row, rest = basis.factor[k, k + 1 : count], solution[k + 1 : count]
-        solution[k] = (vector[k] - dot(row, rest)) / basis.factor[k, k]
+    n_members = basis.n_members[0]
+    for k in range(n_members - 1, -1, -1):
+        known = dot(basis.factor[k, k + 1 : n_members], solution[k + 1 : n_members])
+        solution[k] = (vector[k] - known) / basis.factor[k, k]
 
 
 @helper
 def admit(basis: Basis, variable: int, column: Floats, curvature: float) -> None:
-    count = basis.state[COUNT]
-    for k in range(count):
-        basis.factor[k, count] = column[k]
-    basis.factor[count, count] = math.sqrt(curvature)
-    basis.members[count], basis.state[COUNT] = variable, count + 1
+    """Add a member, given its column of R and the curvature that the others leave it."""
+    n_members = basis.n_members[0]
+    for k in range(n_members):
+        basis.factor[k, n_members] = column[k]
+    basis.factor[n_members, n_members] = math.sqrt(curvature)
+    basis.members[n_members] = variable
+    basis.n_members[0] = n_members + 1
 
 
 @helper
-def dismiss(basis: Basis, variable: int, group: Ints) -> None:
-    """Remove a member or a pivot. A pivot's place goes to the first member of its group."""
-    factor, members, count = basis.factor, basis.members, basis.state[COUNT]
-    is_pivot = basis.state[group[variable]] == variable
-    at = 0
-    while at < count and not (
-        group[members[at]] == group[variable] if is_pivot else members[at] == variable
-    ):
-        at += 1
-    if is_pivot:
-        basis.state[group[variable]] = members[at] if at < count else -1
-    if at == count:
+def dismiss(basis: Basis, variable: int, groups: Ints) -> None:
+    """Remove a member or a pivot. `groups` has the group of each variable."""
+    group = groups[variable]
+    if basis.pivots[group] == variable:
+        _replace_pivot(basis, group, groups)
         return
-    for k in range(at + 1 if is_pivot else 0):
-        for j in range(at + 1, count):
-            if group[members[j]] == group[variable]:
-                factor[k, j] -= factor[k, at]
-    for k in range(count):  # close the gap, which leaves one entry below the diagonal
-        row = factor[k, max(at, k - 1) : count]
+    for at in range(basis.n_members[0]):
+        if basis.members[at] == variable:
+            _remove_member(basis, at)
+            return
+
+
+@helper
+def _replace_pivot(basis: Basis, group: int, groups: Ints) -> None:
+    """Make the group's first member its pivot, if it has any member."""
+    members = basis.members[: basis.n_members[0]]
+    at = 0
+    while at < len(members) and groups[members[at]] != group:
+        at += 1
+    if at == len(members):
+        basis.pivots[group] = NONE
+        return
+    basis.pivots[group] = members[at]
+    # Each other member's new direction is its old one minus that of the new pivot.
+    for k in range(at + 1):
+        for j in range(at + 1, len(members)):
+            if groups[members[j]] == group:
+                basis.factor[k, j] -= basis.factor[k, at]
+    _remove_member(basis, at)
+
+
+@helper(inline=False)
+def _remove_member(basis: Basis, at: int) -> None:
+    """Delete column `at` of the factor, and make the factor triangular again."""
+    factor = basis.factor
+    n_members = basis.n_members[0]
+    # Shifting the later columns left leaves one entry below the diagonal in each.
+    for k in range(n_members):
+        row = factor[k, max(at, k - 1) : n_members]
         for j in range(len(row) - 1):
             row[j] = row[j + 1]
-    for k in range(at, count - 1):  # and rotate those away
-        members[k] = members[k + 1]
-        above, below = factor[k, k : count - 1], factor[k + 1, k : count - 1]
+    # Givens rotations remove those entries.
+    for k in range(at, n_members - 1):
+        basis.members[k] = basis.members[k + 1]
+        above = factor[k, k : n_members - 1]
+        below = factor[k + 1, k : n_members - 1]
         length = math.hypot(above[0], below[0])
-        cosine, sine = above[0] / length, below[0] / length
+        cosine = above[0] / length
+        sine = below[0] / length
         for j in range(len(above)):
-            a, b = above[j], below[j]
-            above[j], below[j] = cosine * a + sine * b, cosine * b - sine * a
-    basis.state[COUNT] = count - 1
+            upper_entry = above[j]
+            lower_entry = below[j]
+            above[j] = cosine * upper_entry + sine * lower_entry
+            below[j] = cosine * lower_entry - sine * upper_entry
+    basis.n_members[0] = n_members - 1

@@ -4,35 +4,49 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dualsvm._qp.problems import Variables, gradient_of, one
+from dualsvm._qp.problems import Variables, gradient_of, variables_of
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import Floats, Floats2D, Floats3D, Ints, Ints1D, Writable
 
-# Columns of a problem's *extremes*, which have a row for each group. HIGH is the largest gradient
-# of a variable that can rise, and LOW the least of one that can fall. At the optimum HIGH ≤ LOW.
-HIGH, LOW, FREE_SUM, FREE_COUNT = range(4)
+# A problem's *extremes* have a row for each group, and these columns. At the optimum HIGH ≤ LOW.
+HIGH = 0  # The largest gradient of a variable that can rise.
+LOW = 1  # The least gradient of a variable that can fall.
+FREE_SUM = 2  # The sum of the free variables' gradients.
+FREE_COUNT = 3
+EXTREMES_COLUMNS = 4
 
 
 @helper
 def find_extremes(variables: Variables, among: Ints, extremes: Floats) -> None:
+    """Write one problem's `extremes`, over the variables that `among` lists."""
     for group in range(len(extremes)):
-        high, low, free_sum, free_count = -np.inf, np.inf, 0.0, 0
+        high = -np.inf
+        low = np.inf
+        free_sum = 0.0
+        free_count = 0
         for v in among:
-            gradient, u = gradient_of(variables, v), np.uint64(v)
-            rises = (variables.group[u] == group) & (variables.beta[u] < variables.upper[u])
-            falls = (variables.group[u] == group) & (variables.beta[u] > variables.lower[u])
-            if (gradient > high) & rises:
+            gradient = gradient_of(variables, v)
+            u = np.uint64(v)
+            # `&` makes no branch, unlike `and`. The processor could not predict these tests.
+            is_member = variables.group[u] == group
+            can_rise = is_member & (variables.beta[u] < variables.upper[u])
+            can_fall = is_member & (variables.beta[u] > variables.lower[u])
+            if (gradient > high) & can_rise:
                 high = gradient
-            if (gradient < low) & falls:
+            if (gradient < low) & can_fall:
                 low = gradient
-            free_sum += gradient * (rises & falls)
-            free_count += rises & falls
-        extremes[group, HIGH], extremes[group, LOW] = high, low
-        extremes[group, FREE_SUM], extremes[group, FREE_COUNT] = free_sum, free_count
+            is_free = can_rise & can_fall
+            free_sum += gradient if is_free else 0.0
+            free_count += 1 if is_free else 0
+        extremes[group, HIGH] = high
+        extremes[group, LOW] = low
+        extremes[group, FREE_SUM] = free_sum
+        extremes[group, FREE_COUNT] = free_count
 
 
 @compiled
 def violation_of(extremes: Floats2D) -> float:
+    """One problem's violation, from its (n_groups, EXTREMES_COLUMNS) extremes."""
     violation = 0.0
     for group in range(len(extremes)):
         violation = max(violation, extremes[group, HIGH] - extremes[group, LOW])
@@ -41,32 +55,51 @@ def violation_of(extremes: Floats2D) -> float:
 
 @helper
 def equality_multiplier(extremes: Floats) -> float:
-    """A group's: its free variables' mean gradient, or the middle of what the others allow."""
-    high, low = extremes[HIGH], extremes[LOW]
+    """A group's Lagrange multiplier, from its row of the extremes.
+
+    It is the mean gradient of the free variables. Without any, it is the middle of the interval
+    that the other variables allow, or that interval's finite end.
+    """
     if extremes[FREE_COUNT]:
         return extremes[FREE_SUM] / extremes[FREE_COUNT]
-    if high == -np.inf or low == np.inf:
-        return high if high > -np.inf else low if low < np.inf else 0.0
+    high = extremes[HIGH]
+    low = extremes[LOW]
+    if high == -np.inf:
+        return low if low < np.inf else 0.0
+    if low == np.inf:
+        return high
     return (high + low) / 2
 
 
-def extremes_of(every: Variables, among: Ints | None = None) -> Floats:
-    """Each problem's, among all its variables unless there is one problem."""
-    extremes = np.empty((len(every.starts) - 1, every.n_groups, 4))
-    _find_extremes(every, np.arange(len(every.beta)) if among is None else among, extremes)
+def extremes_of(all_variables: Variables, among: Ints | None = None) -> Floats:
+    """Each problem's extremes. If there is one problem, `among` may list some of its variables."""
+    if among is None:
+        among = np.arange(len(all_variables.beta))
+    n_problems = len(all_variables.starts) - 1
+    extremes = np.empty((n_problems, all_variables.n_groups, EXTREMES_COLUMNS))
+    _find_all_extremes(all_variables, among, extremes)
     return extremes
 
 
 def merged(parts: Sequence[Floats]) -> Floats:
     """The extremes of a problem, from those of its parts."""
     stacked = np.array(parts)
-    whole = stacked.sum(axis=0, where=np.arange(4) >= FREE_SUM)
-    whole[:, HIGH], whole[:, LOW] = stacked[..., HIGH].max(axis=0), stacked[..., LOW].min(axis=0)
-    return np.asarray(whole)
+    extremes = np.empty(stacked.shape[1:])
+    extremes[:, HIGH] = stacked[..., HIGH].max(axis=0)
+    extremes[:, LOW] = stacked[..., LOW].min(axis=0)
+    extremes[:, FREE_SUM] = stacked[..., FREE_SUM].sum(axis=0)
+    extremes[:, FREE_COUNT] = stacked[..., FREE_COUNT].sum(axis=0)
+    return extremes
 
 
 @compiled
-def _find_extremes(every: Variables, among: Ints1D, extremes: Writable[Floats3D]) -> None:
+def _find_all_extremes(
+    all_variables: Variables, among: Ints1D, extremes: Writable[Floats3D]
+) -> None:
+    """Write `extremes`, (n_problems, n_groups, EXTREMES_COLUMNS).
+
+    Each problem reads the start of `among`, as far as it has variables.
+    """
     for p in range(len(extremes)):
-        variables = one(every, p)
+        variables = variables_of(all_variables, p)
         find_extremes(variables, among[: len(variables.beta)], extremes[p])

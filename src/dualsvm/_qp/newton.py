@@ -1,207 +1,270 @@
 """An active-set method, which ends SMO's zigzagging and lands on the exact answer.
 
-A step either makes the basis optimal, or moves one more variable while keeping it so (Scheinberg,
-JMLR 7, 2006). Its length comes from the true slope and curvature, so an inaccurate factor costs
-steps but never descent.
+A step either makes the basis optimal, or moves one *entering* variable while keeping the basis so
+(Scheinberg, JMLR 7, 2006). Its length comes from the true slope and curvature, so an inaccurate
+factor can cost extra steps, but never makes the objective worse.
 """
+
+from typing import NamedTuple
+
+import numpy as np
 
 from dualsvm._kernels.matrix import Stored
 from dualsvm._qp.basis import (
-    COUNT,
-    ENTERING,
     INDEPENDENT,
+    NONE,
     Basis,
     admit,
+    clear,
     dismiss,
     solve_lower,
     solve_upper,
 )
-from dualsvm._qp.smo import NEWTON_REACH, PRECISE_STEPS, allowance
+from dualsvm._qp.requests import Round
+from dualsvm._qp.smo import NEWTON_REACH, PRECISE_STEPS, step_allowance
 from dualsvm._qp.subproblem import (
     CLEARLY_NEGATIVE,
-    Round,
     Subproblem,
+    find_positions,
     gather_gram_row,
     move,
     record_step,
     subproblem_of,
 )
 from dualsvm._qp.working_set import WorkingSets
+from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Ints2D, Writable
+from dualsvm._runtime.types import Bools1D, Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
-_STEPS = 10  # for each variable, in one round
+_STEPS = 10  # A round may take so many Newton steps for each variable.
+
+
+class NewtonWork(NamedTuple):
+    """Work space for working sets of up to some `size`. Each array is (size,)."""
+
+    basis: Basis
+    positions: Writable[Ints1D]  # Where each variable's value lies in a stored kernel row.
+    is_member: Writable[Bools1D]
+    column: Writable[Floats1D]  # The entering variable's column of the factor.
+    movers: Writable[Ints1D]  # The variables that the direction moves.
+    rates: Writable[Floats1D]  # How fast it moves each.
+    change: Writable[Floats1D]  # K × the direction.
+
+    @classmethod
+    def blank(cls, size: int, buffers: Buffers) -> "NewtonWork":
+        return cls(
+            basis=Basis.blank(buffers.matrix("factor", size, size, np.float64, 0)),
+            positions=np.empty(size, np.int64),
+            is_member=np.empty(size, bool),
+            column=np.empty(size),
+            movers=np.empty(size + 2, np.int64),
+            rates=np.empty(size + 2),
+            change=np.empty(size),
+        )
+
+
+@compiled
+def begin_newton(
+    sets: WorkingSets, p: int, stored: Stored, gram: Writable[Floats2D], work: NewtonWork
+) -> None:
+    """Clear the basis, and gather problem p's Gram submatrix into `gram`, (size, padded size).
+
+    If `stored` is empty, `gram` holds the submatrix already.
+    """
+    clear(work.basis)
+    if len(stored.values):
+        sub = subproblem_of(sets, p, gram)
+        positions = work.positions[: len(sub.beta)]
+        find_positions(sub, stored, positions)
+        for v in range(len(sub.beta)):
+            gather_gram_row(sub, stored, positions, v)
+
+
+@compiled
+def take_newton_steps(
+    sets: WorkingSets, p: int, round_: Round, gram: Floats2D, work: NewtonWork, most_steps: int
+) -> bool:
+    """Go on with problem p after `begin_newton`. Returns whether `most_steps` cut it short.
+
+    It writes β and the gradient in `sets`, and the progress in `round_`.
+    """
+    request = round_.requests[p]
+    # The factor has been paid for, so it is worth going further than SMO was asked to.
+    goal = max(request.goal, min(sets.goals[p], NEWTON_REACH * sets.violations[p]))
+    allowance = min(step_allowance(PRECISE_STEPS + _STEPS, sets.sizes[p]), request.max_steps)
+    steps_left = allowance - round_.progress[p].steps
+    sub = subproblem_of(sets, p, gram)
+    for _ in range(min(steps_left, most_steps)):
+        if not _step(sub, goal, work, round_):
+            return False
+    return most_steps < steps_left
 
 
 @compiled
 def solve_by_newton(
     sets: WorkingSets,
-    numbers: Ints1D,
-    current: Round,
-    held: Stored,
+    indices: Ints1D,
+    round_: Round,
+    stored: Stored,
     gram: Writable[Floats2D],
-    basis: Basis,
-    is_fresh: bool,
-    most_steps: int,
-    work: Writable[Floats2D],
-    lists: Writable[Ints2D],
-) -> bool:
-    """Whether `most_steps` cut the last problem short. `held` is empty if `gram` is full."""
-    is_cut_short = False
-    for p in numbers:
-        sub, size, request = subproblem_of(sets, p, gram), sets.sizes[p], current.requests[p]
-        ids, positions = sets.ids[sets.starts[p] :], lists[0, :size]
-        for v in range(size if len(held.values) else 0):
-            positions[v] = held.position_of[ids[v]]
-        for v in range(size if len(held.values) else 0):
-            gather_gram_row(held, ids, positions, v, gram)
-        if is_fresh:
-            basis.state[0], basis.state[1], basis.state[COUNT], basis.state[ENTERING] = (
-                -1,
-                -1,
-                0,
-                -1,
-            )
-        # The factor is paid for, so use it to go further than SMO was asked to.
-        goal = max(request.goal, min(sets.goals[p], NEWTON_REACH * sets.violations[p]))
-        left = (
-            min(allowance(PRECISE_STEPS + _STEPS, size), request.max_steps)
-            - current.progress[p].steps
-        )
-        is_done = _take_steps(sub, basis, goal, min(left, most_steps), work, lists[1], current)
-        is_cut_short = not is_done and most_steps < left
-    return is_cut_short
+    work: NewtonWork,
+) -> None:
+    """`begin_newton` and all the steps, for each of the small working sets at `indices`."""
+    for p in indices:
+        begin_newton(sets, p, stored, gram, work)
+        take_newton_steps(sets, p, round_, gram, work, round_.requests[p].max_steps)
 
 
 @helper
-def _take_steps(
-    sub: Subproblem,
-    basis: Basis,
-    goal: float,
-    most: int,
-    work: Floats,
-    movers: Ints,
-    current: Round,
-) -> bool:
-    """Returns whether the goal is met, or round-off hides the way to it."""
-    column, direction, change = work[0], work[1], work[2, : len(sub.beta)]
-    for _ in range(most):
-        entering, pull, unrest = _price(sub, basis, change)
-        if max(pull, unrest) <= goal / 2:
-            return True
-        if unrest > max(pull, goal) / 4:
-            entering = -1
-        count = _direction(sub, basis, entering, column, direction, movers)
-        slope, curvature, size = _along(sub, basis, direction, movers[:count], change)
-        if not slope > 0:
-            return True
-        if curvature < CLEARLY_NEGATIVE * size:
-            current.progress[sub.number].curved_down = True
-        is_flat = not curvature > INDEPENDENT * size
-        ideal = slope / max(curvature, INDEPENDENT * size, 1e-100 * slope)
-        step, blocker = move(sub, direction, movers[:count], ideal)
-        for v in range(len(change)):
-            sub.gradient[v] -= step * change[v]
-        record_step(sub, current, step * (slope - step * curvature / 2), max(pull, unrest))
+def _step(sub: Subproblem, goal: float, work: NewtonWork, round_: Round) -> bool:
+    """Take one step. Returns False if the goal is met, or if round-off hides the way to it."""
+    basis = work.basis
+    entering, outside_violation, basis_violation = _choose_entering(sub, work)
+    violation = max(outside_violation, basis_violation)
+    if violation <= goal / 2:  # These are measured from the pivots, so a pair's is twice as much.
+        return False
+    if basis_violation > max(outside_violation, goal) / 4:
+        entering = NONE  # The basis must be made optimal first.
 
-        basis.state[ENTERING] = entering if 0 <= blocker != entering else -1
-        if 0 <= blocker != entering:
-            dismiss(basis, blocker, sub.group)
-        elif blocker < 0 and is_flat:
-            return True
-        elif blocker < 0 <= entering:
-            admit(basis, entering, column, curvature)
-    return False
+    movers = work.movers[: _find_direction(sub, entering, work)]
+    change = work.change[: len(sub.beta)]
+    slope, curvature, term_size = _measure_direction(sub, basis, work.rates, movers, change)
+    if not slope > 0:
+        return False
+    if curvature < CLEARLY_NEGATIVE * term_size:
+        round_.progress[sub.p].curved_down = True
+    is_flat = not curvature > INDEPENDENT * term_size
+    ideal_step = slope / max(curvature, INDEPENDENT * term_size, 1e-100 * slope)
+    step, blocker = move(sub, work.rates, movers, ideal_step)
+    for v in range(len(change)):
+        sub.gradient[v] -= step * change[v]
+    record_step(sub, round_, step * (slope - step * curvature / 2), violation)
+
+    basis.entering[0] = NONE
+    if blocker == NONE:
+        if is_flat:
+            return False
+        if entering != NONE:
+            admit(basis, entering, work.column, curvature)
+    elif blocker != entering:
+        dismiss(basis, blocker, sub.group)
+        basis.entering[0] = entering
+    return True
 
 
 @helper
-def _price(sub: Subproblem, basis: Basis, is_member: Floats) -> tuple[int, float, float]:
-    """The variable to move next, how far it is from its pivot, and how far the basis is."""
-    gradient, beta, state = sub.gradient, sub.beta, basis.state
+def _choose_entering(sub: Subproblem, work: NewtonWork) -> tuple[int, float, float]:
+    """The variable to move next, and the largest violations outside the basis and within it.
+
+    A violation here is the distance of a variable's gradient from that of its pivot.
+    """
+    basis = work.basis
+    gradient = sub.gradient
     for group in range(sub.n_groups):
-        if state[group] < 0:
-            state[group] = _choose_pivot(sub, group)
-    for v in range(len(beta)):
-        is_member[v] = 0
-    unrest = 0.0
-    for v in basis.members[: state[COUNT]]:
-        is_member[v] = 1
-        unrest = max(unrest, abs(gradient[v] - gradient[state[sub.group[v]]]))
-    entering, pull, resumes = -1, 0.0, False
-    for v in range(len(beta)):
-        pivot = state[sub.group[v]]
+        if basis.pivots[group] == NONE:
+            basis.pivots[group] = _choose_pivot(sub, group)
+
+    work.is_member[: len(gradient)] = False
+    basis_violation = 0.0
+    for v in basis.members[: basis.n_members[0]]:
+        work.is_member[v] = True
+        pivot = basis.pivots[sub.group[v]]
+        basis_violation = max(basis_violation, abs(gradient[v] - gradient[pivot]))
+
+    interrupted = basis.entering[0]
+    resumes = False
+    worst = NONE
+    outside_violation = 0.0
+    for v in range(len(gradient)):
+        pivot = basis.pivots[sub.group[v]]
         excess = gradient[v] - gradient[pivot]
-        can_move = beta[v] < sub.upper[v] if excess > 0 else beta[v] > sub.lower[v]
-        if pivot >= 0 and can_move and not is_member[v]:
-            resumes |= v == state[ENTERING] and abs(excess) > 4 * unrest
-            if abs(excess) > pull:
-                entering, pull = v, abs(excess)
-    return state[ENTERING] if resumes else entering, pull, unrest
+        can_move = sub.beta[v] < sub.upper[v] if excess > 0 else sub.beta[v] > sub.lower[v]
+        if pivot != NONE and can_move and not work.is_member[v]:
+            if v == interrupted and abs(excess) > 4 * basis_violation:
+                resumes = True
+            if abs(excess) > outside_violation:
+                worst = v
+                outside_violation = abs(excess)
+    return interrupted if resumes else worst, outside_violation, basis_violation
 
 
 @helper
 def _choose_pivot(sub: Subproblem, group: int) -> int:
-    """A free variable, or else the one that most wants to rise."""
-    pivot = -1
+    """A free variable of the group, or else the one with the largest gradient that can rise."""
+    pivot = NONE
     for v in range(len(sub.beta)):
         if sub.group[v] == group and sub.beta[v] < sub.upper[v]:
             if sub.beta[v] > sub.lower[v]:
                 return v
-            if pivot < 0 or sub.gradient[v] > sub.gradient[pivot]:
+            if pivot == NONE or sub.gradient[v] > sub.gradient[pivot]:
                 pivot = v
     return pivot
 
 
 @helper
-def _direction(
-    sub: Subproblem, basis: Basis, entering: int, column: Floats, direction: Floats, movers: Ints
-) -> int:
-    """List the variables that move, members first, and how fast. Returns their number."""
-    gram, gradient, group, state = sub.gram, sub.gradient, sub.group, basis.state
-    count = state[COUNT]
-    own_pivot = state[group[entering]]
-    for k in range(count):
-        v = movers[k] = basis.members[k]
-        pivot = state[group[v]]
-        if entering < 0:
+def _find_direction(sub: Subproblem, entering: int, work: NewtonWork) -> int:
+    """Write the movers and their rates: the members, any entering variable, and the pivots.
+
+    Without an entering variable it is the Newton direction of the members. It returns the count.
+    """
+    basis = work.basis
+    gram = sub.gram
+    gradient = sub.gradient
+    movers = work.movers
+    rates = work.rates
+    column = work.column
+    n_movers = basis.n_members[0]
+    entering_pivot = basis.pivots[sub.group[entering]]
+    for k in range(n_movers):
+        v = basis.members[k]
+        pivot = basis.pivots[sub.group[v]]
+        movers[k] = v
+        if entering == NONE:
             column[k] = gradient[v] - gradient[pivot]
         else:
-            column[k] = gram[entering, v] - gram[own_pivot, v]
-            column[k] -= gram[entering, pivot] - gram[own_pivot, pivot]
+            at_member = gram[entering, v] - gram[entering_pivot, v]
+            at_pivot = gram[entering, pivot] - gram[entering_pivot, pivot]
+            column[k] = at_member - at_pivot
     solve_lower(basis, column)
-    solve_upper(basis, column, direction)
-    if entering >= 0:
-        sign = 1.0 if gradient[entering] > gradient[own_pivot] else -1.0
-        for k in range(count):
-            direction[k] *= -sign
-        movers[count], direction[count] = entering, sign
-        count += 1
-    for each in range(sub.n_groups):
-        if state[each] >= 0:
+    solve_upper(basis, column, rates)
+
+    if entering != NONE:
+        sign = 1.0 if gradient[entering] > gradient[entering_pivot] else -1.0
+        for k in range(n_movers):
+            rates[k] *= -sign
+        movers[n_movers] = entering
+        rates[n_movers] = sign
+        n_movers += 1
+
+    for group in range(sub.n_groups):
+        if basis.pivots[group] != NONE:
             balance = 0.0
-            for k in range(count):
-                balance -= direction[k] if group[movers[k]] == each else 0.0
-            movers[count], direction[count] = state[each], balance
-            count += 1
-    return count
+            for k in range(n_movers):
+                balance -= rates[k] if sub.group[movers[k]] == group else 0.0
+            movers[n_movers] = basis.pivots[group]
+            rates[n_movers] = balance
+            n_movers += 1
+    return n_movers
 
 
 @helper
-def _along(
-    sub: Subproblem, basis: Basis, direction: Floats, movers: Ints, change: Floats
+def _measure_direction(
+    sub: Subproblem, basis: Basis, rates: Floats, movers: Ints, change: Floats
 ) -> tuple[float, float, float]:
     """Put K × direction in `change`. Returns the slope, the curvature and the size of its terms."""
-    for v in range(len(change)):
-        change[v] = 0.0
+    change[:] = 0.0
     for k in range(len(movers)):
-        row, rate = sub.gram[movers[k]], direction[k]
+        row = sub.gram[movers[k]]
+        rate = rates[k]
         for v in range(len(change)):
             change[v] += rate * row[v]
-    slope = curvature = size = 0.0
+    slope = 0.0
+    curvature = 0.0
+    term_size = 0.0
     for k in range(len(movers)):
         v = movers[k]
-        pivot = basis.state[sub.group[v]]
-        slope += direction[k] * (sub.gradient[v] - sub.gradient[pivot])
-        curvature += direction[k] * (change[v] - change[pivot])
-        size += direction[k] ** 2 * max(abs(sub.gram[v, v]), abs(sub.gram[v, pivot]))
-    return slope, curvature, size
+        pivot = basis.pivots[sub.group[v]]
+        slope += rates[k] * (sub.gradient[v] - sub.gradient[pivot])
+        curvature += rates[k] * (change[v] - change[pivot])
+        term_size += rates[k] ** 2 * max(abs(sub.gram[v, v]), abs(sub.gram[v, pivot]))
+    return slope, curvature, term_size

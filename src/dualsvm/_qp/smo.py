@@ -1,29 +1,34 @@
 """SMO (Platt, 1998) with second-order selection (Fan, Chen and Lin, JMLR 6, 2005).
 
-A step raises the variable that wants it most, and lowers the best partner. Enough of the last
-step's direction is added to keep that one optimal (Torres-Barrán, Alaíz and Dorronsoro, Pattern
-Recognition, 2021), which halves the steps where many variables are free.
+A step raises the variable i with the largest gradient, and lowers the partner j that gains most.
+It is made conjugate to the step before: enough of that step's direction is added to keep it optimal
+(Torres-Barrán, Alaíz and Dorronsoro, Pattern Recognition, 2021). This halves the steps where many
+variables are free.
 
-The two searches run in the Gram submatrix's precision, without branches: a variable that cannot
-move one way carries a huge penalty there, and a lane carries its own index.
+The searches for i and j run in the Gram submatrix's precision, without branches. A variable that
+cannot move one way has a huge penalty there, and each value is *tagged* with its variable's index
+in its last bits, so that the largest value also tells where it came from.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.matrix import Stored
+from dualsvm._qp.requests import Round
 from dualsvm._qp.subproblem import (
     CLEARLY_NEGATIVE,
-    Round,
     Subproblem,
+    find_positions,
     gather_gram_row,
     move,
     record_step,
     subproblem_of,
 )
 from dualsvm._qp.working_set import WorkingSets
+from dualsvm._runtime.buffers import Buffers, stride
 from dualsvm._runtime.lanes import (
     VECTOR_BYTES,
     fill_vector,
@@ -37,145 +42,237 @@ from dualsvm._runtime.lanes import (
 from dualsvm._runtime.memory_access import as_matrix
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import (
+    Bools1D,
     Floats,
     Floats1D,
     Ints,
     Ints1D,
-    Ints2D,
     Reals1D,
     Reals2D,
     Writable,
 )
 
-# Steps for each variable, beyond which SMO is zigzagging. In float64 Newton steps can take over.
-STEPS, PRECISE_STEPS = 40, 4
-NEWTON_REACH = 1e-4  # on a small working set, Newton steps are the quicker way past this reduction
-# Rows of the work array. The last two kinds have a row for each group.
-_GRADIENT, _DIAGONAL, _CHANGE, _CANNOT_RISE, _CANNOT_FALL = 0, 1, 2, 3, 5
-WORK_ROWS = 7
-MOST_MOVERS = 16  # variables in a direction: longer ones save few steps
-_TRUSTED = 64  # roundings of a curvature, below which the next direction cannot build on it
+# SMO is zigzagging if it needs more steps than this for each variable. The limit is lower in
+# float64, where Newton steps can take over.
+STEPS = 40
+PRECISE_STEPS = 4
+# On a small working set, Newton steps are quicker once the violation has fallen to this share.
+NEWTON_REACH = 1e-4
+MOST_MOVERS = 16  # A direction moves at most so many variables. Longer ones save few steps.
+# The next direction builds on the last only if its curvature is so many times its round-off.
+_TRUSTED_CURVATURE = 64
 _PENALTY = 1e30
+
+# The rows of the search table, which has a column for each variable.
+_GRADIENT = 0  # Centred and scaled; see `_prepare`.
+_DIAGONAL = 1
+_CHANGE = 2  # K × the last direction.
+_CANNOT_RISE = 3  # 0 or _PENALTY. There is a row for each of the two groups.
+_CANNOT_FALL = 5  # Likewise.
+_TABLE_ROWS = 7
+
+
+class SmoWork(NamedTuple):
+    """Work space for working sets of up to some `size`."""
+
+    table: Writable[Reals1D]  # (_TABLE_ROWS × padded size,) in the Gram submatrix's precision.
+    positions: Writable[Ints1D]  # (size,) Where each member's value lies in a stored kernel row.
+    is_missing: Writable[Bools1D]  # (size,) Whether its Gram row has yet to be gathered.
+    movers: Writable[Ints1D]  # (MOST_MOVERS,) The variables that the direction moves.
+    rates: Writable[Floats1D]  # (MOST_MOVERS,) How fast it moves each.
+
+    @classmethod
+    def blank(cls, size: int, precision: type, buffers: Buffers) -> "SmoWork":
+        return cls(
+            table=buffers.take("search table", _TABLE_ROWS * stride(size), precision),
+            positions=np.empty(size, np.int64),
+            is_missing=np.empty(size, bool),
+            movers=np.empty(MOST_MOVERS, np.int64),
+            rates=np.empty(MOST_MOVERS),
+        )
 
 
 @compiled
 def solve_by_smo(
     sets: WorkingSets,
-    numbers: Ints1D,
-    current: Round,
-    held: Stored,
+    indices: Ints1D,
+    round_: Round,
+    stored: Stored,
     gram: Writable[Reals2D],
-    work: Writable[Reals1D],
-    lists: Writable[Ints2D],
-    direction: Writable[Floats1D],
+    work: SmoWork,
     unsolved: Writable[Ints1D],
 ) -> int:
-    """Count and list the problems that need Newton steps next.
+    """Take SMO steps on the working sets of the problems at `indices`.
 
-    Rows of `gram` are gathered from `held` as they are needed, unless that is empty.
+    `gram` is (size, padded size), for the largest of the sets. If `stored` is empty it holds the
+    one problem's Gram submatrix. Otherwise its rows are gathered from `stored` as they are needed.
+
+    It writes β and the gradient in `sets`, and the progress in `round_`. It lists the problems that
+    need Newton steps next in `unsolved`, (len(indices),), and returns their count.
     """
-    count, lanes = 0, VECTOR_BYTES // gram.itemsize
-    for p in numbers:
-        sub, size, request = subproblem_of(sets, p, gram), sets.sizes[p], current.requests[p]
-        progress, goal, width = current.progress[p], sets.goals[p], -(-size // lanes) * lanes
-        progress.steps, progress.gain, progress.zigzagged = 0, 0.0, False
+    n_unsolved = 0
+    lanes = VECTOR_BYTES // gram.itemsize
+    for p in indices:
+        request = round_.requests[p]
+        progress = round_.progress[p]
+        progress.steps = 0
+        progress.gain = 0.0
+        progress.zigzagged = False
+        size = sets.sizes[p]
         if size < 2:
             continue
-        ids, positions, is_missing = sets.ids[sets.starts[p] :], lists[0, :size], lists[1]
-        rows = as_matrix(work, WORK_ROWS, width)
-        for v in range(size):
-            is_missing[v] = len(held.values)
-            positions[v] = held.position_of[ids[v]] if is_missing[v] else 0
-            own = held.values[held.slot_of[ids[v]], positions[v]] if is_missing[v] else gram[v, v]
-            rows[_DIAGONAL, v] = own
-            for padding in range(size, size if is_missing[v] else width):
-                gram[v, padding] = 0
+        sub = subproblem_of(sets, p, gram)
+        width = (size + lanes - 1) // lanes * lanes
+        table = as_matrix(work.table, _TABLE_ROWS, width)
+        _read_diagonal(sub, stored, work, table[_DIAGONAL])
+
+        goal = sets.goals[p]
         if request.precise and size <= SMALL:
             goal = max(goal, NEWTON_REACH * sets.violations[p])
-        most = min(allowance(PRECISE_STEPS if request.precise else STEPS, size), request.max_steps)
-        source = held, ids, positions, is_missing
-        progress.zigzagged = not _take_steps(
-            sub, source, goal, most, rows, (lists[2], direction), current
-        )
+        steps_per_variable = PRECISE_STEPS if request.precise else STEPS
+        max_steps = min(step_allowance(steps_per_variable, size), request.max_steps)
+        progress.zigzagged = not _take_steps(sub, stored, goal, max_steps, table, work, round_)
         if request.precise and (progress.zigzagged or goal > sets.goals[p]):
-            unsolved[count], count = p, count + 1
-    return count
+            unsolved[n_unsolved] = p
+            n_unsolved += 1
+    return n_unsolved
 
 
 @helper
-def allowance(steps_per_variable: int, size: int) -> int:
+def step_allowance(steps_per_variable: int, size: int) -> int:
     return steps_per_variable * max(size, 32)
+
+
+@helper
+def _read_diagonal(sub: Subproblem, stored: Stored, work: SmoWork, diagonal: Floats) -> None:
+    """Write the Gram submatrix's diagonal, and note which of its rows are missing."""
+    size = len(sub.beta)
+    is_stored = len(stored.values) > 0
+    work.is_missing[:size] = is_stored
+    if is_stored:
+        find_positions(sub, stored, work.positions)
+        for v in range(size):
+            diagonal[v] = stored.values[stored.slot_of[sub.ids[v]], work.positions[v]]
+    else:
+        for v in range(size):
+            diagonal[v] = sub.gram[v, v]
+            sub.gram[v, size : len(diagonal)] = 0  # The searches read whole vectors.
+
+
+@helper
+def _gather_if_missing(sub: Subproblem, stored: Stored, work: SmoWork, v: int, width: int) -> None:
+    """Make sure of row v of the Gram submatrix, padded with zeros to `width`."""
+    if work.is_missing[v]:
+        size = len(sub.beta)
+        gather_gram_row(sub, stored, work.positions[:size], v)
+        sub.gram[v, size:width] = 0
+        work.is_missing[v] = False
 
 
 @helper
 def _take_steps(
     sub: Subproblem,
-    source: tuple[Stored, Ints, Ints, Ints],
+    stored: Stored,
     goal: float,
     max_steps: int,
-    work: Floats,
-    path: tuple[Ints, Floats],
-    current: Round,
+    table: Floats,
+    work: SmoWork,
+    round_: Round,
 ) -> bool:
-    """Step until the violation is at most `goal`, and say whether it is. Groups take turns."""
-    gram, beta = sub.gram, sub.beta
-    gradient, diagonal, change = work[_GRADIENT], work[_DIAGONAL], work[_CHANGE]
-    centre_0, centre_1, scale = _prepare(sub, work)
-    rounding = np.finfo(gram.dtype).eps
-    group = settled = steps = count = len(beta) * 0  # not a literal, or helpers would compile twice
-    reach = size = 0.0  # the last direction's 1 / √curvature, and the size of its terms
-    rising = _update_and_search(work, diagonal, diagonal, 0.0, 0.0, group, 0.0)
-    while settled < sub.n_groups and steps < max_steps:
-        i = min(tag_of(rising), len(beta) - 1)  # the tag means nothing if no variable can rise
-        _gather_if_missing(gram, source, i, len(gradient))
-        row_i = row_j = gram[i]
-        j, violation = _best_partner(work, row_i, i, group, reach)
-        step = kept = 0.0
-        if rising < -_PENALTY / 2 or not violation * scale > goal or not gradient[i] > gradient[j]:
-            settled, reach = settled + 1, 0.0
+    """Step until the violation is at most `goal`, and return whether it is. Groups take turns."""
+    gradient = table[_GRADIENT]
+    diagonal = table[_DIAGONAL]
+    change = table[_CHANGE]
+    centres, scale = _prepare(sub, table)
+    rounding = np.finfo(table.dtype).eps
+    group = 0
+    n_settled_groups = 0
+    n_steps = 0
+    # These describe the last direction. An inverse length of 0 means that the next starts afresh.
+    n_movers = 0
+    inverse_length = 0.0  # 1 / √curvature
+    term_size = 0.0  # The size of the terms in its curvature, which sets that sum's round-off.
+
+    highest = _update_and_search(table, diagonal, diagonal, 0.0, 0.0, group, 0.0)
+    while n_settled_groups < sub.n_groups and n_steps < max_steps:
+        i = min(tag_of(highest), len(sub.beta) - 1)  # The tag is arbitrary if nothing can rise.
+        _gather_if_missing(sub, stored, work, i, len(gradient))
+        row_i = sub.gram[i]
+        row_j = row_i
+        j, violation = _best_partner(table, row_i, i, group, inverse_length)
+        step = 0.0
+        carried = 0.0  # The multiple of the last direction that is part of this one.
+        can_rise = not highest < -_PENALTY / 2
+        if not (can_rise and violation * scale > goal and gradient[i] > gradient[j]):
+            n_settled_groups += 1
+            inverse_length = 0.0
         else:
-            _gather_if_missing(gram, source, j, len(gradient))
-            row_j = gram[j]
-            own_size = abs(np.float64(diagonal[i])) + abs(diagonal[j]) + abs(row_i[j])
+            _gather_if_missing(sub, stored, work, j, len(gradient))
+            row_j = sub.gram[j]
+            pair_size = abs(np.float64(diagonal[i])) + abs(diagonal[j]) + abs(row_i[j])
             curvature = np.float64(diagonal[i]) + diagonal[j] - 2.0 * row_i[j]
-            if curvature < CLEARLY_NEGATIVE * own_size:
-                current.progress[sub.number].curved_down = True
-            overlap = (np.float64(change[i]) - change[j]) * reach
-            kept, curvature = -overlap * reach, curvature - overlap * overlap
-            size, count = (
-                own_size + kept * kept * size,
-                _extend(path, count if kept else 0, kept, i, j),
-            )
-            movers, rates = path[0][:count], path[1]
-            slope = max(_slope(gradient, movers, rates) * scale, 0.0)
-            ideal = slope / max(curvature, rounding * size, 1e-100 * slope, 1e-300)
-            step = _move(sub, work, movers, rates, ideal)
-            record_step(sub, current, step * (slope - step * curvature / 2), violation * scale)
-            goes_on = 0 < step == ideal and curvature > max(_TRUSTED * rounding * size, 1e-30)
-            reach = 1 / math.sqrt(curvature) if goes_on and count < MOST_MOVERS - 1 else 0.0
-            settled, steps = 0, steps + 1
-        following = group + 1 if group + 1 < sub.n_groups else 0
-        # A tag blurs the last bits, so search relative to a level near the answer.
-        level = np.float64(gradient[i]) if following == group else _level(work, following)
-        rising = _update_and_search(work, row_i, row_j, kept, step / scale, following, level)
-        group = following
-    for v in range(len(beta)):
-        sub.gradient[v] = gradient[v] * scale + (centre_1 if sub.group[v] else centre_0)
-    return settled == sub.n_groups
+            if curvature < CLEARLY_NEGATIVE * pair_size:
+                round_.progress[sub.p].curved_down = True
+
+            # Remove the pair's projection on the last direction, so that the two are conjugate.
+            projection = (np.float64(change[i]) - change[j]) * inverse_length
+            carried = -projection * inverse_length
+            curvature -= projection * projection
+            term_size = pair_size + carried * carried * term_size
+            n_movers = _extend_direction(work, n_movers if carried else 0, carried, i, j)
+            movers = work.movers[:n_movers]
+
+            slope = max(_slope(gradient, movers, work.rates) * scale, 0.0)
+            ideal_step = slope / max(curvature, rounding * term_size, 1e-100 * slope, 1e-300)
+            step, _ = move(sub, work.rates, movers, ideal_step)
+            for v in movers:
+                _set_penalties(sub, table, v)
+            record_step(sub, round_, step * (slope - step * curvature / 2), violation * scale)
+
+            is_trusted = curvature > max(_TRUSTED_CURVATURE * rounding * term_size, 1e-30)
+            if 0 < step == ideal_step and is_trusted and n_movers < MOST_MOVERS - 1:
+                inverse_length = 1 / math.sqrt(curvature)
+            else:
+                inverse_length = 0.0
+            n_settled_groups = 0
+            n_steps += 1
+
+        next_group = group + 1 if group + 1 < sub.n_groups else 0
+        # A tag blurs a value's last bits, so the search measures from a level near its answer.
+        level = np.float64(gradient[i]) if next_group == group else _level(table, next_group)
+        highest = _update_and_search(table, row_i, row_j, carried, step / scale, next_group, level)
+        group = next_group
+
+    for v in range(len(sub.beta)):
+        sub.gradient[v] = gradient[v] * scale + centres[sub.group[v]]
+    return n_settled_groups == sub.n_groups
 
 
 @helper
-def _extend(path: tuple[Ints, Floats], count: int, kept: float, i: int, j: int) -> int:
-    """Make the direction `kept` × itself, plus i up and j down. Returns how many variables move."""
-    movers, rates = path
-    has_i = has_j = False
-    for k in range(count):
-        is_i, is_j = movers[k] == i, movers[k] == j
-        rates[k], has_i, has_j = kept * rates[k] + is_i - is_j, has_i | is_i, has_j | is_j
-    movers[count], rates[count] = i, 1.0
-    count += not has_i
-    movers[count], rates[count] = j, -1.0
-    return count + (not has_j)
+def _extend_direction(work: SmoWork, n_movers: int, carried: float, i: int, j: int) -> int:
+    """Make the direction `carried` × itself, plus i up and j down. Returns the new `n_movers`."""
+    movers = work.movers
+    rates = work.rates
+    has_i = False
+    has_j = False
+    for k in range(n_movers):
+        rate = carried * rates[k]
+        if movers[k] == i:
+            rate += 1.0
+            has_i = True
+        if movers[k] == j:
+            rate -= 1.0
+            has_j = True
+        rates[k] = rate
+    if not has_i:
+        movers[n_movers] = i
+        rates[n_movers] = 1.0
+        n_movers += 1
+    if not has_j:
+        movers[n_movers] = j
+        rates[n_movers] = -1.0
+        n_movers += 1
+    return n_movers
 
 
 @helper
@@ -187,80 +284,86 @@ def _slope(gradient: Floats, movers: Ints, rates: Floats) -> float:
 
 
 @helper
-def _move(sub: Subproblem, work: Floats, movers: Ints, rates: Floats, step: float) -> float:
-    step = move(sub, rates, movers, step)[0]
-    for v in movers:
-        _mark(sub, work, v)
-    return step
+def _prepare(sub: Subproblem, table: Floats) -> tuple[tuple[float, float], float]:
+    """Fill the search table, all but its diagonal. Returns the groups' centres and the scale.
+
+    The table holds (gradient − its group's centre) / scale, which is of the order of 1 among the
+    violators. So float32 loses no digits to an offset, and neither overflows nor underflows.
+    """
+    size = len(sub.beta)
+    first_centre, first_violation = _centre_and_violation(sub, 0)
+    second_centre, second_violation = _centre_and_violation(sub, 1)
+    centres = (first_centre, second_centre)
+    scale = max(0.0, first_violation, second_violation)
+    for v in range(size):  # No entry may come near the penalty.
+        scale = max(scale, 1e-20 * abs(sub.gradient[v]))
+    if not scale > 0:
+        scale = 1.0
+
+    table[_CHANGE, :] = 0.0
+    table[_CANNOT_RISE:, :] = _PENALTY
+    table[_GRADIENT, size:] = 0.0
+    table[_DIAGONAL, size:] = 0.0
+    for v in range(size):
+        table[_GRADIENT, v] = (sub.gradient[v] - centres[sub.group[v]]) / scale
+        _set_penalties(sub, table, v)
+    return centres, scale
 
 
 @helper
-def _gather_if_missing(
-    gram: Floats, source: tuple[Stored, Ints, Ints, Ints], v: int, width: int
-) -> None:
-    held, ids, positions, is_missing = source
-    if is_missing[v]:
-        gather_gram_row(held, ids, positions, v, gram)
-        for padding in range(len(positions), width):  # the searches read whole vectors
-            gram[v, padding] = 0
-        is_missing[v] = 0
-
-
-@helper
-def _prepare(sub: Subproblem, work: Floats) -> tuple[float, float, float]:
-    """Copy the gradient, centred on each group's violation and scaled to it."""
-    centre_0 = centre_1 = scale = 0.0
-    for group in range(sub.n_groups):
-        high, low = -np.inf, np.inf
+def _centre_and_violation(sub: Subproblem, group: int) -> tuple[float, float]:
+    """The middle of a group's extreme gradients, and their difference."""
+    high = -np.inf
+    low = np.inf
+    if group < sub.n_groups:
         for v in range(len(sub.beta)):
             if sub.group[v] == group:
                 high = max(high, sub.gradient[v]) if sub.beta[v] < sub.upper[v] else high
                 low = min(low, sub.gradient[v]) if sub.beta[v] > sub.lower[v] else low
-        centre = (high + low) / 2 if abs(high - low) < np.inf else 0.0
-        centre_0, centre_1 = (centre_0, centre) if group else (centre, centre_1)
-        scale = max(scale, high - low)
-    for v in range(len(sub.beta)):  # no entry may come near the penalty
-        scale = max(scale, 1e-20 * abs(sub.gradient[v]))
-    scale = scale if scale > 0 else 1.0
-    for v in range(work.shape[1]):
-        work[_CHANGE, v] = 0.0
-        for row in range(_CANNOT_RISE, WORK_ROWS):
-            work[row, v] = _PENALTY
-        if v < len(sub.beta):
-            centred = (sub.gradient[v] - (centre_1 if sub.group[v] else centre_0)) / scale
-            work[_GRADIENT, v] = centred
-            _mark(sub, work, np.int64(v))
-        else:
-            work[_GRADIENT, v] = work[_DIAGONAL, v] = 0.0
-    return centre_0, centre_1, scale
+    centre = (high + low) / 2 if abs(high - low) < np.inf else 0.0
+    return centre, high - low
 
 
 @helper
-def _mark(sub: Subproblem, work: Floats, v: int) -> None:
-    work[_CANNOT_RISE + sub.group[v], v] = 0.0 if sub.beta[v] < sub.upper[v] else _PENALTY
-    work[_CANNOT_FALL + sub.group[v], v] = 0.0 if sub.beta[v] > sub.lower[v] else _PENALTY
+def _set_penalties(sub: Subproblem, table: Floats, v: int) -> None:
+    table[_CANNOT_RISE + sub.group[v], v] = 0.0 if sub.beta[v] < sub.upper[v] else _PENALTY
+    table[_CANNOT_FALL + sub.group[v], v] = 0.0 if sub.beta[v] > sub.lower[v] else _PENALTY
 
 
 @helper
-def _level(work: Floats, group: int) -> float:
-    gradient, penalty = work[_GRADIENT], work[_CANNOT_RISE + group]
-    best = fill_vector(work, -_PENALTY / 2)
-    for at in range(0, len(gradient), VECTOR_BYTES // work.itemsize):
+def _level(table: Floats, group: int) -> float:
+    """The largest gradient of a variable in the group that can rise, or 0 if none can."""
+    gradient = table[_GRADIENT]
+    penalty = table[_CANNOT_RISE + group]
+    best = fill_vector(table, -_PENALTY / 2)
+    for at in range(0, len(gradient), VECTOR_BYTES // table.itemsize):
         best = maximum(best, load_vector(gradient, at) - load_vector(penalty, at))
-    return np.float64(largest(best)) if largest(best) > -_PENALTY / 4 else 0.0
+    level = largest(best)
+    return np.float64(level) if level > -_PENALTY / 4 else 0.0
 
 
 @helper
 def _update_and_search(
-    work: Floats, row_i: Floats, row_j: Floats, kept: float, step: float, group: int, level: float
+    table: Floats,
+    row_i: Floats,
+    row_j: Floats,
+    carried: float,
+    step: float,
+    group: int,
+    level: float,
 ) -> float:
-    """Apply a step to the gradient, and find the group's variable that most wants to rise."""
-    gradient, change, penalty = work[_GRADIENT], work[_CHANGE], work[_CANNOT_RISE + group]
-    best = fill_vector(work, -2 * _PENALTY)
-    for at in range(0, len(gradient), VECTOR_BYTES // work.itemsize):
-        rate = load_vector(row_i, at) - load_vector(row_j, at) + load_vector(change, at) * kept
+    """Apply a step to the gradient, and search for the next i in the same pass.
+
+    It returns the tagged largest gradient − level, among the group's variables that can rise.
+    """
+    gradient = table[_GRADIENT]
+    change = table[_CHANGE]
+    penalty = table[_CANNOT_RISE + group]
+    best = fill_vector(table, -2 * _PENALTY)
+    for at in range(0, len(gradient), VECTOR_BYTES // table.itemsize):
+        rate = load_vector(row_i, at) - load_vector(row_j, at) + load_vector(change, at) * carried
         updated = load_vector(gradient, at) - rate * step
-        store(change, at, rate)  # K × the direction
+        store(change, at, rate)
         store(gradient, at, updated)
         best = maximum(best, tagged(updated - level - load_vector(penalty, at), at))
     return largest(best)
@@ -268,23 +371,27 @@ def _update_and_search(
 
 @helper
 def _best_partner(
-    work: Floats, row_i: Floats, i: int, group: int, reach: float
+    table: Floats, row_i: Floats, i: int, group: int, inverse_length: float
 ) -> tuple[int, float]:
-    """The variable to lower for the largest gain, and the steepest slope against any."""
-    gradient, diagonal, penalty = work[_GRADIENT], work[_DIAGONAL], work[_CANNOT_FALL + group]
-    own, own_diagonal, change, own_change = (
-        gradient[i],
-        diagonal[i],
-        work[_CHANGE],
-        work[_CHANGE, i],
-    )
-    least_curvature = np.finfo(work.dtype).eps * abs(own_diagonal) + 1e-25
-    best = steepest = fill_vector(work, 0)
-    for at in range(0, len(gradient), VECTOR_BYTES // work.itemsize):
-        slope = maximum(own - load_vector(gradient, at) - load_vector(penalty, at), 0)
-        overlap = (own_change - load_vector(change, at)) * reach
-        curvature = load_vector(diagonal, at) + own_diagonal - load_vector(row_i, at) * 2
-        gain = slope * slope / maximum(curvature - overlap * overlap, least_curvature)
-        best, steepest = maximum(best, tagged(gain, at)), maximum(steepest, slope)
+    """The variable j to lower for the largest gain, and i's largest violation with any partner."""
+    gradient = table[_GRADIENT]
+    diagonal = table[_DIAGONAL]
+    change = table[_CHANGE]
+    penalty = table[_CANNOT_FALL + group]
+    gradient_i = gradient[i]
+    diagonal_i = diagonal[i]
+    change_i = change[i]
+    least_curvature = np.finfo(table.dtype).eps * abs(diagonal_i) + 1e-25
+    best = fill_vector(table, 0)
+    steepest = fill_vector(table, 0)
+    for at in range(0, len(gradient), VECTOR_BYTES // table.itemsize):
+        slope = maximum(gradient_i - load_vector(gradient, at) - load_vector(penalty, at), 0)
+        projection = (change_i - load_vector(change, at)) * inverse_length
+        curvature = load_vector(diagonal, at) + diagonal_i - load_vector(row_i, at) * 2
+        gain = slope * slope / maximum(curvature - projection * projection, least_curvature)
+        best = maximum(best, tagged(gain, at))
+        steepest = maximum(steepest, slope)
     j = tag_of(largest(best))
-    return (j, np.float64(largest(steepest))) if penalty[j] == 0 else (i, 0.0)  # j may be padding
+    if penalty[j] != 0:  # No partner gains anything, and the tag may even be that of the padding.
+        return i, 0.0
+    return j, np.float64(largest(steepest))

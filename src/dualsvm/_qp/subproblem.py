@@ -1,35 +1,32 @@
-"""The QP on one working set, as SMO and Newton steps see it, and their orders and reports."""
+"""The QP on one working set, as SMO and Newton steps see it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dualsvm._kernels.matrix import Stored
-from dualsvm._qp.orders import ProgressRecords, RequestRecords
+from dualsvm._qp.requests import (
+    TRACED_GAIN,
+    TRACED_PROBLEM,
+    TRACED_STEPS,
+    TRACED_VIOLATION,
+    Round,
+)
 from dualsvm._qp.working_set import WorkingSets
 from dualsvm._runtime.native import helper
-from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Writable
+from dualsvm._runtime.types import Floats, Ints
 
 # Curvature this far below zero, relative to the kernel's values, is more than round-off.
 CLEARLY_NEGATIVE = -1e-4
-TRACED = 64  # variables: the history of so few can show every step
-
-
-class Round(NamedTuple):
-    """The loop's orders for each problem, and what came of them by the working gradient."""
-
-    requests: RequestRecords
-    progress: Writable[ProgressRecords]
-    # A row for each traced step: its problem, then the steps, gain and violation before it.
-    trace: Writable[Floats2D]
-    n_traced: Writable[Ints1D]  # one entry
+_MOST_TRACED_VARIABLES = 64  # The history of a working set up to this size shows every step.
 
 
 class Subproblem(NamedTuple):
-    """The solvers update `gradient` and `beta` in place. All but `gram` is float64."""
+    """Views of one problem's working set. The solvers update `gradient` and `beta` in place."""
 
-    number: int
-    gram: Floats  # square, with padded rows
+    p: int  # The problem's index in its batch.
+    gram: Floats  # (size, padded size), in float32 or float64.
+    ids: Ints  # (size,) like the next five. The members' rows in the data.
     gradient: Floats
     beta: Floats
     lower: Floats
@@ -41,49 +38,73 @@ class Subproblem(NamedTuple):
 @helper
 def subproblem_of(sets: WorkingSets, p: int, gram: Floats) -> Subproblem:
     own = slice(sets.starts[p], sets.starts[p] + sets.sizes[p])
-    bounds = sets.lower[own], sets.upper[own]
     return Subproblem(
         p,
         gram,
+        sets.ids[own],
         sets.gradient[own],
         sets.beta[own],
-        bounds[0],
-        bounds[1],
+        sets.lower[own],
+        sets.upper[own],
         sets.group[own],
         sets.n_groups,
     )
 
 
 @helper
-def gather_gram_row(held: Stored, ids: Ints, positions: Ints, v: int, gram: Floats) -> None:
-    source, target = held.values[held.slot_of[ids[v]]], gram[v]
+def find_positions(sub: Subproblem, stored: Stored, positions: Ints) -> None:
+    """Write where each member's value lies in a stored kernel row."""
+    for v in range(len(sub.ids)):
+        positions[v] = stored.position_of[sub.ids[v]]
+
+
+@helper
+def gather_gram_row(sub: Subproblem, stored: Stored, positions: Ints, v: int) -> None:
+    """Copy row v of the Gram submatrix out of the stored values."""
+    source = stored.values[stored.slot_of[sub.ids[v]]]
+    target = sub.gram[v]
     for i in range(len(positions)):
         target[i] = source[np.uint64(positions[i])]
 
 
 @helper
 def move(sub: Subproblem, direction: Floats, movers: Ints, step: float) -> tuple[float, int]:
-    """Go `step` or to the first bound. Returns how far, and the variable stopped there or -1."""
-    beta, blocker = sub.beta, -1
+    """Move β by `step` × direction, or less if a bound is in the way.
+
+    `direction[k]` is the rate of variable `movers[k]`. It returns the step that was taken, and the
+    variable whose bound blocked it, or -1.
+    """
+    beta = sub.beta
+    blocker = -1
     for k in range(len(movers)):
         v = np.uint64(movers[k])
-        room = max(sub.upper[v] - beta[v] if direction[k] > 0 else beta[v] - sub.lower[v], 0.0)
-        if direction[k] != 0 and room / abs(direction[k]) <= step:
-            step, blocker = room / abs(direction[k]), movers[k]
+        room = sub.upper[v] - beta[v] if direction[k] > 0 else beta[v] - sub.lower[v]
+        longest_step = max(room, 0.0) / abs(direction[k])
+        if direction[k] != 0 and longest_step <= step:
+            step = longest_step
+            blocker = movers[k]
     for k in range(len(movers)):
         v = np.uint64(movers[k])
         bound = sub.upper[v] if direction[k] > 0 else sub.lower[v]
-        moved = min(max(beta[v] + step * direction[k], sub.lower[v]), sub.upper[v])
-        beta[v] = bound if blocker >= 0 and (bound - beta[v]) / direction[k] == step else moved
+        if blocker >= 0 and (bound - beta[v]) / direction[k] == step:
+            beta[v] = bound  # Round-off must not leave it just short of its bound.
+        else:
+            beta[v] = min(max(beta[v] + step * direction[k], sub.lower[v]), sub.upper[v])
     return step, blocker
 
 
 @helper
-def record_step(sub: Subproblem, current: Round, gain: float, violation: float) -> None:
-    progress, at = current.progress[sub.number], current.n_traced[0]
-    if at < len(current.trace) and len(sub.beta) <= TRACED and progress.steps:
-        row = current.trace[at]
-        row[0], row[1], row[2], row[3] = sub.number, progress.steps, progress.gain, violation
-        current.n_traced[0] = at + 1
+def record_step(sub: Subproblem, round_: Round, gain: float, violation: float) -> None:
+    """Count a step and its gain. `violation` is the one that the step started from."""
+    progress = round_.progress[sub.p]
+    n_traced = round_.n_traced[0]
+    is_traced = n_traced < len(round_.trace) and len(sub.beta) <= _MOST_TRACED_VARIABLES
+    if is_traced and progress.steps > 0:  # The history already has the start of the round.
+        line = round_.trace[n_traced]
+        line[TRACED_PROBLEM] = sub.p
+        line[TRACED_STEPS] = progress.steps
+        line[TRACED_GAIN] = progress.gain
+        line[TRACED_VIOLATION] = violation
+        round_.n_traced[0] = n_traced + 1
     progress.steps += 1
     progress.gain += gain

@@ -15,13 +15,14 @@ from dualsvm._qp.problems import Problems, Variables
 from dualsvm._qp.state import Settings, State
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats
-from dualsvm._solvers.certificate import CONVEXITY
-from dualsvm._solvers.solutions import FOUND, RESULT
-from dualsvm._solvers.stopping import OPTIMAL, SUBOPTIMAL
+from dualsvm._solvers.certificate import UNKNOWN_CONVEXITY
+from dualsvm._solvers.solutions import results_from
+from dualsvm._solvers.stopping import NEAR_ROUND_OFF, OPTIMAL, SUBOPTIMAL
 
-# As shares of Σ|β|: how far a solver in each precision can be from feasible.
-_FLOAT32_SLIP, _FLOAT64_SLIP = 1e-5, 1e-12
-_NEAR_ROUND_OFF = 16
+# A solver that works in each precision can miss feasibility by these shares of Σ|β|.
+_FLOAT32_INFEASIBILITY = 1e-5
+_FLOAT64_INFEASIBILITY = 1e-12
+_NO_ROW_ERRORS = np.empty(0)
 
 
 class InfeasibleError(ValueError):
@@ -34,32 +35,34 @@ def audit(backend: Backend, problems: Problems, tol: float) -> NDArray[Any]:
     A start may be slightly infeasible. The primal bound is still its own, and the dual bound and
     the violation are those of the nearest feasible point.
     """
-    beta, starts = problems.start, problems.variable_starts
+    beta = problems.start
+    starts = problems.variable_starts
     repaired = nearest_feasible(problems, backend.round_off.norm_bounds)
-    moves, sizes = ragged.sums(np.abs(repaired - beta), starts), ragged.sums(np.abs(beta), starts)
-    if not (moves <= _FLOAT32_SLIP * sizes).all():
+    moves = ragged.sums(np.abs(repaired - beta), starts)
+    sizes = ragged.sums(np.abs(beta), starts)
+    if not (moves <= _FLOAT32_INFEASIBILITY * sizes).all():
         raise InfeasibleError
     found = residuals_at(backend, problems.starting_at(repaired), tol)
-    if len(moved := np.flatnonzero(moves)):
+    moved = np.flatnonzero(moves)
+    if len(moved):
         primal = found["primal"].copy()
-        own = residuals_at(backend, problems.take(moved), tol)
-        primal[moved] = np.maximum(own["primal"], found["dual"][moved])
+        as_given = residuals_at(backend, problems.take(moved), tol)
+        primal[moved] = np.maximum(as_given["primal"], found["dual"][moved])
         set_objectives(found, primal, found["dual"])
     results = results_of(found, tol)
-    if len(short := np.flatnonzero(results["status"] != OPTIMAL)) and (finer := backend.extended()):
-        results[short] = audit(finer, problems.take(short), tol)
+    unproven = np.flatnonzero(results["status"] != OPTIMAL)
+    if len(unproven) and (extended := backend.extended()):
+        results[unproven] = audit(extended, problems.take(unproven), tol)
     return results
 
 
 def results_of(residuals: NDArray[Any], tol: float) -> NDArray[Any]:
-    """With the status that the residuals earn, and nothing said of convexity."""
-    results = np.zeros(len(residuals), RESULT)
-    for name in FOUND:
-        results[name] = residuals[name]
+    """Results with the status that the residuals earn, and with convexity unknown."""
+    results = results_from(residuals)
     is_optimal = residuals["relative_gap"] <= max(tol, FINEST_TOLERANCE)
     is_optimal &= residuals["kkt_violation"] <= residuals["violation_limit"]
     results["status"] = np.where(is_optimal, OPTIMAL, SUBOPTIMAL)
-    results["convex"] = CONVEXITY.index(None)
+    results["convex"] = UNKNOWN_CONVEXITY
     return results
 
 
@@ -77,28 +80,34 @@ def set_objectives(residuals: NDArray[Any], primal: Floats, dual: Floats) -> Non
 
 
 def nearest_feasible(problems: Problems, norm_bounds: Floats) -> Floats:
-    """Where the sums show float32's round-off, so do the bounds: such a multiplier is not free."""
-    beta, starts = problems.start, problems.variable_starts
+    """A feasible β close to the problems' start.
+
+    If the sums of β are off by float32's round-off, then so may be the multipliers on their bounds.
+    Those are snapped to their bounds first, or they would pass for free ones.
+    """
+    beta = problems.start
+    starts = problems.variable_starts
     moves = ragged.sums(np.abs(feasible(problems, beta, norm_bounds) - beta), starts)
-    is_rough = moves > _FLOAT64_SLIP * ragged.sums(np.abs(beta), starts)
+    is_from_float32 = moves > _FLOAT64_INFEASIBILITY * ragged.sums(np.abs(beta), starts)
     bounds = np.where(beta > 0, problems.upper, problems.lower)
-    is_near = np.abs(bounds - beta) <= _FLOAT32_SLIP * np.abs(beta)
-    snapped = np.where(is_near & ragged.repeated(is_rough, starts), bounds, beta)
+    is_near = np.abs(bounds - beta) <= _FLOAT32_INFEASIBILITY * np.abs(beta)
+    snapped = np.where(is_near & ragged.repeated(is_from_float32, starts), bounds, beta)
     return feasible(problems, snapped, norm_bounds)
 
 
 def residuals_at(backend: Backend, problems: Problems, tol: float) -> NDArray[Any]:
-    """At the starts as they are, feasible or not."""
-    state = State(problems, backend.round_off, Settings(0.0, 0.0), np.inf)
+    """The residuals of the problems' starts as they are, feasible or not."""
+    state = State(problems, backend.round_off, Settings(tol=0.0, started=0.0), deadline=np.inf)
     products = state.list_changes(np.arange(len(problems)))
     backend.matrix.add_products(products, np.float64, backend.pool)
     variables = state.variables._replace(output=state.exact)
-    found = residuals_of(problems, variables, state.masses, state.round_off, np.empty(0), tol)
-    # A closer look at the round-off helps only where little else is left.
-    is_near = found["violation"] <= _NEAR_ROUND_OFF * found["round_off"]
+    masses = state.last_check.masses
+    found = residuals_of(problems, variables, masses, state.round_off, _NO_ROW_ERRORS, tol)
+    # A closer look at the round-off helps only where the violation is little more than that.
+    is_near = found["violation"] <= NEAR_ROUND_OFF * found["round_off"]
     if backend.kernel.is_normalised and (is_near & (found["relative_gap"] > tol)).any():
         row_errors = _row_errors(backend, products)
-        found = residuals_of(problems, variables, state.masses, state.round_off, row_errors, tol)
+        found = residuals_of(problems, variables, masses, state.round_off, row_errors, tol)
     return found
 
 
@@ -133,21 +142,21 @@ def _row_errors(backend: Backend, products: Products) -> Floats:
     The usual estimate takes every value to be 1. This one uses the values, for two more passes.
     """
 
-    def times(weights: Floats) -> Floats:
+    def kernel_times(weights: Floats) -> Floats:
         out = np.zeros(len(products.out))
         backend.matrix.add_products(
             products._replace(weights=weights, out=out), np.float64, backend.pool
         )
         return out
 
-    with np.errstate(all="ignore"):  # the weights outside the spans are not initialised
+    with np.errstate(all="ignore"):  # The weights outside the spans are not initialised.
         sizes = np.abs(products.weights)
         squares = sizes**2
-    return times(sizes) + backend.round_off.value_error * np.sqrt(times(squares))
+    return kernel_times(sizes) + backend.round_off.value_error * np.sqrt(kernel_times(squares))
 
 
 def prescribing(problems: Problems, first: Any, second: Any) -> Problems:
-    """With these equality multipliers for the two groups."""
+    """The problems with these equality multipliers prescribed for their first and second group."""
     constants = problems.constants.copy()
     constants["equality_multipliers"] = np.column_stack([first, second])
     return replace(problems, constants=constants)

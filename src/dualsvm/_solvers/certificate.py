@@ -8,11 +8,14 @@ import numpy as np
 
 from dualsvm._runtime.types import Floats, Ints
 
-# Pickles hold places in this tuple, so a new status goes at its end.
+# Pickles hold indices in this tuple, so a new status goes at its end.
 STATUSES = ("optimal", "stalled", "max_iter", "max_time", "suboptimal", "stationary")
 CONVERGED = ("optimal", "stationary")
 _WORST_FIRST = ("suboptimal", "max_time", "max_iter", "stalled", "stationary", "optimal")
 CONVEXITY = (False, True, None)
+NOT_CONVEX = CONVEXITY.index(False)
+CONVEX = CONVEXITY.index(True)
+UNKNOWN_CONVEXITY = CONVEXITY.index(None)
 MEASURES = ("primal", "dual", "gap", "relative_gap", "kkt_violation")
 
 
@@ -51,34 +54,43 @@ class Certificate:
 
     @property
     def parts(self) -> tuple["Certificate", ...]:
-        pairs = self._pairs
-        return (pairs.certificates if isinstance(pairs, Parts) else pairs) or (self,)
+        if isinstance(self._pairs, Parts):
+            return self._pairs.certificates
+        return self._pairs or (self,)
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
     """The pairs' certificates as arrays, since a thousand classes have half a million."""
 
-    status: Ints  # places in STATUSES
+    status: Ints  # Indices in STATUSES.
     primal: Floats
     dual: Floats
     gap: Floats
     relative_gap: Floats
     kkt_violation: Floats
-    convex: Ints  # places in CONVEXITY
+    convex: Ints  # Indices in CONVEXITY.
 
     def __iter__(self) -> Iterator[Certificate]:
-        measures = self.primal, self.dual, self.gap, self.relative_gap, self.kkt_violation
-        for status, *numbers, convex in zip(
-            *(each.tolist() for each in (self.status, *measures, self.convex)), strict=True
-        ):
-            yield Certificate(STATUSES[status], *numbers, CONVEXITY[convex])  # type: ignore[call-arg]
+        return map(self.certificate_at, range(len(self.status)))
+
+    def certificate_at(self, index: int) -> Certificate:
+        return Certificate(
+            status=STATUSES[self.status.item(index)],
+            primal=self.primal.item(index),
+            dual=self.dual.item(index),
+            gap=self.gap.item(index),
+            relative_gap=self.relative_gap.item(index),
+            kkt_violation=self.kkt_violation.item(index),
+            convex=CONVEXITY[self.convex.item(index)],
+        )
 
     @cached_property
     def certificates(self) -> tuple[Certificate, ...]:
         return tuple(self)
 
     def __getstate__(self) -> dict[str, object]:
+        """A pickle leaves out the cached objects, which are far larger than the arrays."""
         return {name: value for name, value in vars(self).items() if name != "certificates"}
 
     def __eq__(self, other: object) -> bool:
@@ -91,22 +103,37 @@ class Parts:
 def combined(parts: Parts) -> Certificate:
     """Sum the pairs' objectives and gaps, and take the worst of their other fields."""
     if len(parts.status) == 1:
-        return next(iter(parts))
-    primal, dual, gap = (float(each.cumsum()[-1]) for each in (parts.primal, parts.dual, parts.gap))
-    worst = float(parts.relative_gap.max()), float(parts.kkt_violation.max())
-    convex = next(
-        each for each in (False, None, True) if (parts.convex == CONVEXITY.index(each)).any()
+        return parts.certificate_at(0)
+    statuses = {STATUSES[index] for index in np.unique(parts.status).tolist()}
+    convexities = {CONVEXITY[index] for index in np.unique(parts.convex).tolist()}
+    return Certificate(
+        status=next(status for status in _WORST_FIRST if status in statuses),
+        primal=_sum_in_order(parts.primal),
+        dual=_sum_in_order(parts.dual),
+        gap=_sum_in_order(parts.gap),
+        relative_gap=float(parts.relative_gap.max()),
+        kkt_violation=float(parts.kkt_violation.max()),
+        convex=next(convex for convex in (False, None, True) if convex in convexities),
+        _pairs=parts,
     )
-    status = next(each for each in _WORST_FIRST if (parts.status == STATUSES.index(each)).any())
-    return Certificate(status, primal, dual, gap, *worst, convex, parts)
+
+
+def _sum_in_order(values: Floats) -> float:
+    """`np.sum` adds in pairs, so its last bits would differ from those of stored certificates."""
+    return float(values.cumsum()[-1])
 
 
 def parts_of(certificate: Certificate) -> Parts:
-    """Release 0.1 pickled the pairs as objects."""
+    """The parts as arrays, also where there is only one, or an old pickle holds them as objects."""
     if isinstance(certificate._pairs, Parts):
         return certificate._pairs
     parts = certificate.parts
-    measures = [np.array([getattr(part, name) for part in parts]) for name in MEASURES]
-    status = np.array([STATUSES.index(part.status) for part in parts], np.int8)
-    convex = np.array([CONVEXITY.index(part.convex) for part in parts], np.int8)
-    return Parts(status, *measures, convex)  # type: ignore[call-arg]
+    return Parts(
+        status=np.array([STATUSES.index(part.status) for part in parts], np.int8),
+        primal=np.array([part.primal for part in parts]),
+        dual=np.array([part.dual for part in parts]),
+        gap=np.array([part.gap for part in parts]),
+        relative_gap=np.array([part.relative_gap for part in parts]),
+        kkt_violation=np.array([part.kkt_violation for part in parts]),
+        convex=np.array([CONVEXITY.index(part.convex) for part in parts], np.int8),
+    )

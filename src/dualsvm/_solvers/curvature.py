@@ -22,9 +22,9 @@ from dualsvm._runtime.types import Floats, Ints
 _GIVEN_ROUNDING = 1e-4
 _OWN_ROUNDING = 1e-9
 _LANCZOS_STEPS = 12
-_THINNING = 8  # rows for each one that Lanczos steps see, if they have to compute the values
-_SAMPLED_ROWS = 256  # whose factorisation takes about a millisecond
-_MOST_FACTORISED = 4096  # rows, which take 134 MB and about a second
+_THINNING = 8  # Lanczos steps see one row in so many, if they have to compute the values.
+_SAMPLED_ROWS = 256  # Factorising so many takes about a millisecond.
+_MOST_FACTORISED = 4096  # So many rows take 134 MB and about a second.
 
 
 def searched_convexity(backend: Backend) -> bool | None:
@@ -35,30 +35,30 @@ def searched_convexity(backend: Backend) -> bool | None:
     """
     if backend.matrix.is_convex:
         return True
-    count = len(backend.round_off.norm_bounds)
-    if count <= SMALL:
-        return None if _is_semidefinite(backend, np.arange(count)) else False
-    if not _is_semidefinite(backend, _sample(count, _SAMPLED_ROWS)):
+    n_rows = len(backend.round_off.norm_bounds)
+    if n_rows <= SMALL:
+        return None if _is_semidefinite(backend, np.arange(n_rows)) else False
+    if not _is_semidefinite(backend, _sample(n_rows, _SAMPLED_ROWS)):
         return False
-    size = count if backend.kernel.name == "precomputed" else count // _THINNING
-    return False if _curves_down(backend, _sample(count, max(size, SMALL))) else None
+    size = n_rows if backend.kernel.name == "precomputed" else n_rows // _THINNING
+    return False if _curves_down(backend, _sample(n_rows, max(size, SMALL))) else None
 
 
 def settled_convexity(backend: Backend) -> bool | None:
     """As `searched_convexity`, but it is never None for a matrix that is small enough."""
     convex = searched_convexity(backend)
-    count = len(backend.round_off.norm_bounds)
-    if convex is None and count <= _MOST_FACTORISED:
-        return _is_semidefinite(backend, np.arange(count))
+    n_rows = len(backend.round_off.norm_bounds)
+    if convex is None and n_rows <= _MOST_FACTORISED:
+        return _is_semidefinite(backend, np.arange(n_rows))
     return convex
 
 
 def _is_semidefinite(backend: Backend, rows: Ints) -> bool:
     """Whether these rows' matrix has a Cholesky factor, once rounding is allowed for."""
-    count = len(rows)
-    padded = np.empty((count, stride(count)))
+    n_rows = len(rows)
+    padded = np.empty((n_rows, stride(n_rows)))
     backend.matrix.fill_gram(rows, padded, backend.pool)
-    gram = padded[:, :count]
+    gram = padded[:, :n_rows]
     scales = _scales(norm_bounds_of(gram))
     gram *= scales
     gram *= scales[:, None]
@@ -70,7 +70,7 @@ def _is_semidefinite(backend: Backend, rows: Ints) -> bool:
         image -= (image @ normal) / 2 * normal
         for row, own_normal, own_image in zip(gram, normal, image, strict=True):
             row -= own_normal * image + own_image * normal
-        gram[np.diag_indices(count)] += _allowance(backend, count)
+        gram[np.diag_indices(n_rows)] += _allowance(backend, n_rows)
         _, failed_at = dpotrf(gram.T, lower=True, clean=False)
     return bool(failed_at == 0)
 
@@ -80,16 +80,16 @@ def _curves_down(backend: Backend, rows: Ints) -> bool:
     scales = _scales(backend.round_off.norm_bounds[rows])
     allowance = _allowance(backend, len(rows))
     basis = np.zeros((_LANCZOS_STEPS + 1, len(rows)))
-    basis[0] = scales / np.linalg.norm(scales)  # the later directions are kept at right angles
+    basis[0] = scales / np.linalg.norm(scales)  # Later directions stay at right angles to it.
     image = np.random.default_rng(0).standard_normal(len(rows))
     diagonal: list[float] = []
     lengths: list[float] = []
     for step in range(1, _LANCZOS_STEPS + 1):
         with serial_blas():
-            for _ in range(2):  # the second pass removes what the first one's rounding left
+            for _ in range(2):  # The second pass removes what the first one's rounding left.
                 image -= basis.T @ (basis @ image)
         length = math.sqrt(np.square(image).sum())
-        if step > 1 and length <= allowance:  # the matrix has no more directions to show
+        if step > 1 and length <= allowance:  # The matrix has no more directions to show.
             return False
         lengths.append(length)
         basis[step] = image / length
@@ -109,10 +109,11 @@ def _scales(norm_bounds: Floats) -> Floats:
     return 1 / np.maximum(norm_bounds, np.median(norm_bounds) or 1.0)
 
 
-def _allowance(backend: Backend, count: int) -> float:
+def _allowance(backend: Backend, n_rows: int) -> float:
+    """How far below 0 the rounding of the values alone could put an eigenvalue."""
     rounding = _OWN_ROUNDING if backend.kernel.is_formula else _GIVEN_ROUNDING
-    return rounding * math.sqrt(count)
+    return rounding * math.sqrt(n_rows)
 
 
-def _sample(count: int, size: int) -> Ints:
-    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+def _sample(n_rows: int, size: int) -> Ints:
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))

@@ -5,7 +5,7 @@ that weight's size. The model predicts by its w, so w may be found apart from β
 objective is then that of w, and the dual objective that of β. docs/mathematics.md derives this.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -19,22 +19,22 @@ from dualsvm._kernels.columns import gather_columns, scatter_columns, select_col
 from dualsvm._kernels.precise import precise_product
 from dualsvm._qp.feasibility import EPSILON
 from dualsvm._qp.gap import objective_scale
-from dualsvm._qp.problems import BOUNDARY, NU_MARGIN, Problems, ProblemSet, Variables
+from dualsvm._qp.problems import BOUNDARY, NU_MARGIN, Problems, Variables
 from dualsvm._qp.state import Settings
 from dualsvm._runtime.threads import serial_blas
 from dualsvm._runtime.types import Bools, Floats, Matrix
 from dualsvm._solvers.audit import prescribing, residuals_of, results_of, set_objectives
+from dualsvm._solvers.loop import Solve
 from dualsvm._solvers.solutions import Solutions
 
-Solve = Callable[[Backend, ProblemSet, Settings], Solutions]
-
-# A column's mean square × the sum of the bounds, in units of the targets. At this size the penalty
-# on its weight is a billionth of the loss, and float64 still resolves the gradient.
+# A wide column can be scaled down without changing the model, as long as the penalty on its weight
+# stays negligible. It does if the column's mean square × the sum of the bounds is this many times
+# the targets, and at that size float64 still resolves the gradient.
 _UNPENALISED = 1e9
-_FAR_WIDER = 1e3  # than the other columns, which also makes its penalty negligible beside theirs
-_WORTH_SHRINKING = 8
-_MOST_SHRUNK = 256  # columns
-_VANISHED = 1e-12  # of Σ|β x|, in every column
+_FAR_WIDER = 1e3  # The penalty is also negligible on a column so much wider than the others.
+_LEAST_SCALING = 8  # Scaling a column down by less is not worth another fit.
+_MOST_SCALED_COLUMNS = 256
+_VANISHED = 1e-12  # w counts as 0 if it is below this share of Σ|β x| in every column.
 
 
 class WeightSpace:
@@ -57,43 +57,43 @@ class WeightSpace:
             return
         sizes = np.sqrt((self._X**2).mean(axis=0))
         for size in self._harmless_sizes(sizes):
-            is_wide = sizes > _WORTH_SHRINKING * size
-            if 0 < np.count_nonzero(is_wide) <= _MOST_SHRUNK:
-                # Powers of two round nothing.
+            is_wide = sizes > _LEAST_SCALING * size
+            if 0 < np.count_nonzero(is_wide) <= _MOST_SCALED_COLUMNS:
+                # Multiplying by a power of two causes no round-off.
                 factors = 2.0 ** np.round(np.log2(size / np.where(is_wide, sizes, size)))
-                yield self._with_shrunk_columns(factors, settings, solve)
+                yield self._with_scaled_columns(factors, settings, solve)
 
     def residuals(self, problem: Problems, w: Matrix) -> NDArray[Any]:
-        """Those of the CSR row `w`, with the start of `problem` as the multipliers."""
+        """The residuals of the CSR row `w`, with the start of `problem` as the multipliers."""
         return self._residuals(problem, select_columns(w, self._columns).toarray()[0])
 
     def _harmless_sizes(self, sizes: Floats) -> Iterator[float]:
-        """Sizes to which the wider columns could shrink, and still be all but unpenalised."""
+        """Sizes to which the wider columns could be scaled, and still be all but unpenalised."""
         problem = self._problem
         room = (problem.upper - problem.lower).sum()
         targets = np.abs(problem.target[problem.target != 0])
         if len(targets) and room < np.inf:
             yield float(np.sqrt(_UNPENALISED * np.median(targets) / room))
         ordered = np.sort(sizes[sizes > 0])
-        jumps = np.flatnonzero(ordered[1:] > _WORTH_SHRINKING * _FAR_WIDER * ordered[:-1])
+        jumps = np.flatnonzero(ordered[1:] > _LEAST_SCALING * _FAR_WIDER * ordered[:-1])
         for jump in jumps[::-1]:
             yield _FAR_WIDER * float(ordered[jump])
 
-    def _with_shrunk_columns(self, factors: Floats, settings: Settings, solve: Solve) -> Solutions:
-        shrunk = self._X @ sp.diags_array(factors)
-        shrunk = shrunk.sorted_indices() if sp.issparse(shrunk) else np.ascontiguousarray(shrunk)
-        backend = self._backend.for_rows(shrunk)
+    def _with_scaled_columns(self, factors: Floats, settings: Settings, solve: Solve) -> Solutions:
+        """Solve the problem with each column times its factor, and judge that w on the real one."""
+        scaled = self._X @ sp.diags_array(factors)
+        scaled = scaled.sorted_indices() if sp.issparse(scaled) else np.ascontiguousarray(scaled)
+        backend = self._backend.for_rows(scaled)
         backend.use(self._backend.kernel, shift_invariant=False)
         related = replace(
-            self._problem, rows=np.arange(shrunk.shape[0]), start=np.zeros(len(self._problem.start))
+            self._problem, rows=np.arange(scaled.shape[0]), start=np.zeros(len(self._problem.start))
         )
         found = solve(backend, related, replace(settings, tol=settings.tol / 2))
 
-        w = factors * _weighted_sum(related.by_row(found.beta), shrunk)
+        w = factors * _weighted_sum(related.by_row(found.beta), scaled)
         beta = self._matched(found.beta, w, factors < 1)
-        judged = prescribing(
-            self._problem.starting_at(beta), *found.results["equality_multipliers"][0]
-        )
+        first, second = found.results["equality_multipliers"][0]
+        judged = prescribing(self._problem.starting_at(beta), first, second)
         answer = self._answer(judged, w)
         answer.results["steps"] = found.results["steps"]
         return answer
@@ -108,7 +108,7 @@ class WeightSpace:
         in_group = problem.group[free] == np.arange(problem.form.n_groups)[:, None]
         equations = np.vstack([(wide[free % len(wide)] / sizes).T, in_group])
         beta = beta.copy()
-        for _ in range(2):  # the second pass removes the rounding of the first
+        for _ in range(2):  # The second pass removes the rounding of the first.
             mismatch = (w[is_wide] - _weighted_sum(problem.by_row(beta), wide)) / sizes
             wanted = np.append(mismatch, np.zeros(problem.form.n_groups))
             with serial_blas():
@@ -122,6 +122,7 @@ class WeightSpace:
         return bool((np.abs(_weighted_sum(beta, self._X)) <= _VANISHED * terms).all())
 
     def _zero_function(self, beta: Floats) -> Solutions:
+        """The answer with w = 0 and b = 0."""
         judged = prescribing(self._problem.starting_at(beta), 0.0, 0.0)
         return self._answer(judged, np.zeros(self._X.shape[1]))
 
@@ -134,7 +135,11 @@ class WeightSpace:
         )
 
     def _residuals(self, problem: Problems, w: Floats) -> NDArray[Any]:
-        """The usual formulas, given Xw in the place of Kβ, have u · w for ‖w‖², where u = Σ β x."""
+        """The residuals with the primal objective of w, and the dual objective of β.
+
+        Given Xw in the place of Kβ, the usual formulas have u · w as their quadratic term, where
+        u = Σ β x. So the primal objective is then corrected to ‖w‖², and the dual to ‖u‖².
+        """
         weights = problem.by_row(problem.start)
         variables = Variables.at_start(problem)._replace(output=self._X @ w)
         round_off = self._backend.round_off._replace(origin_norm=0.0)
@@ -147,7 +152,7 @@ class WeightSpace:
         u = _weighted_sum(weights, self._X)
         if problem.form.kind == BOUNDARY and not w.any() and self._has_vanished(weights):
             u[:] = 0
-        elif problem.form.kind == NU_MARGIN:  # the returned β is divided by ρ, which rounds it
+        elif problem.form.kind == NU_MARGIN:  # The returned β is divided by ρ, which rounds it.
             u += np.copysign(EPSILON * np.sqrt(weights**2 @ self._X**2), u - w)
         scale = objective_scale.function(problem.form, found["unit"][0])
         primal = found["primal"] + scale * (w @ (w - u)) / 2
@@ -166,5 +171,6 @@ class WeightSpace:
 
 
 def _weighted_sum(weights: Floats, X: Matrix) -> Floats:
+    """Σ weight × row, summed in double-double precision."""
     total = precise_product(weights[None], X)
     return np.asarray(total.toarray()[0] if sp.issparse(total) else total[0])

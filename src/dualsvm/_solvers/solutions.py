@@ -6,89 +6,140 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dualsvm._qp.problems import Form, ProblemSet
+from dualsvm._qp.problems import Form, ProblemSet, count_problems
 from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._solvers.certificate import CONVEXITY, MEASURES, STATUSES, Certificate, Parts, combined
+from dualsvm._solvers.certificate import (
+    CONVEXITY,
+    MEASURES,
+    NOT_CONVEX,
+    STATUSES,
+    Certificate,
+    Parts,
+    combined,
+)
+from dualsvm._solvers.history import PROBLEM, in_order
 
-# From the residuals of the answer, then from its run.
-FOUND = "equality_multipliers", "unit", "quadratic", "round_off", "violation_limit", *MEASURES
 RESULT = np.dtype(
     [
-        (FOUND[0], np.float64, 2),
-        *((name, np.float64) for name in FOUND[1:]),
+        # These are copied from the RESIDUALS of the answer, which explain them.
+        ("equality_multipliers", np.float64, 2),
+        ("unit", np.float64),
+        ("quadratic", np.float64),
+        ("round_off", np.float64),
+        ("violation_limit", np.float64),
+        ("primal", np.float64),
+        ("dual", np.float64),
+        ("gap", np.float64),
+        ("relative_gap", np.float64),
+        ("kkt_violation", np.float64),
+        # These describe the problem and its run.
         ("level", np.float64),
         ("steps", np.int64),
-        ("status", np.int8),
-        ("convex", np.int8),  # a place in CONVEXITY
+        ("status", np.int8),  # An index in STATUSES.
+        ("convex", np.int8),  # An index in CONVEXITY.
     ]
+)
+_FROM_RESIDUALS = (
+    "equality_multipliers",
+    "unit",
+    "quadratic",
+    "round_off",
+    "violation_limit",
+    *MEASURES,
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Solutions:
-    """Laid out as the problems are."""
+    """The answers to a set of problems, laid end to end as the problems are."""
 
     form: Form
-    starts: Ints
-    beta: Floats
-    output: Floats  # Kβ by row; empty unless the settings keep it
-    results: NDArray[Any]
-    # Pieces with a row per round: problem, steps, seconds, dual objective, violation.
-    history: list[Floats] = field(default_factory=list)
-    # By problem, the linear kernel's w as a CSR row, where β is too coarse to give it.
+    starts: Ints  # (n_problems + 1,)
+    beta: Floats  # (n_variables,)
+    output: Floats  # (n_rows,) Kβ. It may be empty unless the settings keep it.
+    results: NDArray[Any]  # (n_problems,) records of RESULT.
+    history: list[Floats] = field(default_factory=list)  # In pieces; see `_solvers/history.py`.
+    # By problem id, the linear kernel's w as a CSR row, where β is too coarse to give it.
     weight_vectors: dict[int, Matrix] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, problems: ProblemSet, keeps_output: bool) -> "Solutions":
-        form, starts = problems.form, problems.starts
-        arrays = np.empty(form.copies * starts[-1]), np.empty(keeps_output * starts[-1])
-        return cls(form, starts, *arrays, np.zeros(len(starts) - 1, RESULT))
+        n_rows = int(problems.starts[-1])
+        return cls(
+            form=problems.form,
+            starts=problems.starts,
+            beta=np.empty(problems.form.copies * n_rows),
+            output=np.empty(n_rows if keeps_output else 0),
+            results=np.zeros(count_problems(problems), RESULT),
+        )
 
-    def take(self, numbers: Ints) -> "Solutions":
-        """Without the history."""
-        beta = self.beta[ragged.entries_of(self.form.copies * self.starts, numbers)]
-        rows = ragged.entries_of(self.starts, numbers) if len(self.output) else slice(0)
-        starts = ragged.starts_of(self.starts[numbers + 1] - self.starts[numbers])
-        taken = Solutions(self.form, starts, beta, self.output[rows], self.results[numbers])
-        for place, number in enumerate(numbers.tolist() if self.weight_vectors else ()):
-            if number in self.weight_vectors:
-                taken.weight_vectors[place] = self.weight_vectors[number]
+    def take(self, problem_ids: Ints, /) -> "Solutions":
+        """These problems' answers, without their history."""
+        output = self.output
+        if len(output):
+            output = output[ragged.entries_of(self.starts, problem_ids)]
+        taken = Solutions(
+            form=self.form,
+            starts=ragged.starts_of(self.starts[problem_ids + 1] - self.starts[problem_ids]),
+            beta=self.beta[self._variables_of(problem_ids)],
+            output=output,
+            results=self.results[problem_ids],
+        )
+        if self.weight_vectors:
+            for index, problem_id in enumerate(problem_ids.tolist()):
+                if problem_id in self.weight_vectors:
+                    taken.weight_vectors[index] = self.weight_vectors[problem_id]
         return taken
 
-    def put(self, numbers: Ints, others: "Solutions") -> None:
+    def put(self, problem_ids: Ints, others: "Solutions") -> None:
         """Let `others` be these problems' answers, and add their history."""
-        rows = variables = ragged.entries_of(self.starts, numbers)
-        if self.form.copies > 1:
-            variables = ragged.entries_of(self.form.copies * self.starts, numbers)
-        self.beta[variables], self.results[numbers] = others.beta, others.results
+        self.beta[self._variables_of(problem_ids)] = others.beta
+        self.results[problem_ids] = others.results
         if len(self.output):
-            self.output[rows] = others.output
-        for number in numbers.tolist() if self.weight_vectors else ():
-            self.weight_vectors.pop(number, None)
-        for place, w in others.weight_vectors.items():
-            self.weight_vectors[int(numbers[place])] = w
+            self.output[ragged.entries_of(self.starts, problem_ids)] = others.output
+        if self.weight_vectors:
+            for problem_id in problem_ids.tolist():
+                self.weight_vectors.pop(problem_id, None)
+        for index, w in others.weight_vectors.items():
+            self.weight_vectors[int(problem_ids[index])] = w
         for piece in others.history:
-            piece[:, 0] = numbers[piece[:, 0].astype(np.int64)]
+            piece[:, PROBLEM] = problem_ids[piece[:, PROBLEM].astype(np.int64)]
             self.history.append(piece)
 
     def whole_history(self) -> Floats:
-        """By problem and then by step. A check replaces the round that led to it."""
-        rows = np.concatenate(self.history)
-        rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-        is_last = np.ones(len(rows), bool)
-        is_last[:-1] = (rows[1:, 0] != rows[:-1, 0]) | (rows[1:, 1] != rows[:-1, 1])
-        return rows[is_last]
+        return in_order(self.history)
+
+    def _variables_of(self, problem_ids: Ints) -> Ints | slice:
+        if self.form.copies == 1:  # This spares a pass over what may be half a million starts.
+            return ragged.entries_of(self.starts, problem_ids)
+        return ragged.entries_of(self.form.copies * self.starts, problem_ids)
+
+
+def results_from(residuals: NDArray[Any]) -> NDArray[Any]:
+    """Records of RESULT with the fields that the residuals give. The others are 0."""
+    results = np.zeros(len(residuals), RESULT)
+    for name in _FROM_RESIDUALS:
+        results[name] = residuals[name]
+    return results
 
 
 def certificate_of(results: NDArray[Any], convex: bool | None = None) -> Certificate:
-    """`convex` is what is known of the kernel, beyond what the solver's own steps met."""
-    parts = Parts(**{name: results[name].copy() for name in ("status", *MEASURES, "convex")})
+    """`convex` is what is known of the kernel, beyond what the solver's own steps showed."""
+    parts = Parts(
+        status=results["status"].copy(),
+        primal=results["primal"].copy(),
+        dual=results["dual"].copy(),
+        gap=results["gap"].copy(),
+        relative_gap=results["relative_gap"].copy(),
+        kkt_violation=results["kkt_violation"].copy(),
+        convex=results["convex"].copy(),
+    )
     if convex is not None:
         parts.convex[:] = CONVEXITY.index(convex)
     if not convex:
         # Without convexity the dual objective is only what was reached, and nothing bounds it.
-        is_indefinite = parts.convex == CONVEXITY.index(False)
+        is_indefinite = parts.convex == NOT_CONVEX
         for measure in parts.primal, parts.gap, parts.relative_gap:
             measure[is_indefinite] = np.inf
         is_stationary = is_indefinite & (parts.kkt_violation <= results["violation_limit"])

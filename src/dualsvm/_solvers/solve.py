@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from dualsvm._backends.protocol import Backend
-from dualsvm._qp.problems import Problems, ProblemSet
+from dualsvm._qp.problems import Problems, ProblemSet, count_problems
 from dualsvm._qp.state import Settings
 from dualsvm._runtime import ragged
-from dualsvm._runtime.types import Ints
-from dualsvm._solvers import fallbacks
+from dualsvm._runtime.types import Bools, Ints
 from dualsvm._solvers.audit import prescribing, residuals_at, results_of
-from dualsvm._solvers.certificate import CONVEXITY, MEASURES
+from dualsvm._solvers.certificate import MEASURES, NOT_CONVEX
+from dualsvm._solvers.fallbacks import FALLBACKS, Fallback
+from dualsvm._solvers.history import DUAL, HISTORY_COLUMNS, PROBLEM, SECONDS, STEPS, VIOLATION
 from dualsvm._solvers.loop import Observer, run_loop
 from dualsvm._solvers.primal_weights import WeightSpace
 from dualsvm._solvers.sampling import sampled_start
@@ -25,139 +26,191 @@ from dualsvm._solvers.stopping import MAX_TIME, OPTIMAL, STALLED
 def solve(
     backend: Backend, problems: ProblemSet, settings: Settings, observers: Sequence[Observer] = ()
 ) -> Solutions:
-    """Under a time limit each problem gets an equal slice, and the unfinished get what is left."""
+    """Solve the problems, and try the fallbacks on any that stall.
+
+    With several problems, the time to the deadline is divided equally among them. Time that a
+    problem does not use goes to those that have not converged.
+    """
     solutions = _solve_for_multipliers(backend, problems, settings, observers)
     if backend.kernel.is_linear and backend.has_local_rows:
-        for number in _stalled(solutions)[:, None]:
-            _try_weights(backend, problems.take(number), solutions, number, settings)
+        for problem_id in _stalled(solutions).tolist():
+            _try_weights(backend, problems, solutions, problem_id, settings)
     return solutions
 
 
 def _solve_for_multipliers(
     backend: Backend, problems: ProblemSet, settings: Settings, observers: Sequence[Observer] = ()
 ) -> Solutions:
-    count = len(problems.starts) - 1
+    n_problems = count_problems(problems)
     problems = sampled_start(backend, problems, settings, _solve_for_multipliers)
-    seconds = (settings.deadline - time.perf_counter()) / count if count > 1 else math.inf
-    solutions = run_loop(backend, problems, settings, observers, seconds_each=seconds)
+    seconds_each = math.inf
+    if n_problems > 1:
+        seconds_each = (settings.deadline - time.perf_counter()) / n_problems
+    solutions = run_loop(backend, problems, settings, observers, seconds_each=seconds_each)
     status = solutions.results["status"]
-    if not status.any():
+    if (status == OPTIMAL).all():
         return solutions
-    if len(late := np.flatnonzero(status == MAX_TIME)) and time.perf_counter() < settings.deadline:
+
+    late = np.flatnonzero(status == MAX_TIME)
+    if len(late) and time.perf_counter() < settings.deadline:
         _resume(backend, problems, solutions, late, settings, observers)
     if len(stalled := _stalled(solutions)) and (extended := backend.extended()):
-        _resume(backend := extended, problems, solutions, stalled, settings, observers)
-    for fallback in fallbacks.FALLBACKS:
+        backend = extended
+        _resume(backend, problems, solutions, stalled, settings, observers)
+    for fallback in FALLBACKS:
         if len(stalled := _stalled(solutions)):
-            _try(fallback, backend, problems.take(stalled), solutions, stalled, settings)
+            _try_fallback(fallback, backend, problems.take(stalled), solutions, stalled, settings)
     if len(stalled := _stalled(solutions)) and backend.kernel.is_normalised:
         _judge_closely(backend, problems.take(stalled), solutions, stalled, settings.tol)
     return solutions
 
 
 def _stalled(solutions: Solutions) -> Ints:
-    return np.flatnonzero(solutions.results["status"] == STALLED)
-
-
-def _judge_closely(
-    backend: Backend, problems: Problems, solutions: Solutions, numbers: Ints, tol: float
-) -> None:
-    """The loop's quick estimate of the round-off may be all that kept an answer from `tol`."""
-    stuck = solutions.take(numbers)
-    multipliers = stuck.results["equality_multipliers"]
-    judged = prescribing(problems.starting_at(stuck.beta), *multipliers.T)
-    found = results_of(residuals_at(backend, judged, tol), tol)
-    is_optimal = found["status"] == OPTIMAL
-    for name in "status", *MEASURES:
-        solutions.results[name][numbers[is_optimal]] = found[name][is_optimal]
-
-
-def _try_weights(
-    backend: Backend, problem: Problems, solutions: Solutions, number: Ints, settings: Settings
-) -> None:
-    """Keep an answer with a w of its own, if it is optimal or a clearly better model."""
-    stuck = solutions.take(number)
-    before = stuck.results[0]
-    rest = replace(settings, max_steps=settings.max_steps - int(before["steps"]))
-    space = WeightSpace(backend, problem, settings.tol)
-    for answer in space.answers(stuck, rest, _solve_for_multipliers):
-        after, best = answer.results[0], solutions.results[number[0]]
-        is_optimal = after["status"] == OPTIMAL
-        is_better = after["primal"] < best["primal"] - settings.tol * abs(best["primal"])
-        if is_optimal or (after["unit"] and (is_better or not best["unit"])):
-            after["status"] = OPTIMAL if is_optimal else STALLED
-            after["steps"] += before["steps"]
-            after["convex"] = before["convex"]
-            _log_end(answer, settings)
-            solutions.put(number, answer)
-        if is_optimal:
-            return
+    return (solutions.results["status"] == STALLED).nonzero()[0]
 
 
 def _resume(
     backend: Backend,
     problems: ProblemSet,
     solutions: Solutions,
-    numbers: Ints,
+    problem_ids: Ints,
     settings: Settings,
     observers: Sequence[Observer],
 ) -> None:
-    first = solutions.take(numbers)
-    resumed, steps = problems.take(numbers).starting_at(first.beta), first.results["steps"]
-    _adopt(solutions, numbers, run_loop(backend, resumed, settings, observers, numbers, steps))
+    """Take some of the problems through the loop again, from where they stopped."""
+    earlier = solutions.take(problem_ids)
+    later = run_loop(
+        backend,
+        problems.take(problem_ids).starting_at(earlier.beta),
+        settings,
+        observers,
+        original_ids=problem_ids,
+        earlier_steps=earlier.results["steps"],
+    )
+    _adopt(solutions, problem_ids, later)
 
 
-def _try(
-    fallback: fallbacks.Fallback,
+def _try_fallback(
+    fallback: Fallback,
     backend: Backend,
-    problems: Problems,
+    stalled: Problems,
     solutions: Solutions,
-    numbers: Ints,
+    problem_ids: Ints,
     settings: Settings,
 ) -> None:
-    """Solve related problems, judge their answers on the real ones, and keep the better."""
-    stuck = solutions.take(numbers)
-    related, applies = fallback(problems, stuck, backend.round_off.norm_bounds)
-    if not len(places := np.flatnonzero(applies)):
+    """Solve problems related to the stalled ones, and keep those answers that are better."""
+    stuck = solutions.take(problem_ids)
+    related, applies = fallback(stalled, stuck, backend.round_off.norm_bounds)
+    indices = np.flatnonzero(applies)
+    if not len(indices):
         return
-    before = stuck.results[places]
-    steps_left = settings.max_steps - int(before["steps"].max())
-    rest = replace(settings, max_steps=steps_left)
-    related, problems = related.take(places), problems.take(places)
-    if related.form != problems.form:  # a relaxation, whose certificate holds where it is feasible
-        found = _solve_for_multipliers(backend, related, rest)
-        is_feasible = ragged.sums(np.abs(found.beta), related.variable_starts) <= np.ptp(
-            problems.constants["totals"], axis=1
-        )
-    else:
-        found, is_feasible = run_loop(backend, related, rest), np.ones(len(places), bool)
-        steps, multipliers = found.results["steps"], found.results["equality_multipliers"]
-        judged = prescribing(problems.starting_at(found.beta), *multipliers.T)
-        found = run_loop(backend, judged, replace(settings, max_steps=0), steps=steps)
-        found.results["status"] = np.where(found.results["status"] == OPTIMAL, OPTIMAL, STALLED)
+    real = stalled.take(indices)
+    related = related.take(indices)
+    before = stuck.results[indices]
+    remaining = replace(settings, max_steps=settings.max_steps - int(before["steps"].max()))
+    if related.form == real.form:
+        found = _judged(backend, real, run_loop(backend, related, remaining), settings)
+        is_feasible = np.ones(len(indices), bool)
+    else:  # A relaxation's own certificate holds, if its answer is feasible for the real problem.
+        found = _solve_for_multipliers(backend, related, remaining)
+        is_feasible = _is_within_budget(real, found)
+
     after = found.results
     after["steps"] += before["steps"]
+    # The negated comparisons are also true of NaN. An earlier primal objective that is not above 0
+    # gives nothing to compare with.
     is_better = (
         (after["status"] == OPTIMAL)
         | ~(after["primal"] >= before["primal"])
         | ~(before["primal"] > 0)
     )
-    if len(kept := np.flatnonzero(is_better & is_feasible & np.isfinite(after["dual"]))):
-        best = found.take(kept)
-        _log_end(best, settings)
-        _adopt(solutions, numbers[places[kept]], best)
+    kept = np.flatnonzero(is_better & is_feasible & np.isfinite(after["dual"]))
+    if len(kept):
+        better = found.take(kept)
+        _log_end(better, settings)
+        _adopt(solutions, problem_ids[indices[kept]], better)
+
+
+def _judged(backend: Backend, real: Problems, answers: Solutions, settings: Settings) -> Solutions:
+    """The answers to related problems, with their results on the real ones."""
+    judged = run_loop(
+        backend,
+        _claiming(real, answers),
+        replace(settings, max_steps=0),
+        earlier_steps=answers.results["steps"],
+    )
+    judged.results["status"] = np.where(judged.results["status"] == OPTIMAL, OPTIMAL, STALLED)
+    return judged
+
+
+def _claiming(problems: Problems, answers: Solutions) -> Problems:
+    """The problems with these answers' β as their start, and their intercepts prescribed."""
+    multipliers = answers.results["equality_multipliers"]
+    return prescribing(problems.starting_at(answers.beta), multipliers[:, 0], multipliers[:, 1])
+
+
+def _is_within_budget(nu_regressions: Problems, answers: Solutions) -> Bools:
+    """Whether each answer's Σ|β| is at most what nu allows."""
+    spent = ragged.sums(np.abs(answers.beta), nu_regressions.variable_starts)
+    budgets = np.ptp(nu_regressions.constants["totals"], axis=1)
+    return np.asarray(spent <= budgets)
+
+
+def _judge_closely(
+    backend: Backend, stalled: Problems, solutions: Solutions, problem_ids: Ints, tol: float
+) -> None:
+    """Estimate the round-off closely, since the quick estimate may be all that failed `tol`."""
+    claimed = _claiming(stalled, solutions.take(problem_ids))
+    results = results_of(residuals_at(backend, claimed, tol), tol)
+    is_optimal = results["status"] == OPTIMAL
+    for name in "status", *MEASURES:
+        solutions.results[name][problem_ids[is_optimal]] = results[name][is_optimal]
+
+
+def _try_weights(
+    backend: Backend,
+    problems: ProblemSet,
+    solutions: Solutions,
+    problem_id: int,
+    settings: Settings,
+) -> None:
+    """Keep an answer with a w of its own, if it is optimal or a clearly better model."""
+    problem_ids = np.array([problem_id])
+    stuck = solutions.take(problem_ids)
+    before = stuck.results[0]
+    remaining = replace(settings, max_steps=settings.max_steps - int(before["steps"]))
+    space = WeightSpace(backend, problems.take(problem_ids), settings.tol)
+    for answer in space.answers(stuck, remaining, _solve_for_multipliers):
+        after = answer.results[0]
+        best = solutions.results[problem_id]
+        is_optimal = after["status"] == OPTIMAL
+        has_lower_primal = after["primal"] < best["primal"] - settings.tol * abs(best["primal"])
+        # A unit of 0 means that NuSVC's margin is lost in round-off, so there is no model.
+        is_better = after["unit"] != 0 and (has_lower_primal or best["unit"] == 0)
+        if is_optimal or is_better:
+            after["status"] = OPTIMAL if is_optimal else STALLED
+            after["steps"] += before["steps"]
+            after["convex"] = before["convex"]
+            _log_end(answer, settings)
+            solutions.put(problem_ids, answer)
+        if is_optimal:
+            return
 
 
 def _log_end(solutions: Solutions, settings: Settings) -> None:
-    """Add a row of history for each answer."""
+    """Add a line of history for each answer."""
     results = solutions.results
-    seconds = np.full(len(results), time.perf_counter() - settings.started)
-    columns = results["steps"], seconds, results["dual"], results["kkt_violation"]
-    solutions.history.append(np.column_stack([np.arange(len(results)), *columns]))
+    lines = np.empty((len(results), HISTORY_COLUMNS))
+    lines[:, PROBLEM] = np.arange(len(results))
+    lines[:, STEPS] = results["steps"]
+    lines[:, SECONDS] = time.perf_counter() - settings.started
+    lines[:, DUAL] = results["dual"]
+    lines[:, VIOLATION] = results["kkt_violation"]
+    solutions.history.append(lines)
 
 
-def _adopt(solutions: Solutions, numbers: Ints, later: Solutions) -> None:
-    """Negative curvature that an earlier run met is not forgotten."""
-    was_curved = solutions.results["convex"][numbers] == CONVEXITY.index(False)
-    later.results["convex"][was_curved] = CONVEXITY.index(False)
-    solutions.put(numbers, later)
+def _adopt(solutions: Solutions, problem_ids: Ints, later: Solutions) -> None:
+    """Take the later answers, but keep `convex=False` if the first run found negative curvature."""
+    was_curved = solutions.results["convex"][problem_ids] == NOT_CONVEX
+    later.results["convex"][was_curved] = NOT_CONVEX
+    solutions.put(problem_ids, later)

@@ -10,7 +10,8 @@ from dualsvm._backends.cluster.partition import stacked
 from dualsvm._kernels.costs import SMALL
 from dualsvm._qp.kkt import HIGH, LOW, merged, violation_of
 from dualsvm._qp.state import State
-from dualsvm._qp.working_set import Sizing, candidates, keep_free, size_for
+from dualsvm._qp.violators import candidates
+from dualsvm._qp.working_set import Sizing, keep_free, size_for
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 # A shard is asked for this many times the candidates that its last offer got into the working set,

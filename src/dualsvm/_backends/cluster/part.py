@@ -7,7 +7,7 @@ from dualsvm._backends.cluster.own_rows import OwnRows
 from dualsvm._qp.kkt import HIGH, LOW, extremes_of
 from dualsvm._qp.problems import Variables
 from dualsvm._qp.shrinking import Active, activate, is_worth_shrinking, shrink
-from dualsvm._qp.working_set import candidates
+from dualsvm._qp.violators import candidates
 from dualsvm._runtime.types import Floats, Ints
 
 _ABOVE_ROUNDING = 1e-6

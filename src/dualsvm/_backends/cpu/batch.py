@@ -9,11 +9,12 @@ from dualsvm._kernels.matrix import KernelMatrix, Precision, Products
 from dualsvm._plan import Plan
 from dualsvm._qp import working_set
 from dualsvm._qp.kkt import find_extremes, violation_of
-from dualsvm._qp.orders import ProgressRecords, RequestRecords
-from dualsvm._qp.problems import Variables, one, row_of
+from dualsvm._qp.problems import Variables, row_of, variables_of
+from dualsvm._qp.requests import ProgressRecords, RequestRecords
 from dualsvm._qp.shrinking import Active, activate, active_span, is_worth_shrinking, shrink
-from dualsvm._qp.state import State
+from dualsvm._qp.state import State, is_near_round_off
 from dualsvm._qp.subproblem_solver import SubproblemSolver
+from dualsvm._qp.violators import key_space
 from dualsvm._qp.working_set import Sizing, WorkingSets
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.native import compiled, helper
@@ -52,7 +53,7 @@ class CpuBatch:
             SubproblemSolver(state.deadline, buffers, pool, memory // 4),
         )
         self._sets = WorkingSets.blank(state.problems.variable_starts, every.n_groups)
-        self._taken, self._keys = np.zeros(len(every.beta), bool), working_set.key_space()
+        self._taken, self._keys = np.zeros(len(every.beta), bool), key_space()
         # By row: the change in β, and what that adds to Kβ. All 0 between rounds.
         self._change, self._added = np.zeros((2, len(every.rows)))
         self._moves = np.empty(len(every.rows), np.int64), np.empty(len(every.rows))
@@ -88,7 +89,7 @@ class CpuBatch:
 
     def refresh(self, places: Ints, products: Products) -> None:
         state, matrix, is_stale = self._state, self._matrix, _NO_ROWS
-        if self._screening and state.is_near_round_off()[0]:
+        if self._screening and is_near_round_off(state.round.requests, state.last_check, 0):
             self._screening = None
         elif self._is_alone and matrix.gains_from_float32 and not self._precise[0]:
             cost = int(products.spans[0, 1] * products.spans[0, 3]) * matrix.cost
@@ -136,7 +137,7 @@ def _take_moves(
     count = 0
     for k in range(len(places)):
         p = places[k]
-        variables, first, end = one(every, p), every.starts[p], every.starts[p]
+        variables, first, end = variables_of(every, p), every.starts[p], every.starts[p]
         own = slice(sets.starts[p], sets.starts[p] + sets.sizes[p])
         members, beta, gradient = sets.members[own], sets.beta[own], sets.gradient[own]
         is_whole = len(members) == active.counts[p, 0]  # then the solver kept the gradient itself
@@ -175,7 +176,7 @@ def _add_and_shrink(
     shrinking: bool,
 ) -> None:
     for p in places:
-        variables, first = one(every, p), every.starts[p]
+        variables, first = variables_of(every, p), every.starts[p]
         rows, own = active.rows[first : first + active.counts[p, 1]], added[first:]
         for k in range(len(rows)):
             variables.output[np.uint64(rows[k])] += own[k]
@@ -198,7 +199,7 @@ def _restart(
     shrinking: bool,
 ) -> None:
     for p in places:
-        variables, own = one(every, p), exact[every.starts[p] :]
+        variables, own = variables_of(every, p), exact[every.starts[p] :]
         for row in range(len(variables.output)):
             variables.output[row] = own[row]
         activate(active, variables, p, is_stale)

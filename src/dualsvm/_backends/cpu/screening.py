@@ -53,20 +53,22 @@ class Screening:
         `watched` rows if they are few.
         """
         state, problems, self._cache = self._state, self._state.problems, cache
-        is_new = not self._has_checked and state.is_fresh[0]  # all that is known is Kβ at β = 0
-        change = state.weights if is_new else state.change
+        is_new = (
+            not self._has_checked and state.last_check.is_fresh[0]
+        )  # all that is known is Kβ at β = 0
+        change = state.last_check.weights if is_new else state.last_check.change
         output, self._has_checked = self._output, True
         is_exact = (change != 0) | (problems.by_row(np.abs(state.variables.beta)) != 0)
         is_exact |= problems.by_row(problems.upper - problems.lower) == 0
         is_exact[watched] |= len(watched) <= np.count_nonzero(is_exact)
         was_current, doubt = self._stale == 0, self._rounded + self._stale
 
-        before, can_add = output.copy(), (doubt == 0) & ~state.is_fresh[0]
+        before, can_add = output.copy(), (doubt == 0) & ~state.last_check.is_fresh[0]
 
         def make_exact(rows: Ints) -> None:
             old, new = rows[can_add[rows]], rows[~can_add[rows]]
             output[old] = before[old] + self._matvec(old, change, np.float64)
-            output[new] = self._matvec(new, state.weights, np.float64)
+            output[new] = self._matvec(new, state.last_check.weights, np.float64)
             self._rounded[rows] = self._stale[rows] = 0
 
         make_exact(np.flatnonzero(is_exact))
@@ -86,7 +88,7 @@ class Screening:
             self._advance(doubtful[is_stale & was_current[doubtful]], change)
             restarted = doubtful[is_stale & ~was_current[doubtful]]
             output[restarted] = self._rounded[restarted] = 0
-            self._advance(restarted, state.weights)
+            self._advance(restarted, state.last_check.weights)
         state.exact[:] = output
         return np.asarray(self._stale > 0)
 
@@ -99,7 +101,9 @@ class Screening:
             return math.inf
         size = np.abs(change[rows])
         mass = float((size * self._norm_bounds[rows]).sum())
-        error = (size * doubt[rows]).sum() + 1e4 * EPSILON * mass * (mass + self._state.masses[0])
+        error = (size * doubt[rows]).sum() + 1e4 * EPSILON * mass * (
+            mass + self._state.last_check.masses[0]
+        )
         return math.sqrt(abs(float((change[rows] * moved[rows]).sum())) + error)
 
     def _doubtful(self) -> Ints:
@@ -118,19 +122,21 @@ class Screening:
         return bool(violation_of(self._extremes) > max(size, _FAR_OFF * self._rounded.max()))
 
     def _project(self, rows: Ints) -> None:
-        state, ids, used = self._state, self._ids, np.flatnonzero(self._state.weights)
+        state, ids, used = self._state, self._ids, np.flatnonzero(self._state.last_check.weights)
         if min(len(rows), len(used)) < self._nystrom_from:
             return
         short = project(
-            self._matrix, ids[used], state.weights[used], self._output[used], self._pool
+            self._matrix, ids[used], state.last_check.weights[used], self._output[used], self._pool
         )
         if short is None:
             self._nystrom_from = math.inf
             return
         # The round-off in its distance, as the certificate allows for that in βᵀKβ.
         norm_bounds, value_error = state.round_off[:2]
-        terms = np.r_[state.weights * self._norm_bounds, short.weights * norm_bounds[short.rows]]
-        mass = state.masses[0] + np.abs(terms[len(ids) :]).sum()
+        terms = np.r_[
+            state.last_check.weights * self._norm_bounds, short.weights * norm_bounds[short.rows]
+        ]
+        mass = state.last_check.masses[0] + np.abs(terms[len(ids) :]).sum()
         error = EPSILON * mass * (mass + value_error * math.sqrt(np.square(terms).sum()))
         errors = self._norm_bounds[rows] * math.sqrt(short.squared_distance + error)
         if np.median(errors) < _CLOSE * (

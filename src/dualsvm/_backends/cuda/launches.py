@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dualsvm._kernels.kernel import EXPONENTIAL, TANH, Kernel
 from dualsvm._kernels.tiles import LARGEST_EXPANSION
-from dualsvm._qp import working_set
+from dualsvm._qp import violators, working_set
 from dualsvm._qp.subproblem import CLEARLY_NEGATIVE
 
 DeviceArray: TypeAlias = Any  # A CuPy array in C order.
@@ -104,7 +104,7 @@ class Program(NamedTuple):
             "LARGEST_EXPANSION": int(LARGEST_EXPANSION),
             "REDUCTION": working_set.REDUCTION,
             "KEPT_SHARE": working_set.KEPT_SHARE,
-            "LEAST_WEIGHT": working_set.LEAST_WEIGHT,
+            "LEAST_WEIGHT": violators.LEAST_WEIGHT,
             "CLEARLY_NEGATIVE": CLEARLY_NEGATIVE,
         }
         constants.update({member.name: member.value for member in Arithmetic})
