@@ -57,6 +57,9 @@ def kernel_values(model, A, B, dtype=np.float64):
         return np.exp(-model.gamma_ * cdist(A, B, "sqeuclidean"))
     if model.kernel == "linear":
         return A @ B.T
+    if model.kernel == "minmax":
+        larger = np.maximum(A[:, None], B).sum(axis=2)
+        return np.where(larger > 0, np.minimum(A[:, None], B).sum(axis=2) / larger.clip(1e-300), 1)
     argument = model.gamma_ * (A @ B.T) + model.coef0
     return np.tanh(argument) if model.kernel == "sigmoid" else argument**model.degree
 
@@ -211,6 +214,8 @@ def clarabel_dual(model, X, y=None, weights=None):
         signs, Q = np.r_[ones, -ones], np.block([[K, -K], [-K, K]])
         q, bounds = np.r_[-y, y], model.C * np.tile(weights, 2)
         if isinstance(model, SVR):
+            quantile = 0.5 if model.quantile is None else model.quantile
+            bounds = bounds * np.repeat([2 * quantile, 2 * (1 - quantile)], len(K))
             both, least, (b,) = in_box(Q, q + model.epsilon, [signs], [0], bounds)
         else:
             both, least, (b, _) = in_box(Q, q, [signs, signs**2], [0, model.C * share], bounds)

@@ -226,7 +226,7 @@ def test_a_linear_fit_at_large_c_is_finished_in_extended_precision(gpu):
     assert model.fit(gpu.xp.asarray(rows), labels).certificate_.status == "optimal"
 
 
-@pytest.mark.parametrize("kernel", ["laplacian", "chi2", "tanimoto"])
+@pytest.mark.parametrize("kernel", ["laplacian", "chi2", "tanimoto", "minmax"])
 def test_a_kernel_that_the_device_lacks_is_refused_by_name(kernel):
     model = SVC(kernel=kernel).fit(abs(X[:30]), y[:30]).set_params(device="cuda")
     for call in (lambda: model.predict(abs(X)), lambda: model.fit(abs(X), y)):

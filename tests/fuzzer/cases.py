@@ -13,13 +13,14 @@ from fuzzer.extended import objectives
 
 ESTIMATORS = ["SVC", "SVC", "NuSVC", "SVR", "SVR", "NuSVR", "OneClassSVM", "SVDD"]
 KERNELS = ["rbf"] * 4 + ["linear", "poly"] * 2
-KERNELS += ["sigmoid", "laplacian", "chi2", "tanimoto", "precomputed", "callable"]
+KERNELS += ["sigmoid", "laplacian", "chi2", "tanimoto", "minmax", "precomputed", "callable"]
 # On both sides of each size at which the solver changes its method.
 SMALL_ROWS = [2, 3, 5, 12, 30, 64, 65, 96, 130, 200]
 LARGE_ROWS = [320, 321, 512, 513, 640, 641, 900, 1280, 1281]
 FEATURES, MANY_FEATURES = [1, 2, 2, 3, 5, 5, 8, 20], [51, 53, 90, 300, 1535, 1536]
 ROW_FLAWS = ["shifted", "scaled", "columns", "duplicated", "outlier", "zeros", "low rank"]
 TARGET_FLAWS = ["shifted", "scaled", "noiseless", "outlier", "steps"]
+SHOWN = ["kernel", "C", "nu", "quantile", "tol"]
 TIME_LIMIT = 60  # a fit that reaches it has run on
 
 
@@ -56,7 +57,7 @@ def case_of(seed):
     X = awkward_shape(X, flaws, random)
     y, target_flaws = targets_for(name, X, random)
     X = awkward_scale(X, flaws, random)
-    X = np.abs(X) if kernel in ("chi2", "tanimoto") else X
+    X = np.abs(X) if kernel in ("chi2", "tanimoto", "minmax") else X
 
     settings = {"tol": pick([1e-3] * 5 + [1e-1, 1e-6, 1e-9]), "max_time": TIME_LIMIT, "n_jobs": 1}
     settings |= {"shrinking": random.random() < 0.9, "cache_size": pick(["auto", "auto", 1])}
@@ -68,6 +69,7 @@ def case_of(seed):
         settings["nu"] = pick([0.02, 0.1, 0.3, 0.5, 0.5, 0.8, 1.0])
     if name == "SVR":
         settings["epsilon"] = pick([0.0, 0.01, 0.1, 0.1]) * pick([1, y.std()])
+        settings["quantile"] = pick([None, None, None, 0.001, 0.1, 0.75, 0.99])
     if name.endswith("SVC"):
         settings["class_weight"] = pick([None, None, "balanced"])
     counts, spread = random.integers(0, 5, n_rows) * 1.0, 10 ** random.uniform(-3, 3, n_rows)
@@ -89,7 +91,7 @@ def verdict_on(seed):
     case, started = case_of(seed), time.perf_counter()
     model = case.model
     settings = {key: value for key, value in model.get_params().items() if not callable(value)}
-    shown = {key: settings[key] for key in ("kernel", "C", "nu", "tol") if key in settings}
+    shown = {key: settings[key] for key in SHOWN if key in settings}
     description = f"{type(model).__name__} {shown} on {case.X.shape} {case.flaws}"
     try:
         with warnings.catch_warnings():

@@ -22,6 +22,13 @@ def kernel_values(name, A, B, gamma, degree, coef0):
             term = np.abs(a - b) if name == "laplacian" else (a - b) ** 2
             distance += term / np.where(a + b > 0, a + b, 1) if name == "chi2" else term
         return np.exp(-gamma * distance)
+    if name == "minmax":
+        smaller = np.zeros((len(A), len(B)), LONG)
+        larger = np.zeros((len(A), len(B)), LONG)
+        for a, b in zip(A.T[:, :, None], B.T, strict=True):
+            smaller += np.minimum(a, b)
+            larger += np.maximum(a, b)
+        return np.where(larger > 0, smaller / np.where(larger > 0, larger, 1), 1)
     products = A @ B.T
     if name == "tanimoto":
         union = (A**2).sum(axis=1)[:, None] + (B**2).sum(axis=1) - products
@@ -102,8 +109,16 @@ def _classification(model, terms, signs, weights):
 
 
 def _regression(model, terms, y, weights):
-    beta, bounds, errors = terms.beta, model.C * weights, np.abs(y - terms.b - terms.sums)
-    _require_feasible(np.abs(beta), bounds, beta.sum())
+    beta = terms.beta
+    residuals = y - terms.b - terms.sums
+    errors = np.abs(residuals)
+    quantile = getattr(model, "quantile", None) or 0.5
+
+    def costs_on_the_side_of(signed):
+        return model.C * weights * np.where(signed > 0, 2 * quantile, 2 * (1 - quantile))
+
+    bounds = costs_on_the_side_of(residuals)
+    _require_feasible(np.abs(beta), costs_on_the_side_of(beta), beta.sum())
     dual = (y - np.median(y)) @ beta - terms.quadratic / 2
     if type(model).__name__ == "SVR":
         primal = terms.norm / 2 + _price(bounds, errors - model.epsilon)

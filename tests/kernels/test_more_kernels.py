@@ -5,18 +5,20 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import blobs, values
+from oracles import blobs, kernel_values, values
 from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel
 from sklearn.model_selection import GridSearchCV
 
 import dualsvm
 from dualsvm import SVC, SVCCV, SVDD, SVR
 
-pytestmark = pytest.mark.parametrize("kernel", ["laplacian", "chi2", "tanimoto"])
+pytestmark = pytest.mark.parametrize("kernel", ["laplacian", "chi2", "tanimoto", "minmax"])
 GAMMA = 0.2
 
 
 def reference(kernel, A, B):
+    if kernel == "minmax":
+        return kernel_values(SVC(kernel=kernel), A, B)
     if kernel != "tanimoto":
         return (chi2_kernel if kernel == "chi2" else laplacian_kernel)(A, B, gamma=GAMMA)
     shared = A @ B.T
@@ -55,7 +57,7 @@ def test_a_regression_is_the_one_of_the_precomputed_kernel(kernel):
 
 def test_a_search_scores_as_separate_fits_do(kernel):
     X, y = rows_for(kernel, 150)
-    grid = {"C": [0.5, 8]} | ({} if kernel == "tanimoto" else {"gamma": [0.05, 0.4]})
+    grid = {"C": [0.5, 8]} | ({} if kernel in ("tanimoto", "minmax") else {"gamma": [0.05, 0.4]})
     shared = SVCCV(kernel=kernel, Cs=grid["C"], gammas=[0.05, 0.4], cv=3).fit(X, y)
     apart = GridSearchCV(SVC(kernel=kernel), grid, cv=3).fit(X, y)
     assert_allclose(shared.cv_results_["mean_test_score"], apart.cv_results_["mean_test_score"])

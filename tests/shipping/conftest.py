@@ -35,6 +35,7 @@ KINDS = {
     "laplacian": (SVC(kernel="laplacian"), 3, scattered),
     "chi2": (SVR(kernel="chi2"), 2, as_counts),
     "tanimoto": (SVC(kernel="tanimoto"), 2, as_counts),
+    "minmax": (SVC(kernel="minmax"), 3, as_counts),
     "one class": (OneClassSVM(nu=0.1, gamma=0.5), 2, np.array),
     "ball": (SVDD(nu=0.1, kernel="poly", coef0=1), 2, np.array),
     "rbf ball": (SVDD(nu=0.1), 2, scattered),

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import blobs, dense
+from oracles import blobs, dense, kernel_values
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
@@ -57,6 +57,7 @@ TEXTBOOK = {
     "laplacian": lambda A, B: pairwise.laplacian_kernel(A, B, 0.5),
     "chi2": lambda A, B: pairwise.chi2_kernel(A, B, 0.5),
     "tanimoto": tanimoto,
+    "minmax": lambda A, B: kernel_values(dualsvm.SVC(kernel="minmax"), A, B),
 }
 
 

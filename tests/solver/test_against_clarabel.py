@@ -59,6 +59,17 @@ def test_dual_at_tiny_and_huge_c(kind, kernel, rows, log_c, seed):
     assert_certified(model, X, y, rounding=1e-6)
 
 
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_dual_with_the_minmax_kernel(kind, form):
+    X, y = data_for(kind, 61, features=6)
+    X = np.floor(2 * X).clip(0)
+    X[:2] = 0
+    model = kind(kernel="minmax").fit(form(X), y)
+    assert_agrees(model, X, y)
+    assert_certified(model, X, y)
+
+
 @pytest.mark.parametrize("C", [1e-3, 1, 1e4])
 @pytest.mark.parametrize(("rows", "features"), [(60, 3), (20, 50), (1500, 6)])
 def test_linear_primal(rows, features, C):

@@ -29,9 +29,9 @@ KERNEL_PARAMETERS = _PARAMETERS | {
         Errors up to this size, in the units of y, cost nothing.""",
     "kernel": """str or callable
         How alike two rows are: "rbf", "linear", "poly", "sigmoid" or "laplacian", or for data
-        that are not negative, "chi2" (histograms) or "tanimoto" (sets and fingerprints). With
-        "precomputed", X is the kernel matrix. A function `k(A, B)` returns a matrix with a row for
-        each item of A and a column for each item of B.""",
+        that are not negative, "chi2" (histograms), "tanimoto" (sets and fingerprints) or "minmax"
+        (counts). With "precomputed", X is the kernel matrix. A function `k(A, B)` returns a matrix
+        with a row for each item of A and a column for each item of B.""",
     "degree": """int
         The degree of the "poly" kernel.""",
     "gamma": """{"scale", "auto"} or float

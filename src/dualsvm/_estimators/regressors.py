@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from dualsvm._backends.protocol import Workload
 from dualsvm._estimators.base import SVMRegressor
+from dualsvm._estimators.constraints import Interval
 from dualsvm._estimators.docstrings import KERNEL_ATTRIBUTES, KERNEL_PARAMETERS, documented
 from dualsvm._estimators.inputs import TrainingData, checked_targets, shape_of
 from dualsvm._estimators.kernel_base import KernelEstimator
@@ -23,6 +25,12 @@ from dualsvm._problems.formulations import Examples, epsilon_regression, nu_regr
 from dualsvm._problems.model import Model
 from dualsvm._qp.problems import Problems
 
+_QUANTILE = {
+    "quantile": """float
+        In (0, 1). The function then estimates this quantile of y: a target above the tube costs
+        2 C `quantile` for each unit, and one below it 2 C (1 - `quantile`). Use `epsilon=0` with
+        it. None is the same as 0.5, the median.""",
+}
 _NU_PARAMETERS = {
     "nu": """float
         In (0, 1]. At most this share of the rows lie outside the tube, and at least this share are
@@ -44,7 +52,7 @@ class BaseSVR(SVMRegressor, KernelEstimator):
         return replace(model, epsilon=epsilon, targets=y[model.support], sample_weight=data.weights)
 
 
-@documented(KERNEL_PARAMETERS, KERNEL_ATTRIBUTES)
+@documented(KERNEL_PARAMETERS | _QUANTILE, KERNEL_ATTRIBUTES)
 class SVR(BaseSVR):
     """Support vector regression, as `sklearn.svm.SVR`, with a proof of each fit.
 
@@ -74,6 +82,7 @@ class SVR(BaseSVR):
         **KERNEL_CONSTRAINTS,
         "C": [POSITIVE_OR_INFINITE],
         "epsilon": [NOT_NEGATIVE],
+        "quantile": [Interval(Real, 0, 1, closed="neither"), None],
     }
 
     def __init__(
@@ -86,6 +95,7 @@ class SVR(BaseSVR):
         tol: float = 1e-3,
         C: float = 1.0,
         epsilon: float = 0.1,
+        quantile: float | None = None,
         shrinking: bool = True,
         cache_size: float | str = "auto",
         verbose: bool = False,
@@ -99,7 +109,16 @@ class SVR(BaseSVR):
         self._keep_parameters(locals())
 
     def _formulate(self, examples: Examples) -> Problems:
-        return epsilon_regression(examples, self._cost, float(self.epsilon))
+        return epsilon_regression(examples, self._cost, float(self.epsilon), self._quantile)
+
+    def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
+        return replace(super()._fit_model(data, y, started), quantile=self._quantile)
+
+    @property
+    def _quantile(self) -> float | None:
+        # A user's subclass may have an `__init__` of its own, without this parameter.
+        quantile = getattr(self, "quantile", None)
+        return None if quantile is None else float(quantile)
 
 
 @documented(KERNEL_PARAMETERS | _NU_PARAMETERS, KERNEL_ATTRIBUTES)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from dualsvm._kernels.given import count_rows
 from dualsvm._problems.decision import decider_of
+from dualsvm._problems.formulations import side_factors
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import pair_number
 from dualsvm._runtime.chunks import row_chunks
@@ -70,11 +71,19 @@ def class_margins(model: Model, values: Floats, codes: Ints) -> Floats:
 
 
 def upper_bounds(model: Model, rows: Ints, codes: Ints) -> Floats:
-    """The largest α that these training rows may have, (n_rows, n_rivals)."""
+    """The largest α that these training rows may have, (n_rows, n_rivals).
+
+    For a quantile it is the bound on the side of the tube where the row's multiplier is. A row
+    without one gets that of the upper side.
+    """
     assert model.cost is not None
     weights = np.ones(len(rows)) if model.sample_weight is None else model.sample_weight[rows]
     if model.class_weight is not None:
         weights = weights * model.class_weight[codes]
+    if model.quantile is not None:
+        above, below = side_factors(model.quantile)
+        is_below = np.isin(rows, model.support[model.dual_coef[0] < 0])
+        weights = weights * np.where(is_below, below, above)
     weights = weights[:, None]
     pairs, _ = pairs_and_signs(model, codes)
     costs = model.cost[pairs]

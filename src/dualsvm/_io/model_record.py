@@ -60,6 +60,7 @@ ARRAYS = {
 }
 SCALARS = {
     "epsilon": int | float,
+    "quantile": int | float,
     "squared_radius": int | float,
     "laplace_scale": int | float,
     "open_width": bool,
@@ -234,5 +235,6 @@ def _check_kernel_values(model: Model) -> None:
     if model.prob_power is not None:
         is_coupled = model.prob_a is not None and n_classes > 2
         require(is_coupled and 0 < float(model.prob_power) < np.inf, "prob_power")
+    require(model.quantile is None or 0 < model.quantile < 1, "quantile")
     if model.label_order is not None:
         require(sorted(model.label_order) == list(range(n_classes)), "label_order")

@@ -87,6 +87,7 @@ FAMILIES = {
         on_gpu=False,
     ),
     "tanimoto": Family(RATIO, needs_nonnegative=True, in_libsvm=False, on_gpu=False),
+    "minmax": Family(RATIO, MANHATTAN, needs_nonnegative=True, in_libsvm=False, on_gpu=False),
     "precomputed": Family(None),
     "callable": Family(None, in_libsvm=False),
 }

@@ -1,6 +1,6 @@
 """A model's decision values as standard operators in float64.
 
-ONNX's own SVM operators work in float32, which moves rows across a boundary, and lack three of
+ONNX's own SVM operators work in float32, which moves rows across a boundary, and lack four of
 our kernels.
 """
 
@@ -66,12 +66,18 @@ def kernel_values(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
     """Of shape (rows, vectors), for any named kernel but the linear one."""
     if kernel.family.outer_function == EXPONENTIAL:
         return g("Exp", g("Mul", _distances(g, kernel, vectors, X), -float(kernel.gamma)))
-    products = g("MatMul", X, vectors.T)
     if kernel.family.outer_function != RATIO:
-        return _outer_function(g, kernel, products)
-    # The Tanimoto kernel of two rows of zeros is 1.
-    union = g("Sub", g("Add", squared_norms(g, X), (vectors * vectors).sum(axis=1)), products)
-    return g("Where", g("Greater", union, 0.0), g("Div", products, union), 1.0)
+        return _outer_function(g, kernel, g("MatMul", X, vectors.T))
+    if kernel.family.inner_sum == MANHATTAN:
+        stored_vectors = g.constant(vectors)
+        shared = g.by_row(X, lambda row: g.total(g("Min", stored_vectors, row), 1))
+        sizes = g("Add", g.total(X, 1, keep=True), vectors.sum(axis=1))
+    else:
+        shared = g("MatMul", X, vectors.T)
+        sizes = g("Add", squared_norms(g, X), (vectors * vectors).sum(axis=1))
+    union = g("Sub", sizes, shared)
+    # Two rows of zeros are equal, so their value is 1.
+    return g("Where", g("Greater", union, 0.0), g("Div", shared, union), 1.0)
 
 
 def _outer_function(g: Graph, kernel: Kernel, products: str) -> str:

@@ -50,10 +50,20 @@ def nu_classification(examples: Examples, nu: float) -> Problems:
     return problems
 
 
-def epsilon_regression(examples: Examples, cost: float, epsilon: float) -> Problems:
+def epsilon_regression(
+    examples: Examples, cost: float, epsilon: float, quantile: float | None = None
+) -> Problems:
     """SVR."""
     bounds = cost * examples.weights
-    return _regression(Form(TUBE), examples, bounds, bounds, epsilon)
+    above, below = side_factors(quantile)
+    return _regression(Form(TUBE), examples, above * bounds, below * bounds, epsilon)
+
+
+def side_factors(quantile: float | None) -> tuple[float, float]:
+    """The factors of C for a target above the tube, and for one below it."""
+    if quantile is None:
+        return 1.0, 1.0
+    return 2 * quantile, 2 * (1 - quantile)
 
 
 def nu_regression(examples: Examples, cost: float, nu: float) -> Problems:

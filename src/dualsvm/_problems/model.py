@@ -76,6 +76,7 @@ class Model(FittedModel):
     cost: Floats | None = None  # (n_functions,) C, or for NuSVC the C that gives the same model
     sample_weight: Floats | None = None  # (n_training_rows,)
     epsilon: float | None = None  # In regression, the tube's half-width, which NuSVR solves for.
+    quantile: float | None = None  # SVR's, which makes the two sides of the tube cost differently.
     targets: Floats | None = None  # (n_vectors,) In regression, the support vectors' y.
     squared_radius: float | None = None  # SVDD's R². No other model has one.
     agreement: float | None = None  # After `compress`, how well it imitates the original model.

@@ -73,8 +73,9 @@ class Subject:
 
 
 def subject_of(model: Any) -> Subject:
+    """Find the kernel SVM in an estimator, a table model, a search or a Pipeline."""
     if isinstance(model, KernelEstimator):
-        model._fitted()
+        model._fitted()  # This raises an error if the model is not fitted.
         return Subject(model)
     if type(model).__name__ in ("LinearSVC", "LinearSVR"):
         raise TypeError(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 Task = Literal["classification", "regression", "anomaly"]
-Kernel = Literal["rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto"]
+Kernel = Literal["rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto", "minmax"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 SplitMethod = Literal["auto", "shuffled"]
 Device = Literal["cpu", "cuda"]

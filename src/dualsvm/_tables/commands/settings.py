@@ -101,7 +101,7 @@ class ModelSettings:
         if not Kernel(str(kernel)).is_normalised:
             raise ValueError(
                 f"Under the {kernel} kernel a distant row need not score low, so it cannot find "
-                "anomalies. Use --kernel rbf, laplacian, chi2 or tanimoto"
+                "anomalies. Use --kernel rbf, laplacian, chi2, tanimoto or minmax"
             )
         return dualsvm.OneClassSVM(nu=NU if self.nu is None else self.nu, **settings)
 
