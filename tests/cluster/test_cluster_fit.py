@@ -15,14 +15,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import laplacian_kernel
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm._backends.cluster import transfer, workers
+from dualsvm._backends.cluster import workers
 from dualsvm._plan import forced_plan
+from dualsvm._runtime import chunks
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """So that problems of this size take many rounds, and checks several portions."""
-    monkeypatch.setattr(transfer, "_BYTES_AT_ONCE", 1 << 14)
+    monkeypatch.setattr(chunks, "CHUNK_ENTRIES", 1 << 11)
     with forced_plan(working_set=128):
         yield
 
@@ -33,10 +34,17 @@ def ragged(X):
 
 
 def assert_same_optimum(model, alone):
+    """Both certificates bracket the optimum, so each one's dual is below the other's primal."""
+    scale = 1.0
+    if isinstance(model, NuSVC):
+        # Each fit divides its multipliers by the margin that it found, and its objectives by the
+        # square of that. Before the division, the multipliers of both fits have the same sum.
+        scale = (alone.alpha_.sum() / model.alpha_.sum()) ** 2
     for ours, theirs in zip(model.certificate_.parts, alone.certificate_.parts, strict=True):
         assert ours.status == "optimal"
         rounding = 1e-10 * abs(theirs.dual)
-        assert -ours.gap - rounding <= ours.dual - theirs.dual <= theirs.gap + rounding
+        assert scale * ours.dual <= theirs.primal + rounding
+        assert theirs.dual <= scale * ours.primal + rounding
 
 
 @pytest.mark.parametrize(

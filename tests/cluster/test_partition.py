@@ -13,9 +13,9 @@ def test_every_row_is_found_where_it_was_dealt(lengths, n_workers):
     for first, length in zip(np.cumsum([0, *lengths]), lengths, strict=False):
         for shard, span in blocks.cuts(first, length):
             held[shard].extend(rows[first : first + length][span])
-    assert 0 < min(map(len, held)) >= max(map(len, held)) - blocks.length
+    assert 0 < min(map(len, held)) >= max(map(len, held)) - blocks.block_length
     wanted = np.random.default_rng(0).permutation(rows)
     found = np.full(len(rows), -1)
-    for own, (places, names) in zip(held, blocks.split(wanted), strict=True):
-        found[places] = np.array(own)[names]
+    for own, (positions, local_rows) in zip(held, blocks.split(wanted), strict=True):
+        found[positions] = np.array(own)[local_rows]
     np.testing.assert_array_equal(found, wanted)

@@ -1,7 +1,5 @@
 """Training rows on the workers of a Dask cluster."""
 
-from functools import partial
-
 import numpy as np
 
 from dualsvm._backends.cluster.batch import ClusterBatch
@@ -13,18 +11,23 @@ from dualsvm._backends.protocol import Backend, Drive
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._qp.problems import ProblemSet
-from dualsvm._qp.working_set import LARGEST
+from dualsvm._qp.state import State
+from dualsvm._qp.working_set import LARGEST, Sizing
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_SAMPLE = 512  # rows, from which to choose the origin
-_PROBLEMS_AT_ONCE = 64
-_ROWS_AT_ONCE = 1 << 18  # for each shard: with this many, a round's work hides its latency
+_ORIGIN_SAMPLE_ROWS = 512
+_MAX_PROBLEMS = 64
+# Once a batch has this many rows for each shard, a round's work hides the latency of its trip.
+_BATCH_ROWS_PER_SHARD = 1 << 18
 
 
 class ClusterRows(RemoteRows):
+    """Making one sends the rows to the workers."""
+
     def __init__(self, workers: Workers, header: Matrix) -> None:
-        self._workers, self.header = workers, header
+        self._workers = workers
+        self.header = header
         self.shape = workers.surviving(lambda: workers.shape)
 
     def open_backend(self, n_threads: int, memory: int) -> "ClusterBackend":
@@ -32,45 +35,54 @@ class ClusterRows(RemoteRows):
 
 
 class ClusterBackend(Backend):
+    """`pool` and `memory` are the client's."""
+
     device = "cluster"
     has_local_rows = False
     matrix: ClusterMatrix
 
     def __init__(self, workers: Workers, pool: ThreadPool, memory: int) -> None:
-        self._workers, self.pool, self.memory = workers, pool, memory
+        self._workers = workers
+        self.pool = pool
+        self.memory = memory
         self.digest = workers.digest
 
     def moments(self, weights: Floats | None) -> Moments:
-        def step() -> Moments:
-            holdings = self._workers.holdings()
-            shares = [(None if weights is None else weights[rows],) for rows in holdings]
-            return merge_moments(self._workers.ask_each("moments", shares))
+        def gather() -> Moments:
+            shard_weights = [
+                None if weights is None else weights[rows] for rows in self._workers.rows_by_shard()
+            ]
+            return merge_moments(self._workers.ask_each("moments", shard_weights))
 
-        return self._workers.surviving(step)
+        return self._workers.surviving(gather)
 
     def take(self, rows: Ints) -> Matrix:
         return self._workers.surviving(lambda: fetch(self._workers, rows))
 
     def run(self, problems: ProblemSet, drive: Drive) -> None:
         """Problems advance together, so that they share each round's trip to the workers."""
-        workers, starts, first = self._workers, problems.starts, 0
-        fitting = int(self.memory / 2 / (LARGEST * max(1.0, workers.row_bytes)))
-        most, room = (
-            max(1, min(_PROBLEMS_AT_ONCE, fitting)),
-            _ROWS_AT_ONCE * workers.partition.n_shards,
-        )
-        while first < len(starts) - 1:
-            last = min(
-                first + most, int(starts.searchsorted(starts[first] + room)), len(starts) - 1
-            )
-            drive(
-                np.arange(first, last),
-                partial(ClusterBatch, workers, self.matrix, self.plan, self.memory, self.pool),
-            )
-            first = last
+        # The rows of a batch's working sets may take half of the client's memory.
+        working_set_bytes = LARGEST * max(1.0, self._workers.row_bytes)
+        n_fitting = int(self.memory / 2 / working_set_bytes)
+        max_problems = max(1, min(n_fitting, _MAX_PROBLEMS))
+        enough_rows = _BATCH_ROWS_PER_SHARD * self._workers.partition.n_shards
+
+        starts = problems.starts
+        n_problems = len(starts) - 1
+        first = 0
+        while first < n_problems:
+            end_by_rows = int(starts.searchsorted(starts[first] + enough_rows))
+            end = min(first + max_problems, end_by_rows, n_problems)
+            drive(np.arange(first, end), self._open_batch)
+            first = end
+
+    def _open_batch(self, state: State) -> ClusterBatch:
+        sizing = Sizing(self.plan.working_set, self.memory)
+        return ClusterBatch(self._workers, self.matrix, sizing, self.pool, state)
 
     def _matrix_for(self, kernel: Kernel, may_move: bool) -> ClusterMatrix:
         if may_move:
             n_rows = self._workers.shape[0]
-            self.origin = distant_origin(self.take(np.arange(0, n_rows, 1 + n_rows // _SAMPLE)))
+            sample = np.arange(0, n_rows, 1 + n_rows // _ORIGIN_SAMPLE_ROWS)
+            self.origin = distant_origin(self.take(sample))
         return ClusterMatrix(self._workers, kernel, self.origin)

@@ -1,20 +1,19 @@
 """The loop's steps on a cluster.
 
-A round is one trip: the client sends the solved working set, and each shard updates its gradient
-and answers with its KKT extremes and its candidates for the next. Only the multipliers need to
-survive a lost worker, and the client has those.
+A round is one trip. The client sends the solved working set. Each shard updates its gradient, and
+replies with its KKT extremes and its candidates for the next working set. Only the multipliers
+need to survive a lost worker, and the client has those.
 """
 
 import numpy as np
 
-from dualsvm._backends.cluster.coordinator import Coordinator
+from dualsvm._backends.cluster.coordinator import Coordinator, Members
+from dualsvm._backends.cluster.local_rows import LocalRows
 from dualsvm._backends.cluster.matrix import ClusterMatrix
 from dualsvm._backends.cluster.messages import Move
-from dualsvm._backends.cluster.own_rows import OwnRows
-from dualsvm._backends.cluster.part import part_of
+from dualsvm._backends.cluster.problem_share import ShardVariables
 from dualsvm._backends.cluster.workers import Workers
 from dualsvm._kernels.matrix import Precision, Products
-from dualsvm._plan import Plan
 from dualsvm._qp.kkt import violation_of
 from dualsvm._qp.state import State
 from dualsvm._qp.subproblem_solver import SubproblemSolver
@@ -25,92 +24,134 @@ from dualsvm._runtime.types import Ints
 
 
 class ClusterBatch:
+    """A `Batch` whose gradient is on the shards, and whose working sets are on the client."""
+
     def __init__(
         self,
         workers: Workers,
         matrix: ClusterMatrix,
-        plan: Plan,
-        memory: int,
+        sizing: Sizing,
         pool: ThreadPool,
         state: State,
     ) -> None:
-        self._workers, self._matrix, self._pool, self._state = workers, matrix, pool, state
-        count, sizing = len(state.problems), Sizing(plan.working_set, memory)
-        self._coordinators = [Coordinator(state, place, sizing) for place in range(count)]
-        self._sets = WorkingSets.blank(LARGEST * np.arange(count + 1), state.problems.form.n_groups)
+        self._workers = workers
+        self._matrix = matrix
+        self._pool = pool
+        self._state = state
+        n_problems = len(state.problems)
+        self._coordinators = [Coordinator(state, index, sizing) for index in range(n_problems)]
+        set_starts = LARGEST * np.arange(n_problems + 1)
+        self._sets = WorkingSets.blank(set_starts, state.problems.form.n_groups)
         self._solver = SubproblemSolver(state.deadline, Buffers(), pool)
-        self._moves: dict[int, Move] = {}
-        self._is_checked = np.ones(count, bool)  # and the shards have not heard of it
-        self._deal = workers.deals
+        self._moves: dict[int, Move] = {}  # The shards have yet to hear of these.
+        # These problems have had a check whose result the shards have yet to get.
+        self._is_checked = np.ones(n_problems, bool)
+        self._generation = workers.generation
 
-    def select(self, places: Ints) -> Ints:
-        """The last round's offers serve, unless a check has come since."""
-        while len(waiting := places[[not self._coordinators[p].chosen for p in places]]):
-            self._advance(waiting)
-        return places
+    def select(self, indices: Ints) -> Ints:
+        """The last round's candidates serve, unless a check has come since.
 
-    def solve(self, places: Ints) -> None:
-        state, sets, matrix = self._state, self._sets, self._matrix
-        for p in places.tolist():
-            variables, chosen = self._coordinators[p].variables, self._coordinators[p].chosen
-            assert chosen is not None
-            names, request = chosen.names, state.round.requests[p]
-            own = slice(sets.starts[p], sets.starts[p] + len(names))
-            sets.sizes[p], sets.violations[p] = len(names), violation_of(state.extremes[p])
-            sets.goals[p] = goal_for(sets.violations[p], chosen.is_whole, request["goal"])
-            sets.ids[own], sets.gradient[own] = np.arange(len(names)), chosen.gradient
-            for name in "beta", "lower", "upper", "group":
-                getattr(sets, name)[own] = getattr(variables, name)[names]
-            precision: Precision = np.float64 if request["precise"] else np.float32
-            values = OwnRows(chosen.rows, matrix.kernel, matrix.origin, self._pool).matrix
-            self._solver.solve(sets, np.array([p]), state.round, values, precision)
-            change = sets.beta[own] - variables.beta[names]
-            moved, variables.beta[names] = np.flatnonzero(change), sets.beta[own]
-            self._moves[p] = Move(
-                names, sets.beta[own], chosen.rows[moved], change[moved], precision
-            )
+        It can take several trips, because losing a worker forces a check.
+        """
+        while True:
+            is_waiting = [self._coordinators[index].members is None for index in indices]
+            if not any(is_waiting):
+                return indices
+            self._advance(indices[is_waiting])
 
-    def update(self, places: Ints) -> None:
-        self._advance(places)
-        violations = [violation_of(each) for each in self._state.extremes[places]]
-        self._state.round.progress["violation"][places] = violations
+    def solve(self, indices: Ints) -> None:
+        for index in indices.tolist():
+            self._moves[index] = self._solve_one(index)
 
-    def fetch(self, places: Ints) -> None:
-        """β is here already."""
+    def update(self, indices: Ints) -> None:
+        self._advance(indices)
+        violations = [violation_of(extremes) for extremes in self._state.extremes[indices]]
+        self._state.round.progress["violation"][indices] = violations
 
-    def refresh(self, places: Ints, products: Products) -> None:
+    def fetch(self, indices: Ints) -> None:
+        """There is nothing to do, since β never leaves the client."""
+
+    def refresh(self, indices: Ints, products: Products) -> None:
         self._matrix.add_products(products, np.float64, self._pool)
-        self._state.adopt_check(places)
-        self._is_checked[places] = True
-        for p in places:
-            self._coordinators[p].chosen = None
+        self._state.adopt_check(indices)
+        self._is_checked[indices] = True
+        for index in indices:
+            self._coordinators[index].members = None
 
-    def _advance(self, places: Ints) -> None:
-        workers, coordinators = self._workers, self._coordinators
+    def _solve_one(self, index: int) -> Move:
+        """Solve one problem's working set, and put the answer into the client's β."""
+        variables = self._coordinators[index].variables
+        members = self._coordinators[index].members
+        assert members is not None
+        span = self._load_working_set(index, members)
 
-        def step() -> None:
-            while self._deal != workers.deals:  # the shards are new, and lack the gradient
-                self._deal, lost = workers.deals, places[~self._is_checked[places]]
-                self.refresh(lost, self._state.begin_check(lost))
-                self._moves.clear()
-            self._open(places[self._is_checked[places]])
-            orders = {p: coordinators[p].order(self._moves.get(p)) for p in places.tolist()}
-            offers = workers.ask("advance", orders)
-            for p, order in orders.items():
-                coordinators[p].choose(order.wish, [shard[p] for shard in offers])
+        is_precise = self._state.round.requests[index]["precise"]
+        precision: Precision = np.float64 if is_precise else np.float32
+        gram = LocalRows(members.rows, self._matrix.kernel, self._matrix.origin, self._pool).matrix
+        self._solver.solve(self._sets, np.array([index]), self._state.round, gram, precision)
 
-        workers.surviving(step)
+        beta = self._sets.beta[span]
+        change = beta - variables.beta[members.variable_ids]
+        variables.beta[members.variable_ids] = beta
+        moved = np.flatnonzero(change)
+        return Move(members.variable_ids, beta, members.rows[moved], change[moved], precision)
+
+    def _load_working_set(self, index: int, members: Members) -> slice:
+        """Write the members into the solver's arrays, and return where they are."""
+        sets = self._sets
+        variables = self._coordinators[index].variables
+        ids = members.variable_ids
+        violation = violation_of(self._state.extremes[index])
+        goal = self._state.round.requests[index]["goal"]
+        sets.sizes[index] = len(ids)
+        sets.violations[index] = violation
+        sets.goals[index] = goal_for(violation, members.is_whole, goal)
+
+        span = slice(sets.starts[index], sets.starts[index] + len(ids))
+        sets.ids[span] = np.arange(len(ids))  # The kernel matrix has the members' rows alone.
+        sets.gradient[span] = members.gradient
+        sets.beta[span] = variables.beta[ids]
+        sets.lower[span] = variables.lower[ids]
+        sets.upper[span] = variables.upper[ids]
+        sets.group[span] = variables.group[ids]
+        return span
+
+    def _advance(self, indices: Ints) -> None:
+        """Make one trip for these problems, which gives each its next working set."""
+
+        def trip() -> None:
+            self._recover(indices)
+            self._send_checked(indices[self._is_checked[indices]])
+            messages = {
+                index: self._coordinators[index].message(self._moves.get(index))
+                for index in indices.tolist()
+            }
+            replies_by_shard = self._workers.ask("advance", messages)
+            for index, message in messages.items():
+                replies = [own[index] for own in replies_by_shard]
+                self._coordinators[index].choose(message.query, replies)
+
+        self._workers.surviving(trip)
         self._moves.clear()
 
-    def _open(self, places: Ints) -> None:
+    def _recover(self, indices: Ints) -> None:
+        """Shards that replace lost ones lack the gradient, so a check rebuilds it from β."""
+        while self._generation != self._workers.generation:
+            self._generation = self._workers.generation
+            lost = indices[~self._is_checked[indices]]
+            self.refresh(lost, self._state.begin_check(lost))
+            self._moves.clear()  # The check has counted these moves.
+
+    def _send_checked(self, indices: Ints) -> None:
         """Give the shards these problems as their last check left them."""
+        if len(indices) == 0:
+            return
         partition = self._workers.partition
-        parts: list[dict] = [{} for _ in range(partition.n_shards)]
-        for p in places.tolist():
-            self._coordinators[p].start_over(partition.n_shards)
-            variables = self._coordinators[p].variables
-            for own, held in zip(parts, partition.split(variables.rows), strict=True):
-                own[p] = part_of(variables, *held)
-        if len(places):
-            self._workers.ask_each("open", [(own,) for own in parts])
-        self._is_checked[places] = False
+        by_shard: list[dict[int, ShardVariables]] = [{} for _ in range(partition.n_shards)]
+        for index in indices.tolist():
+            coordinator = self._coordinators[index]
+            coordinator.start_over(partition.n_shards)
+            for shard, held in enumerate(partition.split(coordinator.variables.rows)):
+                by_shard[shard][index] = ShardVariables.of(coordinator.variables, held)
+        self._workers.ask_each("open", by_shard)
+        self._is_checked[indices] = False

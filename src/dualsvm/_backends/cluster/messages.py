@@ -1,6 +1,6 @@
-"""What passes between the client and the workers in a round.
+"""What passes between the client and the shards in a round.
 
-A variable's name is its position in the whole problem.
+A variable's id is its index in the whole problem. A shard also has its own index for it.
 """
 
 from typing import NamedTuple
@@ -12,39 +12,42 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 class Move(NamedTuple):
     """A solved working set."""
 
-    names: Ints
-    beta: Floats
-    rows: Matrix  # only those whose variables moved
-    change: Floats  # for each of `rows`
+    variable_ids: Ints
+    beta: Floats  # The new value of each of those variables.
+    rows: Matrix  # The data of only the variables that moved.
+    change: Floats  # The change in β, for each of `rows`.
     precision: Precision
 
 
-class Wish(NamedTuple):
+class CandidateQuery(NamedTuple):
     """The variables that the client wants to hear about for the next working set."""
 
-    kept: Ints  # the client still has their rows
-    each_way: Ints | None  # candidates from each shard; None asks for every active variable
-    draw: int  # seeds the choice among them
-    violation: float  # of the whole problem, before the move
+    kept_ids: Ints  # These stay in the working set, so the client needs only their gradient.
+    # For each shard, how many variables that would rise it should send from each group, and as
+    # many that would fall. None asks for every active variable.
+    each_way: Ints | None
+    seed: int  # It fixes the random weights on the violations.
+    violation: float  # The whole problem's violation before the move.
 
 
-class Order(NamedTuple):
+class RoundMessage(NamedTuple):
     """One problem's round, which is the same for every shard."""
 
-    extremes: Floats  # of the whole problem, before the move
-    shrinks: bool  # shards shrink together, or the others would wait for the largest
+    extremes: Floats  # The whole problem's KKT extremes before the move.
+    shrinks: bool  # All shards shrink in the same round, or the small would wait for the large.
     move: Move | None
-    wish: Wish
+    query: CandidateQuery
 
 
-class Offer(NamedTuple):
-    """A shard's answer to an order."""
+class ShardReply(NamedTuple):
+    """A shard's answer to a `RoundMessage`, after the move."""
 
     extremes: Floats
     n_active: int
     would_shrink: bool
-    kept_places: Ints  # of its own variables in `Wish.kept`
+    kept_positions: Ints  # Where this shard's variables are in the query's `kept_ids`.
     kept_gradient: Floats
-    names: Ints
+    # The last three describe the shard's candidates for the next working set.
+    variable_ids: Ints
     gradient: Floats
     rows: Matrix

@@ -1,5 +1,6 @@
-"""Which worker holds which rows."""
+"""Which shard holds which rows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,44 +12,53 @@ from dualsvm._runtime.types import Ints, Matrix
 _BLOCKS_PER_SHARD = 16
 
 
+class HeldRows(NamedTuple):
+    """The entries of a list of rows that one shard holds."""
+
+    positions: Ints  # Where they are in the list, in ascending order.
+    local_rows: Ints  # Where they are in the shard.
+
+
 class BlockCyclic(NamedTuple):
-    """Runs of `length` rows, dealt to the shards in turn.
+    """Blocks of consecutive rows, which go to the shards in turn.
 
     Each shard thus gets an equal and a similar share, even of uneven chunks or sorted rows.
     """
 
-    length: int
+    block_length: int
     n_shards: int
 
     @classmethod
     def over(cls, n_rows: int, n_workers: int) -> "BlockCyclic":
         n_shards = min(n_rows, n_workers)
-        return cls(-(-n_rows // (n_shards * _BLOCKS_PER_SHARD)), n_shards)
+        block_length = math.ceil(n_rows / (n_shards * _BLOCKS_PER_SHARD))
+        return cls(block_length, n_shards)
 
-    def split(self, rows: Ints) -> list[tuple[Ints, Ints]]:
-        """For each shard, the ascending places in `rows` that it holds, and its names for them."""
-        blocks, offsets = np.divmod(rows, self.length)
-        turns, shards = np.divmod(blocks, self.n_shards)
-        order = np.argsort(shards, kind="stable")
-        ends = np.bincount(shards, minlength=self.n_shards).cumsum()[:-1]
-        local = turns * self.length + offsets
-        return [(places, local[places]) for places in np.split(order, ends)]
+    def split(self, rows: Ints) -> list[HeldRows]:
+        """What each shard holds of these rows."""
+        blocks, offsets = np.divmod(rows, self.block_length)
+        local_blocks, shards = np.divmod(blocks, self.n_shards)
+        local_rows = local_blocks * self.block_length + offsets
+        ends = np.bincount(shards, minlength=self.n_shards).cumsum()
+        by_shard = np.split(np.argsort(shards, kind="stable"), ends[:-1])
+        return [HeldRows(positions, local_rows[positions]) for positions in by_shard]
 
-    def cuts(self, first: int, count: int) -> Iterator[tuple[int, slice]]:
-        """The pieces of a chunk of `count` rows that begins at row `first`, with their shards."""
-        at = first
-        while at < first + count:
-            block = at // self.length
-            end = min((block + 1) * self.length, first + count)
-            yield block % self.n_shards, slice(at - first, end - first)
-            at = end
+    def cuts(self, first_row: int, n_rows: int) -> Iterator[tuple[int, slice]]:
+        """Yield the shard and the span of each piece of a chunk that begins at `first_row`."""
+        start = first_row
+        while start < first_row + n_rows:
+            block = start // self.block_length
+            end = min((block + 1) * self.block_length, first_row + n_rows)
+            yield block % self.n_shards, slice(start - first_row, end - first_row)
+            start = end
 
 
 def stacked(pieces: Sequence[Matrix]) -> Matrix:
-    """Sparse, and of the same type, if any piece is."""
+    """The pieces' rows in one matrix. If any piece is sparse, the result has its type."""
     if len(pieces) == 1:
         return pieces[0]
-    kinds = [type(piece) for piece in pieces if sp.issparse(piece)]
-    if not kinds:
+    sparse_types = [type(piece) for piece in pieces if sp.issparse(piece)]
+    if not sparse_types:
         return np.concatenate(pieces)
-    return sp.vstack([kinds[0](piece) for piece in pieces], format="csr")
+    sparse_type = sparse_types[0]
+    return sp.vstack([sparse_type(piece) for piece in pieces], format="csr")

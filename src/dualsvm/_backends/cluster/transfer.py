@@ -1,25 +1,26 @@
 """Bringing chosen rows from the shards to the client."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from dualsvm._backends.cluster.partition import stacked
 from dualsvm._backends.cluster.workers import Workers
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.types import Ints, Matrix
-
-_BYTES_AT_ONCE = 1 << 23
 
 
 def fetch(workers: Workers, rows: Ints) -> Matrix:
-    places, names = zip(*workers.partition.split(rows), strict=True)
-    pieces = workers.ask_each("take", [(each,) for each in names])
-    return stacked(pieces)[np.argsort(np.concatenate(places))]
+    """The data of these rows, in their order."""
+    held = workers.partition.split(rows)
+    pieces = workers.ask_each("take", [own.local_rows for own in held])
+    positions = np.concatenate([own.positions for own in held])
+    return stacked(pieces)[np.argsort(positions)]
 
 
-def portions(workers: Workers, rows: Ints) -> Iterator[tuple[slice, Matrix]]:
-    """Spans of `rows` with their data, a few megabytes at a time."""
-    step = max(1, int(_BYTES_AT_ONCE / max(workers.row_bytes, 16)))
-    for first in range(0, len(rows), step):
-        span = slice(first, first + step)
+def fetch_in_chunks(workers: Workers, rows: Ints) -> Iterator[tuple[slice, Matrix]]:
+    """Yield spans of `rows` with their data, so that the client holds one chunk at a time."""
+    entries_per_row = math.ceil(workers.row_bytes / 8)
+    for span in row_chunks(len(rows), entries_per_row):
         yield span, fetch(workers, rows[span])

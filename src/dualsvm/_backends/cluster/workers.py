@@ -1,13 +1,12 @@
-"""The client's hold on the shards: dealing the rows, asking, and noticing a lost worker.
+"""The client's link to the shards: sending them the rows, calling them, and noticing a loss.
 
-Shards are Dask actors. A call to one makes no task, and the scheduler drops it with its future,
-even if the client is killed.
+Shards are Dask actors. A call to one makes no task, and the scheduler drops an actor with its
+future, even if the client is killed.
 """
 
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
@@ -21,44 +20,47 @@ from dualsvm._backends.cluster.shard import Shard, keep_busy
 from dualsvm._backends.digest import digest_of, row_hashes
 from dualsvm._runtime.types import Ints, Matrix
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
-_PATIENCE = 0.25  # seconds of silence before asking the scheduler who is still there
-_RESTART_SECONDS = 5  # allowed for a lost worker to come back
-_MOST_LOSSES = 5  # in one step
+_SILENT_SECONDS = 0.25  # After this long without a reply, ask the scheduler who is still there.
+_RESTART_SECONDS = 5  # A lost worker has this long to come back.
+_MAX_LOSSES = 5  # The fit gives up after this many losses in one step.
 
 
 class WorkerLost(Exception):
-    """The shards must be dealt again."""
+    """The shards must be made again."""
 
 
-class Summary(NamedTuple):
-    """Of one chunk."""
-
-    hashes: Ints
+class ChunkSummary(NamedTuple):
+    row_hashes: Ints
     n_features: int
     n_bytes: int
 
 
 class Workers:
-    """`chunks` are lazy, in order, and give checked matrices, or None where they are empty."""
+    """The shards of one fit. `chunks` are lazy and in order. Each gives a checked matrix or None.
+
+    Every use belongs inside `surviving`, whose first call makes the shards and sets `shape`,
+    `row_bytes`, `digest` and `partition`.
+    """
 
     def __init__(self, client: Client, chunks: Sequence[Delayed]) -> None:
-        self._client, self._chunks = client, chunks
-        self._futures: list[Future] = []
-        self._keepers: list[Future] = []
+        self._client = client
+        self._chunks = chunks
+        self._futures: list[Future] = []  # `close` must release all of these.
+        self._busy_tasks: list[Future] = []
         self._actors: list[Any] = []
         self._addresses: list[str] = []
-        self._preparation: tuple[Any, ...] = ()
+        self._preparation: bytes | None = None
         self.digest = ""
-        self.deals = 0  # how often the shards have been made anew
+        self.generation = 0  # It counts how often the shards have been made.
 
-    def surviving(self, step: Callable[[], Answer]) -> Answer:
-        """Take a step, and take it again on fresh shards whenever a worker is lost."""
-        for _ in range(_MOST_LOSSES):
+    def surviving(self, step: Callable[[], Result]) -> Result:
+        """Take a step, and take it again on new shards whenever a worker is lost."""
+        for _ in range(_MAX_LOSSES):
             try:
                 if not self._actors:
-                    self._deal()
+                    self._make_shards()
                 return step()
             except WorkerLost as loss:
                 cause = loss.__cause__
@@ -66,128 +68,153 @@ class Workers:
                 with suppress(TimeoutError):
                     self._client.wait_for_workers(len(self._addresses), _RESTART_SECONDS)
         raise RuntimeError(
-            f"Workers were lost {_MOST_LOSSES} times in one step of the fit. If their logs show "
+            f"Workers were lost {_MAX_LOSSES} times in one step of the fit. If their logs show "
             "that they ran out of memory, add workers or raise their memory_limit."
         ) from cause
 
     def prepare(self, method: str, *arguments: Any) -> list[Any]:
-        """Make a call now, and again to any shards that replace these."""
-        self._preparation = method, *arguments
+        """`ask` now, and make the same call to any shards that replace these."""
+        self._preparation = cloudpickle.dumps((method, arguments))
         return self.surviving(lambda: self.ask(method, *arguments))
 
     def ask(self, method: str, *arguments: Any) -> list[Any]:
-        """Each shard's answer to the same call."""
-        request = cloudpickle.dumps((method, arguments))
-        return _opened(self._exchange([request] * len(self._actors)))
+        """Each shard's answer to the same call of one of its methods."""
+        return self._broadcast(cloudpickle.dumps((method, arguments)))
 
-    def ask_each(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        return _opened(self._exchange([cloudpickle.dumps((method, each)) for each in arguments]))
+    def ask_each(self, method: str, argument_by_shard: Sequence[Any]) -> list[Any]:
+        """Each shard's answer to a call with its own single argument."""
+        requests = [cloudpickle.dumps((method, [argument])) for argument in argument_by_shard]
+        return _unpickled(self._exchange(requests))
 
-    def holdings(self) -> list[Ints]:
-        """Each shard's rows."""
-        return [rows for rows, _ in self.partition.split(np.arange(self.shape[0]))]
+    def rows_by_shard(self) -> list[Ints]:
+        every_row = np.arange(self.shape[0])
+        return [held.positions for held in self.partition.split(every_row)]
 
     def close(self) -> None:
         """Stop the work in hand, and drop all that the fit put on the cluster."""
-        actors, futures, self._actors, self._futures = self._actors, self._futures, [], []
-        keepers, self._keepers = self._keepers, []
+        actors = self._actors
+        futures = self._futures + self._busy_tasks
+        self._actors = []
+        self._futures = []
+        self._busy_tasks = []
         if self._client.status != "running":
             return
         try:
             replies = []
             for actor in actors:
-                with suppress(RuntimeError):  # its worker is gone
+                with suppress(RuntimeError):  # The actor's worker is gone.
                     replies.append(actor.stop())
             for reply in replies:
-                with suppress(OSError, KeyError):  # it has gone since, or is silent
-                    reply.result(_PATIENCE)
+                with suppress(OSError, KeyError):  # The worker has gone since, or is silent.
+                    reply.result(_SILENT_SECONDS)
         finally:
-            # An actor holds a future of its own, and a traceback may hold the actor.
-            self._client.cancel([f for f in futures if key_split(f.key) == Shard.__name__])
-            _release(futures + keepers)
+            # Releasing is not enough for a shard. Its actor holds a second future, and a traceback
+            # may keep the actor alive.
+            shards = [future for future in futures if key_split(future.key) == Shard.__name__]
+            self._client.cancel(shards)
+            _release(futures)
 
-    def _deal(self) -> None:
+    def _make_shards(self) -> None:
         """Compute the chunks from their graph, and gather each worker's blocks into its shard."""
         client = self._client
-        chunks = self._own(client.compute(self._chunks))
-        summaries = client.gather(self._own(client.map(_summarise, chunks, pure=False)))
-        self._note([summary for summary in summaries if summary])
+        chunks = self._tracked(client.compute(self._chunks))
+        summaries = client.gather(self._tracked(client.map(_summarise, chunks, pure=False)))
+        self._describe_data([summary for summary in summaries if summary is not None])
+
         self._addresses = sorted(client.nthreads())
         if not self._addresses:
             raise WorkerLost
-        for worker in self._addresses:
-            self._keepers.append(client.submit(keep_busy, workers=[worker], pure=False))
+        for address in self._addresses:
+            self._busy_tasks.append(client.submit(keep_busy, workers=[address], pure=False))
+
         self.partition = BlockCyclic.over(self.shape[0], len(self._addresses))
-        shards = self._submit_shards(
-            chunks, [len(each.hashes) if each else 0 for each in summaries]
-        )
+        lengths = [0 if summary is None else len(summary.row_hashes) for summary in summaries]
+        shards = self._submit_shards(chunks, lengths)
         _release(chunks)
         while not all(shard.done() for shard in shards):
             with suppress(TimeoutError):
-                wait(shards, _PATIENCE)
+                wait(shards, _SILENT_SECONDS)
             self._require_workers()
         self._actors = client.gather(shards)
         _release(set(self._futures) - set(shards))
-        self._futures, self.deals = shards, self.deals + 1
-        if self._preparation:
-            self.ask(*self._preparation)
+        self._futures = shards
+        self.generation += 1
+        if self._preparation is not None:
+            self._broadcast(self._preparation)
 
     def _submit_shards(self, chunks: Sequence[Future], lengths: Sequence[int]) -> list[Future]:
-        pieces: list[list[Delayed]] = [[] for _ in range(self.partition.n_shards)]
-        for chunk, first, count in zip(chunks, accumulate([0, *lengths]), lengths, strict=False):
-            for shard, span in self.partition.cuts(first, count):
-                pieces[shard].append(delayed(_cut)(chunk, span))
-        shards: list[Future] = []
-        for number, (worker, own) in enumerate(zip(self._addresses, pieces, strict=False)):
-            cut = self._own(self._client.compute(own))
-            where = {"workers": [worker], "actor": True, "pure": False}
-            shards += self._own([self._client.submit(Shard, number, cut, **where)])
+        pieces_by_shard: list[list[Delayed]] = [[] for _ in range(self.partition.n_shards)]
+        first_row = 0
+        for chunk, length in zip(chunks, lengths, strict=True):
+            for number, span in self.partition.cuts(first_row, length):
+                pieces_by_shard[number].append(delayed(_cut)(chunk, span))
+            first_row += length
+
+        shards = []
+        for number, lazy_pieces in enumerate(pieces_by_shard):
+            pieces = self._tracked(self._client.compute(lazy_pieces))
+            shard = self._client.submit(
+                Shard, number, pieces, workers=[self._addresses[number]], actor=True, pure=False
+            )
+            self._futures.append(shard)
+            shards.append(shard)
         return shards
 
-    def _own(self, futures: list[Future]) -> list[Future]:
+    def _tracked(self, futures: list[Future]) -> list[Future]:
         self._futures += futures
         return futures
 
-    def _note(self, summaries: Sequence[Summary]) -> None:
+    def _describe_data(self, summaries: Sequence[ChunkSummary]) -> None:
+        """Set the shape, the size of a row and the digest, and refuse chunks that do not agree."""
         widths = sorted({summary.n_features for summary in summaries})
         if not widths:
             raise ValueError("X has no rows: all its chunks are empty. A fit needs at least one.")
         if len(widths) > 1:
             raise ValueError(f"X's chunks have {widths} columns. They must all have the same.")
-        digest = digest_of(summary.hashes for summary in summaries)
+        digest = digest_of(summary.row_hashes for summary in summaries)
         if self.digest not in ("", digest):
             raise RuntimeError(
                 "A worker was lost, and X's graph then gave other rows than at the start of the "
                 "fit. Seed whatever is random in it, and leave its files alone during the fit."
             )
+        n_rows = sum(len(summary.row_hashes) for summary in summaries)
         self.digest = digest
-        self.shape = sum(len(summary.hashes) for summary in summaries), widths[0]
-        self.row_bytes = sum(summary.n_bytes for summary in summaries) / self.shape[0]
+        self.shape = (n_rows, widths[0])
+        self.row_bytes = sum(summary.n_bytes for summary in summaries) / n_rows
+
+    def _broadcast(self, request: bytes) -> list[Any]:
+        return _unpickled(self._exchange([request] * len(self._actors)))
 
     def _exchange(self, requests: Sequence[bytes]) -> list[bytes]:
+        """Send each shard its request, and only then wait for the replies."""
         try:
-            replies = [a.answer(each) for a, each in zip(self._actors, requests, strict=True)]
-            return [self._await(reply) for reply in replies]
+            pending = [
+                actor.answer(request) for actor, request in zip(self._actors, requests, strict=True)
+            ]
+            return [self._await(reply) for reply in pending]
         except WorkerLost:
             raise
         except Exception as error:
-            if isinstance(error, OSError) or any(f.status != "finished" for f in self._futures):
+            has_lost_shard = any(future.status != "finished" for future in self._futures)
+            if isinstance(error, OSError) or has_lost_shard:
                 raise WorkerLost from error
             raise
 
     def _await(self, reply: Any) -> Any:
         while not reply.done():
             with suppress(TimeoutError):
-                return reply.result(_PATIENCE)
+                return reply.result(_SILENT_SECONDS)
             self._require_workers()
         return reply.result()
 
     def _require_workers(self) -> None:
-        if not self._client.nthreads().keys() >= set(self._addresses):
+        present = self._client.nthreads()
+        if any(address not in present for address in self._addresses):
             raise WorkerLost
 
 
-def _opened(replies: Sequence[bytes]) -> list[Any]:
+def _unpickled(replies: Sequence[bytes]) -> list[Any]:
+    """The shards' answers. An error that a shard returned is raised here."""
     answers = [pickle.loads(reply) for reply in replies]
     for answer in answers:
         if isinstance(answer, Exception):
@@ -200,11 +227,11 @@ def _release(futures: Iterable[Future]) -> None:
         future.release()
 
 
-def _summarise(X: Matrix | None) -> Summary | None:
+def _summarise(X: Matrix | None) -> ChunkSummary | None:
     if X is None:
         return None
     n_bytes = X.nbytes if hasattr(X, "nbytes") else X.data.nbytes + X.indices.nbytes
-    return Summary(row_hashes(X), X.shape[1], n_bytes)
+    return ChunkSummary(row_hashes(X), X.shape[1], n_bytes)
 
 
 def _cut(X: Matrix, span: slice) -> Matrix:

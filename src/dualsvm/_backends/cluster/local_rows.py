@@ -12,11 +12,17 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 
-class OwnRows:
-    """Rows come and go as the caller gave them, and are moved to `origin` only for the kernel."""
+class LocalRows:
+    """Rows come and go as the caller gave them, and are moved to `origin` only for the kernel.
 
-    def __init__(self, X: Matrix, kernel: Kernel, origin: Floats | None, pool: ThreadPool) -> None:
-        self._X, self._kernel, self._origin, self._pool = X, kernel, origin, pool
+    `matrix` is the kernel matrix of these rows with themselves.
+    """
+
+    def __init__(self, X: Matrix, kernel: Kernel, origin: Matrix | None, pool: ThreadPool) -> None:
+        self._X = X
+        self._kernel = kernel
+        self._origin = origin
+        self._pool = pool
         self.matrix: KernelMatrix
         if kernel.function is None:
             self._rows = as_rows(moved_to(X, origin), pool)
@@ -28,8 +34,8 @@ class OwnRows:
         return self._X[rows]
 
     def matvec(self, rows: Ints, others: Matrix, weights: Floats, precision: Precision) -> Floats:
-        """K[rows, others] @ weights."""
-        if not (len(rows) and len(weights)):
+        """K[rows, others] @ weights, where `others` are the data of rows from elsewhere."""
+        if len(rows) == 0 or len(weights) == 0:
             return np.zeros(len(rows))
         columns = np.arange(len(weights))
         return self._against(others).matvec(rows, columns, weights, precision, self._pool)
