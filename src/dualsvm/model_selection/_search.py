@@ -212,7 +212,7 @@ class BaseSearch(KernelEstimator):
         return self._adopt(model)
 
     def _estimator_at(self, point: dict[str, Any]) -> Any:
-        shared = self._parameter_constraints.keys() & self._plain._parameter_constraints.keys()
+        shared = self.get_params(deep=False).keys() & self._plain._parameter_constraints.keys()
         parameters = {name: getattr(self, name) for name in shared}
         if parameters.get("epsilon") == "scale":  # Each point of the grid then has the number.
             del parameters["epsilon"]
