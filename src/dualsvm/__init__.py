@@ -18,8 +18,9 @@ if _TYPE_CHECKING:
     from dualsvm._estimators.one_class import SVDD, OneClassSVM
     from dualsvm._estimators.regressors import SVR, NuSVR
     from dualsvm._io.predictor import load_predictor
-    from dualsvm._io.saved_model import load, save
+    from dualsvm._io.saved_model import save
     from dualsvm._libsvm.estimators import load_libsvm_model, save_libsvm_model
+    from dualsvm._loading import load
     from dualsvm._onnx.export import to_onnx
     from dualsvm.model_selection._leave_one_out import leave_one_out
     from dualsvm.model_selection._search import SVCCV, SVRCV
@@ -64,7 +65,7 @@ _HOMES = {
     "SVCCV": ".model_selection._search",
     "SVRCV": ".model_selection._search",
     "leave_one_out": ".model_selection._leave_one_out",
-    "load": "._io.saved_model",
+    "load": "._loading",
     "compress": "._estimators.compression",
     "load_predictor": "._io.predictor",
     "to_onnx": "._onnx.export",

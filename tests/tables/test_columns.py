@@ -17,11 +17,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dualsvm
-from dualsvm._tables.columns.cells import TEXT, Cells, Notation
+from dualsvm._tables.columns.cells import Cells, Notation
 from dualsvm._tables.columns.examples import Choices, examples_from_cells
 from dualsvm._tables.features.text_column import TermCounts
 from dualsvm._tables.learning.split_choice import choose_splits, find_relations
 from dualsvm._tables.model import held_out_of
+from dualsvm._tables.types import TEXT
 
 
 def split_rows(examples, n_folds, seed):

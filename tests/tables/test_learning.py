@@ -9,8 +9,8 @@ import pytest
 from pytest import approx
 
 import dualsvm
-from dualsvm._tables.columns.cells import TEXT
 from dualsvm._tables.features.text_column import TermCounts
+from dualsvm._tables.types import TEXT
 
 FILLER = ["the", "and", "parcel", "box", "came", "on", "monday", "by", "van", "post", "again"]
 

@@ -14,7 +14,6 @@ from sklearn.utils.validation import validate_data
 
 from dualsvm._estimators.inputs import checked_targets, checked_weights, float_rows, is_dask
 from dualsvm._estimators.labels import refuse_row_numbers
-from dualsvm._estimators.linear_base import LinearEstimator
 from dualsvm._estimators.on_dask import chunks_of, current_client, scipy_or_dense
 from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
@@ -32,7 +31,7 @@ class _Summary(NamedTuple):
 
 
 def fit_on_cluster(
-    estimator: LinearEstimator, X: Any, y: Any, sample_weight: Any, started: float
+    estimator: Any, X: Any, y: Any, sample_weight: Any, started: float
 ) -> LinearModel:
     _refuse_other_forms(estimator)
     client = current_client()

@@ -20,11 +20,12 @@ from dualsvm._io.liblinear import refuse_liblinear_model
 from dualsvm._runtime.compressed import Compressed
 from dualsvm._runtime.files import DAMAGE, FilePath, atomic_path
 
-FORMAT, VERSION = "dualsvm", 3
+FORMAT = "dualsvm"
+VERSION = 3
 DOCUMENT = "model.json"
-_TAG = "$type"
-_ARRAY_KINDS = "biufSUMm"
-_NPY_HEADER_BYTES = 256  # more than any array of ours needs
+_TAG = "$type"  # This key marks a JSON object that stands for a value which JSON lacks.
+_ARRAY_KINDS = "biufSUMm"  # These are NumPy's kinds of numbers, strings and times.
+_NPY_HEADER_BYTES = 256  # This is more than any array of ours needs.
 _SPARSE_TYPES = ("csr_matrix", "csr_array")
 
 
@@ -37,6 +38,7 @@ class Unstorable(TypeError):
 
 
 def write_archive(content: dict[str, Any], path: FilePath) -> None:
+    """Write plain data, arrays and CSR matrices to a file, whole or not at all."""
     arrays: dict[str, NDArray[Any]] = {}
     header = {"format": FORMAT, "version": VERSION, "written_by": f"dualsvm {__version__}"}
     document = json.dumps(header | pack(content, "", arrays), indent=1, allow_nan=False).encode()
@@ -46,8 +48,9 @@ def write_archive(content: dict[str, Any], path: FilePath) -> None:
             f"{limits.MAX_DOCUMENT_BYTES:,}"
         )
     size = len(document) + sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
-    may_shrink = size <= limits.MAX_UNPACKED_BYTES and _count_values(document) <= limits.MAX_VALUES
-    method = zipfile.ZIP_DEFLATED if may_shrink else zipfile.ZIP_STORED
+    # The reader limits what a compressed file may unpack to, so a larger model is not compressed.
+    is_small = size <= limits.MAX_UNPACKED_BYTES and _count_values(document) <= limits.MAX_VALUES
+    method = zipfile.ZIP_DEFLATED if is_small else zipfile.ZIP_STORED
     with atomic_path(path) as draft, zipfile.ZipFile(draft, "w", method, compresslevel=1) as file:
         with file.open(DOCUMENT, "w") as member:
             member.write(document)
@@ -57,11 +60,12 @@ def write_archive(content: dict[str, Any], path: FilePath) -> None:
 
 
 def read_archive(path: FilePath, *, with_scipy: bool = True) -> dict[str, Any]:
-    """Without SciPy, a sparse matrix comes as `Compressed`."""
+    """Read what `write_archive` wrote. Without SciPy, a sparse matrix comes as `Compressed`."""
     with Path(path).open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as file:
-                _check_sizes(file, size_on_disk := os.fstat(stream.fileno()).st_size)
+                size_on_disk = os.fstat(stream.fileno()).st_size
+                _check_sizes(file, size_on_disk)
                 with file.open(DOCUMENT) as member:
                     document = _parsed(member.read(limits.MAX_DOCUMENT_BYTES + 1), size_on_disk)
                 _check_version(document)
@@ -74,6 +78,7 @@ def read_archive(path: FilePath, *, with_scipy: bool = True) -> dict[str, Any]:
 
 
 def explain_failure(path: FilePath, error: Exception) -> ValueError:
+    """The error that a user sees for one that reading the file raised."""
     if isinstance(error, Refusal):
         return ValueError(f"{path} {error}")
     if isinstance(error, zipfile.BadZipFile) and "not a zip file" in str(error):
@@ -101,13 +106,17 @@ def _check_sizes(file: zipfile.ZipFile, size_on_disk: int) -> None:
 
 
 def _count_values(document: bytes) -> int:
-    """An upper bound. Parsed, a value of two bytes may take a hundred."""
+    """An upper bound on the number of values in a JSON document.
+
+    The document's size alone does not bound the memory: parsed, two bytes may become a hundred.
+    """
     return sum(document.count(mark) for mark in b",:[{")
 
 
 def _parsed(document: bytes, size_on_disk: int) -> Any:
     most = limits.MAX_VALUES + limits.VALUES_PER_BYTE * size_on_disk
-    if (count := _count_values(document)) > most:
+    count = _count_values(document)
+    if count > most:
         raise Refusal(
             f"has {count:,} values in its {DOCUMENT}, above the limit of {most:,} for a file of "
             "its size. If you trust it, pack it again without compression"
@@ -126,8 +135,8 @@ def _check_version(document: Any) -> None:
         )
 
 
-def pack(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:
-    """Turn `value` into JSON data. Its arrays go to `arrays`, named after their `place`."""
+def pack(value: Any, key_name: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    """Turn `value` into JSON data. Its arrays go to `arrays`, named after `key_name`."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -135,35 +144,40 @@ def pack(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list):
-        return [pack(item, place, arrays) for item in value]
+        return [pack(item, key_name, arrays) for item in value]
     if isinstance(value, tuple):
-        return {_TAG: "tuple", "items": pack(list(value), place, arrays)}
+        return {_TAG: "tuple", "items": pack(list(value), key_name, arrays)}
     if isinstance(value, dict):
         if all(isinstance(key, str) and key != _TAG for key in value):
             return {key: pack(item, key, arrays) for key, item in value.items()}
-        return {_TAG: "dict", "items": pack([list(item) for item in value.items()], place, arrays)}
+        items = [list(item) for item in value.items()]
+        return {_TAG: "dict", "items": pack(items, key_name, arrays)}
     if isinstance(value, np.ndarray):
-        return _pack_array(value, place, arrays)
+        return _pack_array(value, key_name, arrays)
     if type(value).__name__ in _SPARSE_TYPES:
-        parts = {name: getattr(value, name) for name in ("data", "indices", "indptr")}
-        packed = {name: pack(part, f"{place}_{name}", arrays) for name, part in parts.items()}
-        return {_TAG: type(value).__name__, "shape": pack(list(value.shape), "", {}), **packed}
-    raise Unstorable(f"{place} holds a {type(value).__name__}, which is not plain data")
+        packed = {_TAG: type(value).__name__, "shape": pack(list(value.shape), key_name, arrays)}
+        for name in ("data", "indices", "indptr"):
+            packed[name] = pack(getattr(value, name), f"{key_name}_{name}", arrays)
+        return packed
+    raise Unstorable(f"{key_name} holds a {type(value).__name__}, which is not plain data")
 
 
-def _pack_array(array: NDArray[Any], place: str, arrays: dict[str, NDArray[Any]]) -> Any:
+def _pack_array(array: NDArray[Any], key_name: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if array.dtype.kind in "OT" and array.ndim == 1:
-        return {_TAG: "objects", "items": pack(array.tolist(), place, arrays)}
+        return {_TAG: "objects", "items": pack(array.tolist(), key_name, arrays)}
     if array.dtype.kind not in _ARRAY_KINDS:
-        raise Unstorable(f"{place} holds an array of {array.dtype}, which is not plain data")
-    name = f"{len(arrays)}-{place if place.isidentifier() else 'array'}.npy"
+        raise Unstorable(f"{key_name} holds an array of {array.dtype}, which is not plain data")
+    name = f"{len(arrays)}-{key_name if key_name.isidentifier() else 'array'}.npy"
     arrays[name] = array
     return {_TAG: "array", "file": name}
 
 
 class _Unpacker:
+    """The inverse of `pack`, which takes the arrays from an open ZIP file."""
+
     def __init__(self, file: zipfile.ZipFile, with_scipy: bool) -> None:
-        self.file, self.with_scipy = file, with_scipy
+        self.file = file
+        self.with_scipy = with_scipy
         # Each member is read once, so the stated sizes bound the memory.
         self.unread = {member.filename: member for member in file.infolist()}
 
@@ -206,7 +220,9 @@ class _Unpacker:
 
 def _sparse_matrix(parts: dict[str, Any], with_scipy: bool) -> Any:
     """Compiled loops trust a matrix's indices, so each one is checked here."""
-    data, indices, indptr = parts["data"], parts["indices"], parts["indptr"]
+    data = parts["data"]
+    indices = parts["indices"]
+    indptr = parts["indptr"]
     rows, columns = parts["shape"]
     if not (
         data.dtype in (np.float32, np.float64)
@@ -220,6 +236,6 @@ def _sparse_matrix(parts: dict[str, Any], with_scipy: bool) -> Any:
         raise ValueError("the parts of a sparse matrix do not fit together")
     if not with_scipy:
         return Compressed(data, indices, indptr, (rows, columns))
-    from scipy import sparse
+    from scipy import sparse  # `load_predictor` must work where SciPy is not installed.
 
     return getattr(sparse, parts[_TAG])((data, indices, indptr), shape=(rows, columns))

@@ -1,5 +1,6 @@
-"""`save` and `load`."""
+"""Writing a model to a file, and reading it back."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -59,24 +60,8 @@ def save(model: Any, path: FilePath) -> None:
     write_archive(content, path)
 
 
-def load(path: FilePath) -> Any:
-    """Read a model that `save` or `dualsvm fit` wrote. It is safe on an untrusted file.
-
-    Parameters
-    ----------
-    path : str or path-like
-        A file from `save`, whose example shows both functions.
-
-    Returns
-    -------
-    model : estimator or Pipeline
-        Fitted, on the CPU. A model made from a table predicts from a raw DataFrame.
-
-    Raises
-    ------
-    ValueError
-        If the file is truncated, corrupt, past a limit, or from a newer release.
-    """
+def read_model(path: FilePath, restore_table: Callable[[dict[str, Any], Any], Any]) -> Any:
+    """The work of `load`. `restore_table` rebuilds a table model around its estimator."""
     content = read_archive(path)
     try:
         estimator = _from_content(content["estimator"])
@@ -84,9 +69,7 @@ def load(path: FilePath) -> Any:
             return put_together(content["pipeline"], estimator)
         if "table" not in content:
             return estimator
-        from dualsvm._tables.model import restore  # It needs pandas, which is optional.
-
-        return restore(content, estimator)
+        return restore_table(content, estimator)
     except DAMAGE as error:
         raise explain_failure(path, error) from error
 

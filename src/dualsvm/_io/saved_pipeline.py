@@ -29,7 +29,7 @@ def taken_apart(model: Any) -> tuple[list[Step] | None, Any]:
     _refuse_subclass(model)
     name, last = model.steps[-1]
     last_steps, estimator = taken_apart(last)
-    steps = [_step_record(own_name, step) for own_name, step in model.steps[:-1]]
+    steps = [_step_record(step_name, step) for step_name, step in model.steps[:-1]]
     if last_steps is None:
         steps.append({"name": name, "type": ESTIMATOR})
     else:
@@ -52,7 +52,7 @@ def _step_record(name: str, step: Any) -> Step:
         return {"name": name, "type": PASSTHROUGH}
     if isinstance(step, Pipeline):
         _refuse_subclass(step)
-        steps = [_step_record(own_name, each) for own_name, each in step.steps]
+        steps = [_step_record(step_name, each) for step_name, each in step.steps]
         return {"name": name, "type": PIPELINE, "steps": steps}
 
     kind = type(step).__name__

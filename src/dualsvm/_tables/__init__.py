@@ -1,6 +1,6 @@
 """The table product: the `dualsvm` command, and the models that it makes.
 
-No other package imports this one, except that `dualsvm.load` calls `model.restore`.
+Only `dualsvm.load` imports this package, for a file that holds a table model.
 """
 
 from dualsvm._runtime.extras import require_extra

@@ -12,17 +12,20 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from dualsvm._explain.explanation import vote_table
+from dualsvm._io.saved_model import read_model
+from dualsvm._runtime.files import FilePath
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._stored import forwarder
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.headers import by_position
 from dualsvm._tables.columns.target import VERDICTS, Labels
 from dualsvm._tables.description import VERSION, Description, Target
-from dualsvm._tables.features.preparation import Features, NamedPreparation
+from dualsvm._tables.features.preparation import NamedPreparation
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.names import find_columns, positions
 from dualsvm._tables.reasons import checked_background, column_values
+from dualsvm._tables.types import Features
 
 _SUITS = {
     "classification": is_classifier,
@@ -96,9 +99,8 @@ class TableModel:
         preparation = self._description.preparation
         if not isinstance(preparation, NamedPreparation):
             return preparation.apply(sparse.csr_array(X))
-        return preparation.apply(
-            preparation.read(Cells(self._named(X), self._description.notation))
-        )
+        cells = Cells(self._named(X), self._description.notation)
+        return preparation.apply(preparation.read(cells))
 
     def predict(self, X: Features) -> Labels:
         """A class for each row, a value in the target's own units, or "anomaly" or "normal"."""
@@ -140,13 +142,12 @@ class TableModel:
         found = column_values(self.estimator, preparation, X, others).values
         if isinstance(preparation, NamedPreparation):
             columns = self._named(X_new).columns
-            places = np.array(
-                [columns.get_loc(at) for at in find_columns(columns, preparation.names)]
-            )
+            used = find_columns(columns, preparation.names)
+            indices = np.array([columns.get_loc(name) for name in used])
         else:
-            places = np.array(preparation.indices)
-        values = np.zeros((len(found), max(np.shape(X_new)[1], places.max() + 1)))
-        values[:, places] = found * description.target.scale
+            indices = np.array(preparation.indices)
+        values = np.zeros((len(found), max(np.shape(X_new)[1], indices.max() + 1)))
+        values[:, indices] = found * description.target.scale
         return values
 
     def _saved_parts(self) -> dict[str, Any]:
@@ -179,12 +180,13 @@ def predictions_of(estimator: Any, target: Target, X: Matrix) -> Labels:
 def votes_on(
     estimator: Any, description: Description, X: Matrix, top: int | None, side: str
 ) -> pd.DataFrame:
+    """`explain`'s table for prepared rows, with the file's row numbers and the target's units."""
     target = description.target
     threshold = -target.centre / target.scale if target.task == "anomaly" else 0.0
     terms = vote_table(estimator, X, top, side, threshold)
     is_row = terms["term"] == "support_vector"
-    places = terms.loc[is_row, "row"].to_numpy(np.int64)
-    terms.loc[is_row, "row"] = description.source.row_numbers(places)
+    indices = terms.loc[is_row, "row"].to_numpy(np.int64)
+    terms.loc[is_row, "row"] = description.source.row_numbers(indices)
     if target.task != "classification":
         unscale_terms(terms, target.centre, target.scale)
     return terms
@@ -213,11 +215,16 @@ def describe(model: TableModel) -> dict[str, Any]:
     """Everything but the estimator, as plain data under the saved document's keys."""
     parts = {
         "table": model._description.model_dump(mode="json") | {"version": VERSION},
-        "tuning": model._grid and model._grid.model_dump(mode="json"),
+        "tuning": None if model._grid is None else model._grid.model_dump(mode="json"),
         "background": model._background,
-        "held_out": model._held_out and model._held_out._asdict(),
+        "held_out": None if model._held_out is None else model._held_out._asdict(),
     }
     return {key: part for key, part in parts.items() if part is not None}
+
+
+def read_saved(path: FilePath) -> Any:
+    """As `dualsvm.load`, for the commands."""
+    return read_model(path, restore)
 
 
 def restore(content: dict[str, Any], estimator: Any) -> TableModel:

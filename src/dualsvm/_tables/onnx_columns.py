@@ -7,8 +7,9 @@ import numpy as np
 from dualsvm._onnx.characters import decomposed, find_all, lower_case, matches, python_class
 from dualsvm._onnx.graph import Graph
 from dualsvm._onnx.text_steps import count_terms, n_grams
+from dualsvm._tables.columns.text import UNSPACED_SCRIPTS, WORD_MARKS
 from dualsvm._tables.features.date_column import DAYS_IN, DateColumn
-from dualsvm._tables.features.text_column import UNSPACED_SCRIPTS, WORD_MARKS, TextColumn
+from dualsvm._tables.features.text_column import TextColumn
 
 _SECONDS_IN_A_DAY = 86_400.0
 _KANA_VOICING_MARKS = "\u3099\u309a"

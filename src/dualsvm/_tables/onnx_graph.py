@@ -39,17 +39,18 @@ def prepared_rows(g: Graph, description: Description) -> str:
         X = g.columns(g.input("X", float, (preparation.indices[-1] + 1,)), preparation.indices)
         return g("Div", g("Sub", X, preparation.centres), preparation.scales)
     reader = Cells(pd.DataFrame(), description.notation)
-    words, numbers = reader._missing_words, reader._missing_values
+    missing_words = reader._missing_words
+    missing_numbers = reader._missing_values
     parts = []
     for column in preparation.columns:
         if isinstance(column, NumberColumn):
-            parts.append(_number(g, column, numbers))
+            parts.append(_number(g, column, missing_numbers))
         elif isinstance(column, CategoryColumn):
-            parts.append(_category(g, column, words, description.match_case))
+            parts.append(_category(g, column, missing_words, description.match_case))
         elif isinstance(column, DateColumn):
             parts.append(date_features(g, column))
         else:
-            parts.append(text_features(g, column, _cell_pattern("", words)))
+            parts.append(text_features(g, column, _cell_pattern("", missing_words)))
     return g("Concat", *parts, axis=1)
 
 
@@ -93,10 +94,13 @@ def _pattern(level: str) -> str:
     """The usual spellings that are read as this level."""
     if code := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", level):
         sign, whole, fraction = code.groups("")
-        # With three digits after the mark, as in 10,000, zeros count.
-        counts = range(1 if fraction.endswith("0") else 9)
-        zeros = ["0" * count for count in counts if not count or len(fraction) + count != 3]
-        tails = [f"[.,]{fraction}{each}" if fraction + each else "" for each in zeros]
+        # Trailing zeros leave the level the same, unless they make three digits after the mark,
+        # as in 10,000, where the mark may separate thousands.
+        tails = [f"[.,]{fraction}" if fraction else ""]
+        if not fraction.endswith("0"):
+            for n_zeros in range(1, 9):
+                if len(fraction) + n_zeros != 3:
+                    tails.append(f"[.,]{fraction}{'0' * n_zeros}")
         return rf"\+?{sign}0*{whole}(?:{'|'.join(tails)})"
     parts = []
     characters = unicodedata.normalize("NFKD", level)

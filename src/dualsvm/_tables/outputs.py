@@ -12,13 +12,16 @@ from dualsvm._tables.description import Description, Target
 from dualsvm._tables.model import predictions_of, votes_on
 from dualsvm._tables.reasons import column_values, telling_words
 
-AS_IT_IS = Target(name="", task="classification")  # for an estimator that was saved from Python
+# An estimator that was saved from Python has no description, so its answers are left as they are.
+AS_IT_IS = Target(name="", task="classification")
 
 
 class Extras(NamedTuple):
+    """What `dualsvm predict` was asked for besides the predictions."""
+
     scores: bool = False
     probabilities: bool = False
-    explain: int = 0  # training rows to name for each prediction
+    explain: int = 0  # It is the number of training rows to name for each prediction.
     explain_columns: int = 0
 
 
@@ -42,6 +45,7 @@ def check_extras(estimator: Any, extras: Extras) -> None:
 def predict_columns(
     estimator: Any, description: Description | None, X: Matrix, extras: Extras
 ) -> pd.DataFrame:
+    """The prediction for each prepared row, and the extras other than `explain_columns`."""
     target = AS_IT_IS if description is None else description.target
     columns = {"prediction": predictions_of(estimator, target, X)}
     if extras.scores:
@@ -51,10 +55,11 @@ def predict_columns(
         columns |= _by_class("probability", estimator, estimator.predict_proba(X))
     if extras.explain:
         # No row votes for an anomaly, but the nearest normal ones tell what it lacks.
-        asked = X, extras.explain, "both" if is_outlier_detector(estimator) else "for"
-        terms = (
-            votes_on(estimator, description, *asked) if description else estimator.explain(*asked)
-        )
+        side = "both" if is_outlier_detector(estimator) else "for"
+        if description is None:
+            terms = estimator.explain(X, extras.explain, side)
+        else:
+            terms = votes_on(estimator, description, X, extras.explain, side)
         columns |= _by_sample(terms, min(extras.explain, len(estimator.support_)))
     return pd.DataFrame(columns)
 
@@ -68,31 +73,33 @@ def reason_columns(
     cells: Matrix,
     top: int,
 ) -> pd.DataFrame:
-    """Each row's most telling columns. `cells` has the file's own values under those `names`."""
+    """Each row's `top` columns by Shapley value. `cells` has the file's values under `names`."""
     target = AS_IT_IS if description is None else description.target
-    preparation: Any = description and description.preparation
+    preparation: Any = None if description is None else description.preparation
     found = column_values(estimator, preparation, X, background)
-    values, rows = found.values * target.scale, np.arange(X.shape[0])
-    order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :top]
+    values = found.values * target.scale
+    rows = np.arange(X.shape[0])
+    top_columns = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :top]
 
-    def shown(row: int, place: int) -> object:
-        if place not in found.words:
-            return cells[row, place]
-        return telling_words(
-            preparation.columns[place], found.words[place][[row]], values[row, place]
-        )
+    def shown(row: int, column: int) -> object:
+        """A cell's own value, or for a text the words that matter most."""
+        if column not in found.words:
+            return cells[row, column]
+        word_values = found.words[column][[row]]
+        return telling_words(preparation.columns[column], word_values, values[row, column])
 
-    columns: dict[str, Any] = {}
+    reasons: dict[str, Any] = {}
     if found.pairs is not None:
-        columns["reason_pair"] = _versus(found.pairs)
-    for rank, places in enumerate(order.T, 1):
-        columns[f"reason{rank}_column"] = [names[place] for place in places]
-        columns[f"reason{rank}_value"] = pd.Series(map(shown, rows, places), dtype=object)
-        columns[f"reason{rank}_contribution"] = values[rows, places]
+        reasons["reason_pair"] = _versus(found.pairs)
+    for rank, columns in enumerate(top_columns.T, 1):
+        reasons[f"reason{rank}_column"] = [names[column] for column in columns]
+        reasons[f"reason{rank}_value"] = pd.Series(map(shown, rows, columns), dtype=object)
+        reasons[f"reason{rank}_contribution"] = values[rows, columns]
     base = target.decode(found.totals) - values.sum(axis=1)
-    values[rows[:, None], order] = 0
-    columns |= {"reason_others": values.sum(axis=1), "reason_base": base}
-    return pd.DataFrame(columns)
+    values[rows[:, None], top_columns] = 0
+    reasons["reason_others"] = values.sum(axis=1)
+    reasons["reason_base"] = base
+    return pd.DataFrame(reasons)
 
 
 def _by_class(prefix: str, estimator: Any, values: np.ndarray) -> dict[str, Any]:
@@ -107,7 +114,8 @@ def _versus(pairs: Any) -> list[str]:
 def _by_sample(terms: pd.DataFrame, top: int) -> dict[str, Any]:
     """Lay each sample's terms out side by side, so that the table keeps one row for it."""
     intercepts = terms[terms["term"] == "intercept"].set_index("sample")
-    samples, columns = intercepts.index, {}
+    samples = intercepts.index
+    columns = {}
     if "pair" in terms:
         columns["why_pair"] = _versus(intercepts["pair"])
     votes = terms[terms["term"] == "support_vector"].astype({"row": "Int64"})

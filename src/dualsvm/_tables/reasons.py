@@ -31,7 +31,9 @@ def choose_background(estimator: Any, X: Matrix, y: Labels | None = None) -> Mat
     if y is not None:
         order = order[np.argsort(y[order], kind="stable")]
     count = min(BACKGROUND_ROWS, len(order))
-    return X[order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]]
+    # The ordered rows are cut into `count` equal runs, and each run gives its middle row.
+    middles = (2 * np.arange(count) + 1) * len(order) // (2 * count)
+    return X[order[middles]]
 
 
 def checked_background(rows: Any, width: int) -> Matrix:
@@ -48,48 +50,55 @@ def checked_background(rows: Any, width: int) -> Matrix:
 
 
 def column_names(preparation: Preparation) -> list[str]:
-    is_named = isinstance(preparation, NamedPreparation)
-    return preparation.names if is_named else preparation.feature_names  # type: ignore[union-attr]
+    if isinstance(preparation, NamedPreparation):
+        return preparation.names
+    return preparation.feature_names
 
 
 def column_values(
     estimator: Any, preparation: Preparation | None, X: Matrix, background: Matrix
 ) -> ColumnValues:
-    """Without a preparation, each feature is a column."""
+    """The Shapley values of prepared rows. Without a preparation, each feature is a column."""
     columns = preparation.columns if isinstance(preparation, NamedPreparation) else []
     widths = [len(column.feature_names) for column in columns] or [1] * X.shape[1]
-    owners = np.repeat(np.arange(len(widths)), widths)  # The column of each feature.
+    column_of = np.repeat(np.arange(len(widths)), widths)  # It has an entry for each feature.
     starts = np.cumsum([0, *widths])
-    texts = [place for place, column in enumerate(columns) if isinstance(column, TextColumn)]
-    is_first = np.isin(owners, texts) | (np.diff(owners, prepend=-1) > 0)
+    texts = [index for index, column in enumerate(columns) if isinstance(column, TextColumn)]
+
     shapley = Shapley(estimator, X, background)
-    if texts and is_additive(estimator):  # The words then add up to their column's value.
-        values = shapley.of_players(owners)
-        present = shapley.of_stored_entries()
+    words = {}
+    if not texts:
+        values = shapley.of_players(column_of)
     else:
-        values, present = _by_words(shapley, X, is_first.cumsum() - 1, owners[is_first], texts)
-    words = {place: present[:, starts[place] : starts[place + 1]] for place in texts}
+        if is_additive(estimator):  # The words then add up to their column's value.
+            values = shapley.of_players(column_of)
+            entry_values = shapley.of_stored_entries()
+        else:
+            values, entry_values = _with_words_as_players(shapley, X, column_of, texts)
+        words = {index: entry_values[:, starts[index] : starts[index + 1]] for index in texts}
     return ColumnValues(values, shapley.decisions.values, shapley.decisions.pairs, words)
 
 
-def _by_words(
-    shapley: Shapley, X: Matrix, players: Ints, columns: Ints, texts: list[int]
+def _with_words_as_players(
+    shapley: Shapley, X: Matrix, column_of: Ints, texts: list[int]
 ) -> tuple[Floats, Matrix]:
-    """Each column's sum over its players, and the value of the player of each entry of X."""
-    if not texts:
-        return shapley.of_players(players), None
-    values = np.zeros((X.shape[0], columns[-1] + 1))
-    present = X.copy()
-    for chunk in shapley.chunks(players):
-        np.add.at(values, (chunk.rows[:, None], columns[chunk.players]), chunk.values)
-        for row, found in zip(chunk.rows, chunk.values, strict=True):
-            span = slice(X.indptr[row], X.indptr[row + 1])
-            present.data[span] = found[np.searchsorted(chunk.players, players[X.indices[span]])]
-    return values, present
+    """Each column's sum over its players, and the value of the player of each entry of CSR X."""
+    starts_player = np.isin(column_of, texts) | (np.diff(column_of, prepend=-1) > 0)
+    player_of = starts_player.cumsum() - 1
+    column_of_player = column_of[starts_player]
+    values = np.zeros((X.shape[0], column_of[-1] + 1))
+    entry_values = X.copy()
+    for chunk in shapley.chunks(player_of):
+        np.add.at(values, (chunk.rows[:, None], column_of_player[chunk.players]), chunk.values)
+        for row, row_values in zip(chunk.rows, chunk.values, strict=True):
+            entries = slice(X.indptr[row], X.indptr[row + 1])
+            players = player_of[X.indices[entries]]
+            entry_values.data[entries] = row_values[np.searchsorted(chunk.players, players)]
+    return values, entry_values
 
 
 def telling_words(column: TextColumn, values: Matrix, total: float, most: int = 3) -> str:
     """Of one row's terms, those that pull hardest in the direction of their column's total."""
-    pulls = values.data * (1 if total >= 0 else -1)
-    order = np.argsort(-pulls, kind="stable")[:most]
-    return ", ".join(column.terms[values.indices[at]] for at in order if pulls[at] > 0)
+    pulls = values.data if total >= 0 else -values.data
+    strongest = np.argsort(-pulls, kind="stable")[:most]
+    return ", ".join(column.terms[values.indices[entry]] for entry in strongest if pulls[entry] > 0)

@@ -13,14 +13,9 @@ from dualsvm._runtime.types import Bools, Floats
 from dualsvm._runtime.wording import quote
 from dualsvm._tables.columns.amounts import PERCENT
 from dualsvm._tables.columns.notation import DecimalMark, Notation, Range
-from dualsvm._tables.columns.numbers import (
-    TEXT,
-    Numbers,
-    distinct_cells,
-    parse_numbers,
-    read_numbers,
-)
+from dualsvm._tables.columns.numbers import Numbers, distinct_cells, parse_numbers, read_numbers
 from dualsvm._tables.names import name_key, tidy
+from dualsvm._tables.types import TEXT
 
 _CODE = re.compile(r"\+?(-?)0*(\d+)(?:[.,](\d+))?", re.ASCII)
 _ENOUGH_VALUES = 5  # So many distinct values show the scale that they are on.

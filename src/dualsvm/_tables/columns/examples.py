@@ -22,9 +22,9 @@ from dualsvm._tables.columns.target import (
     read_labels,
     task_of_numbers,
 )
-from dualsvm._tables.features.preparation import Features
-from dualsvm._tables.features.text_column import read_text
+from dualsvm._tables.columns.text import read_text
 from dualsvm._tables.names import find_columns, name_key
+from dualsvm._tables.types import Features
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._tables.columns.amounts import PERCENT, currency_of, parse_amount
 from dualsvm._tables.columns.notation import MISSING, DecimalMark
 from dualsvm._tables.names import tidy
-
-TEXT = "string[pyarrow]"
+from dualsvm._tables.types import TEXT
 
 # These can be real categories, so they mean "no value" only among numbers.
 _NO_NUMBER = {"", "-", "--", "–", "—", ".", "..", "none", "n.a.", *map(str.casefold, MISSING)}

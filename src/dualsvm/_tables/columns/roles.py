@@ -11,9 +11,10 @@ from dualsvm._runtime.types import Floats
 from dualsvm._runtime.wording import quoted
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.dates import DATE
-from dualsvm._tables.columns.numbers import TEXT, Numbers
-from dualsvm._tables.features.text_column import UNSPACED_SCRIPTS
+from dualsvm._tables.columns.numbers import Numbers
+from dualsvm._tables.columns.text import UNSPACED_SCRIPTS
 from dualsvm._tables.names import name_key, words_of_name
+from dualsvm._tables.types import TEXT
 
 Kind: TypeAlias = Literal["number", "category", "text", "date", "left out"]
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.cells import Cells
-from dualsvm._tables.columns.numbers import TEXT
 from dualsvm._tables.columns.target import rows_with_target
 from dualsvm._tables.files.layout import TOTALS
 from dualsvm._tables.names import name_key
+from dualsvm._tables.types import TEXT
 
 _MOST_FOOTNOTES = 10
 

@@ -69,13 +69,13 @@ def labels_of_numbers(values: Floats) -> Labels:
 def place_labels(labels: Iterable[object], classes: Labels) -> Ints:
     """Each label's position among the classes, however it is spelt; -1 if it is none of them."""
     frame = pd.DataFrame({"label": pd.Series([*classes.tolist(), *labels], dtype=object)})
-    places = np.full(len(frame) - len(classes), -1)
+    positions = np.full(len(frame) - len(classes), -1)
     for match_case in (False, True):  # A match that includes letter case comes last, and wins.
         words = Cells(frame, Notation(missing=(), match_case=match_case)).words("label")
-        place_of = {word: place for place, word in enumerate(words[: len(classes)])}
-        found = np.array([place_of.get(word, -1) for word in words[len(classes) :]])
-        places = np.where(found >= 0, found, places)
-    return places
+        position_of = {word: position for position, word in enumerate(words[: len(classes)])}
+        found = np.array([position_of.get(word, -1) for word in words[len(classes) :]])
+        positions = np.where(found >= 0, found, positions)
+    return positions
 
 
 def read_labels(cells: Cells, column: Hashable) -> tuple[Labels, list[str]]:

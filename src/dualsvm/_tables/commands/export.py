@@ -27,9 +27,10 @@ def export(
     with plain_errors():
         form = _format_of(output, form)
         check_output(output, model)
-        import dualsvm
 
-        loaded = dualsvm.load(model)
+        from dualsvm._tables.model import read_saved  # It is slow to import.
+
+        loaded = read_saved(model)
         if form == "onnx":
             _write_onnx(loaded, output)
         else:

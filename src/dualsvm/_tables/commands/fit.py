@@ -8,6 +8,7 @@ from typing import Any
 
 import dualsvm
 from dualsvm._runtime.command_faults import write_output
+from dualsvm._tables.assembly import Evidence, table_model
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.commands import options
@@ -33,7 +34,7 @@ from dualsvm._tables.learning.split_choice import (
     find_relations,
     without_individuals,
 )
-from dualsvm._tables.learning.training import Evidence, Prepared, Recipe, Trainer, table_model
+from dualsvm._tables.learning.training import Prepared, Recipe, Trainer
 from dualsvm._tables.learning.validation import Validator
 
 _LONG_FIT = 20_000  # From this many rows, the estimator's own, fuller progress bar is shown.

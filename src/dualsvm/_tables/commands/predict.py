@@ -13,7 +13,6 @@ from dualsvm._runtime.command_faults import write_output
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._runtime.wording import counted, quoted
 from dualsvm._tables.columns.cells import Cells
-from dualsvm._tables.columns.numbers import TEXT
 from dualsvm._tables.columns.target import VERDICTS
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
 from dualsvm._tables.commands.output import check_output
@@ -31,6 +30,7 @@ from dualsvm._tables.features.preparation import select_indices
 from dualsvm._tables.files.write import Dialect, check_writable, keeps_types, write_table
 from dualsvm._tables.names import name_key
 from dualsvm._tables.outputs import Extras, check_extras, predict_columns, reason_columns
+from dualsvm._tables.types import TEXT
 
 _BATCH = 20_000  # So many rows make one step of the progress bar.
 _EXPLAINED_BATCH = 500

@@ -9,7 +9,6 @@ import pandas as pd
 from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
-import dualsvm
 from dualsvm._explain.shapley import has_kernel
 from dualsvm._libsvm.data_file import read_libsvm_data
 from dualsvm._runtime.types import Matrix
@@ -34,7 +33,14 @@ from dualsvm._tables.features.preparation import (
 from dualsvm._tables.files.layout import Table, Unreadable, listed
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.tuning import Grid
-from dualsvm._tables.model import TableModel, background_of, description_of, grid_of, held_out_of
+from dualsvm._tables.model import (
+    TableModel,
+    background_of,
+    description_of,
+    grid_of,
+    held_out_of,
+    read_saved,
+)
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.reasons import choose_background, column_names
 
@@ -79,7 +85,7 @@ class Rows:
 
 
 def load_model(path: Path, machine: MachineOptions) -> Saved:
-    model = dualsvm.load(path)
+    model = read_saved(path)
     if isinstance(model, Pipeline):
         raise ValueError(
             f"{path} holds a Pipeline, which this command does not take. Open it in Python with "

@@ -21,8 +21,7 @@ from dualsvm._tables.features.scaling import Scaling
 from dualsvm._tables.features.text_column import TermCounts, TextColumn
 from dualsvm._tables.names import find_columns
 from dualsvm._tables.stored import Count, Positive, Stored
-
-Features: TypeAlias = pd.DataFrame | Matrix
+from dualsvm._tables.types import Features
 
 MAX_LEVELS = 200
 # A row with a feature of this size resembles no training row, under any kernel and any scaling.

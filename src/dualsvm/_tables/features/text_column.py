@@ -10,23 +10,16 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._tables.columns.cells import TEXT, Cells
+from dualsvm._tables.columns.cells import Cells
+from dualsvm._tables.columns.text import UNSPACED_SCRIPTS, WORD_MARKS, read_text
 from dualsvm._tables.stored import Positive, Stored
 
 MAX_TERMS = 100_000
 # A text that fills this many rows is a stock phrase. With fewer, the rows may be copies of one row.
 _STOCK_PHRASE_ROWS = 5
 
-# These patterns are a part of the file format. Thai, Lao, Burmese, Khmer, kana and Han put no
-# spaces between words, so each character counts as one. `\w` lacks the marks within the words of
-# some other scripts.
-UNSPACED_SCRIPTS = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
-WORD_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+# This pattern is a part of the file format.
 _WORD = rf"[{UNSPACED_SCRIPTS}]|(?:[^\W{UNSPACED_SCRIPTS}]+|[{WORD_MARKS}])+"
-
-
-def read_text(cells: Cells, column: Hashable) -> Any:
-    return pd.array(cells.spellings(column), dtype=TEXT)
 
 
 def _term_counter(vocabulary: list[str] | None = None) -> CountVectorizer:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from dualsvm._runtime.wording import counted
-from dualsvm._tables.columns.numbers import TEXT
 from dualsvm._tables.files.layout import HEAD, Layout, Row, Table, build_table, find_header
+from dualsvm._tables.types import TEXT
 
 BYTE_ORDER_MARK = "\ufeff"
 

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from dualsvm._runtime.wording import counted
-from dualsvm._tables.columns.numbers import TEXT
 from dualsvm._tables.files.delimited import BYTE_ORDER_MARK
 from dualsvm._tables.files.layout import Layout, Table, listed
+from dualsvm._tables.types import TEXT
 
 _BEGINNING = re.compile(rf'{BYTE_ORDER_MARK}?\s*(\[\s*)?\{{\s*"[^"\n]*"\s*:')
 

@@ -11,7 +11,7 @@ from dualsvm._runtime.types import Ints
 from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.roles import Role, infer_role
-from dualsvm._tables.features.text_column import read_text
+from dualsvm._tables.columns.text import read_text
 from dualsvm._tables.names import name_key, words_of_name
 
 _NAME_OF_BIRTH_DATE = re.compile(r".*(birth|\bborn\b|\bdob\b).*")

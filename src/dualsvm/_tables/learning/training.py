@@ -1,4 +1,4 @@
-"""Preparing the examples, and fitting a model to all of them."""
+"""The recipe of a model, and the examples as that recipe prepares them."""
 
 from typing import Any, NamedTuple
 
@@ -9,15 +9,9 @@ from dualsvm._explain.shapley import has_kernel
 from dualsvm._runtime.types import Ints, Matrix
 from dualsvm._tables.columns.examples import Examples
 from dualsvm._tables.columns.target import Labels
-from dualsvm._tables.description import VERSION, Description, Source, Target, Validation
+from dualsvm._tables.description import Target
 from dualsvm._tables.features.preparation import Preparation, Preparer, checked_for
 from dualsvm._tables.features.scaling import Scaling, centre_and_scale
-from dualsvm._tables.learning.anomalies import Alarm
-from dualsvm._tables.learning.scores import HeldOut
-from dualsvm._tables.learning.tuning import Grid
-from dualsvm._tables.model import TableModel
-from dualsvm._tables.names import name_key
-from dualsvm._tables.reasons import choose_background
 
 
 class Recipe(NamedTuple):
@@ -74,48 +68,3 @@ class Trainer:
         preparation, X = self._preparer.learn(recipe.scaling, train, recipe.columns)
         X = checked_for(getattr(recipe.estimator, "kernel", None), X, preparation)
         return Prepared(X, target.encode(examples.y), preparation, target)
-
-
-class Evidence(NamedTuple):
-    """What cross-validation found, for the model to keep."""
-
-    validation: Validation | None = None
-    held_out: HeldOut | None = None
-    grid: Grid | None = None
-    alarm: Alarm | None = None
-    order_by: str | None = None
-
-
-def table_model(
-    examples: Examples,
-    prepared: Prepared,
-    estimator: Any,
-    file: str,
-    metric: str,
-    evidence: Evidence,
-) -> TableModel:
-    """Put an estimator that was fitted to all the rows together with its description."""
-    notation = examples.notation
-    alarm = evidence.alarm
-    left_out = {name: role.reason for name, role in examples.roles.items() if role.reason}
-    unused = {name_key(name) for name in left_out}
-    description = Description(
-        version=VERSION,
-        target=prepared.target if alarm is None else alarm.target_for(estimator),
-        preparation=prepared.preparation,
-        missing=list(notation.missing),
-        match_case=notation.match_case,
-        source=Source.of(file, examples.rows),
-        validation=evidence.validation,
-        units=dict(notation.units),
-        date_orders=dict(notation.date_orders),
-        decimals=dict(notation.decimals),
-        ranges={key: seen for key, seen in notation.ranges.items() if key not in unused},
-        width=examples.width,
-        left_out=left_out,
-        metric=metric,
-        order_by=evidence.order_by,
-        false_alarms=None if alarm is None else alarm.rate,
-    )
-    background = choose_background(estimator, prepared.X, prepared.y)
-    return TableModel(description, estimator, evidence.grid, background, evidence.held_out)

@@ -5,7 +5,6 @@ import io
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -29,6 +28,7 @@ from dualsvm.plot._kkt import draw_kkt
 from dualsvm.plot._marks import draw_rows
 
 _WIDTH = 8.4
+_HISTOGRAM_BINS = 40
 # The browser sets the text, so it can show any script. The salt makes the page repeatable.
 _STYLE = ["default", {"svg.fonttype": "none", "svg.hashsalt": "dualsvm"}]
 
@@ -122,7 +122,7 @@ def vote_image(study: Study, row: int) -> Image:
     if study.training_row_names is not None:
         terms.loc[is_vote, "row"] = study.training_row_names(positions)
     elif study.diagnosis is not None:
-        terms.loc[is_vote, "row"] = [canvas.plain(study.name_of(place)) for place in positions]
+        terms.loc[is_vote, "row"] = [canvas.plain(study.name_of(index)) for index in positions]
     if study.task != "classes":
         centre, scale = subject.target_units
         unscale_terms(terms, centre, scale)
@@ -162,7 +162,7 @@ def _draw_scene(ax: Axes, study: Study) -> None:
     y = study.targets if study.task == "regression" and study.y is not None else study.y
     features = study.feature_names
     if features is None:
-        features = [f"feature {place}" for place in range(study.X.shape[1])]
+        features = [f"feature {index}" for index in range(study.X.shape[1])]
     scene = Scene(study.subject, study.named_rows, y)
     canvas.add_legend(ax, scene.draw(ax, [*features, study.target_name]))
 
@@ -171,15 +171,15 @@ def _draw_fit(ax: Axes, study: Study) -> None:
     points = np.column_stack([study.targets, study.verdicts.predicted])
     ends = np.array([np.nanmin(points), np.nanmax(points)])
     draw_rows(ax, points[np.isfinite(points).all(axis=1)], c=canvas.BLUE, alpha=0.55, linewidths=0)
-    keys: list[canvas.LegendEntry] = [
-        (ax.plot(ends, ends, c=canvas.INK, lw=1.2, zorder=4)[0], "no error")
-    ]
+    (diagonal,) = ax.plot(ends, ends, c=canvas.INK, lw=1.2, zorder=4)
+    entries: list[canvas.LegendEntry] = [(diagonal, "no error")]
     if study.tube:
         edges = ends[:, None] + [-study.tube, study.tube]
-        keys.append((ax.plot(ends, edges, c=canvas.INK, lw=0.7, ls="--", zorder=4)[0], "tube, ±ε"))
+        lower_edge, _ = ax.plot(ends, edges, c=canvas.INK, lw=0.7, ls="--", zorder=4)
+        entries.append((lower_edge, "tube, ±ε"))
     canvas.label_axes(ax, canvas.plain(study.target_name, 60), "predicted")
     canvas.open_frame(ax)
-    canvas.add_legend(ax, keys)
+    canvas.add_legend(ax, entries)
 
 
 def _draw_grid(ax: Axes, grid: Grid) -> None:
@@ -205,25 +205,27 @@ def _spread_wording(study: Study) -> tuple[str, str]:
 
 
 def _draw_spread(ax: Axes, study: Study) -> None:
+    """Draw a histogram of the margins, or of a regression's predictions."""
     values = study.outcome.predicted if study.task == "regression" else study.outcome.margins
     values = values[np.isfinite(values)]
-    width = (max(1.0, abs(values[0])) if canvas.is_flat(values) else np.ptp(values)) / 40
+    extent = max(1.0, abs(values[0])) if canvas.is_flat(values) else np.ptp(values)
+    width = extent / _HISTOGRAM_BINS
     if study.task == "classes" and width < 1:  # No bar may straddle 0 or 1.
         width = 1 / np.ceil(1 / max(width, 0.02))
     # Rows on the margin, give or take the tolerance, belong together.
-    places = np.floor(values / width + np.where(values > width, 0.05, 0.0))
-    starts, counts = np.unique(places, return_counts=True)
+    bins = np.floor(values / width + np.where(values > width, 0.05, 0.0))
+    starts, counts = np.unique(bins, return_counts=True)
     is_wrong = (starts < 0) & (study.task != "regression")
     for chosen, style in (~is_wrong, canvas.SOLID_BAR), (is_wrong, canvas.HATCHED_BAR):
         ax.bar((starts[chosen] + 0.5) * width, counts[chosen], 0.86 * width, lw=0.6, **style)
-    levels: dict[str, Any] = {"regression": [], "outliers": [0], "classes": [0, 1]}
-    keys: list[canvas.LegendEntry] = []
-    for level in levels[study.task]:
-        line = ax.axvline(level, c=canvas.INK, lw=1, ls=["solid", "dashed"][level])
-        keys.append((line, ["boundary", "margin"][level]))
+    entries: list[canvas.LegendEntry] = []
+    if study.task != "regression":
+        entries.append((ax.axvline(0, c=canvas.INK, lw=1, ls="solid"), "boundary"))
+    if study.task == "classes":
+        entries.append((ax.axvline(1, c=canvas.INK, lw=1, ls="dashed"), "margin"))
     names = {"regression": "predicted", "outliers": "decision value", "classes": "y f(x)"}
     canvas.label_axes(ax, names[study.task], "rows")
     ax.locator_params(axis="y", integer=True)
     canvas.open_frame(ax)
-    if keys:
-        canvas.add_legend(ax, keys)
+    if entries:
+        canvas.add_legend(ax, entries)

@@ -28,13 +28,15 @@ class Outcome(NamedTuple):
     """An entry for each row, in the target's own units."""
 
     predicted: Any  # The class's code, or the function's value.
-    # y f(x) in the row's worst contest, ε − |y − f(x)|, or f(x). NaN where the target is missing
-    # or unknown to the model. Without any y, a classifier's margin is that of its own prediction.
+    # This is y f(x) against the worst rival class, ε − |y − f(x)|, or f(x). It is NaN where the
+    # target is missing or unknown. Without any y, a classifier's own prediction stands in for it.
     margins: Floats
 
 
 @dataclass(frozen=True)
 class Study:
+    """A model and prepared rows, with the measurements that the report's sections share."""
+
     subject: Subject
     X: Matrix
     y: Any  # It is in the form that the estimator learnt.
@@ -90,8 +92,10 @@ class Study:
         """Whether each row can be judged by a model that did not see it."""
         if self.held_out is None or not self.is_training:
             return False
-        if self.task == "outliers" or self.y is None:
-            return self.task == "outliers"
+        if self.task == "outliers":
+            return True
+        if self.y is None:
+            return False
         actual = self.codes if self.task == "classes" else self.targets
         return bool(
             np.allclose(actual, self.held_out.actual, rtol=1e-9, atol=1e-12 * np.ptp(actual))
@@ -112,28 +116,25 @@ class Study:
         if not self.subject.has_kernel:
             return self._linear_outcome()
         estimator = self.subject.estimator
-        pieces = []
-        for span, values in values_in_chunks(self.model, self.X, estimator._pool()):
+        chunks = []
+        for rows, values in values_in_chunks(self.model, self.X, estimator._pool()):
             if self.task == "classes":
-                pieces.append(self._class_outcome(span, values))
+                chunks.append(self._class_outcome(rows, values))
             elif self.task == "outliers":
-                pieces.append(
-                    Outcome(
-                        values[:, 0],
-                        self.subject.decoded(estimator._fitted_answers().decisions(values)),
-                    )
-                )
+                margins = self.subject.decoded(estimator._fitted_answers().decisions(values))
+                chunks.append(Outcome(values[:, 0], margins))
             else:
-                pieces.append(self._fit_outcome(span, values[:, 0]))
+                chunks.append(self._fit_outcome(rows, values[:, 0]))
         return Outcome(
-            predicted=np.concatenate([piece.predicted for piece in pieces]),
-            margins=np.concatenate([piece.margins for piece in pieces]),
+            predicted=np.concatenate([chunk.predicted for chunk in chunks]),
+            margins=np.concatenate([chunk.margins for chunk in chunks]),
         )
 
     @property
     def tube(self) -> float:
+        """The half-width ε of a regression's tube, in the target's own units."""
         owner = self.model if self.subject.has_kernel else self.subject.estimator
-        return (owner.epsilon or 0.0) * self.subject.target_units[1]
+        return (owner.epsilon or 0.0) * self.subject.target_scale
 
     @cached_property
     def suspects(self) -> Ints:
@@ -154,11 +155,10 @@ class Study:
     def name_of(self, row: int) -> object:
         return row if self.row_names is None else np.asarray(self.row_names)[row]
 
-    def _fit_outcome(self, span: slice, values: Floats) -> Outcome:
+    def _fit_outcome(self, rows: slice, values: Floats) -> Outcome:
         fit = self.subject.decoded(values)
-        return Outcome(
-            fit, self.tube - np.abs(fit - (np.nan if self.y is None else self.targets[span]))
-        )
+        targets = np.nan if self.y is None else self.targets[rows]
+        return Outcome(fit, self.tube - np.abs(fit - targets))
 
     def _linear_outcome(self) -> Outcome:
         estimator = self.subject.estimator
@@ -168,10 +168,9 @@ class Study:
         own = predicted if self.y is None else self.codes
         return Outcome(predicted, leads(estimator.decision_function(self.named_rows), own))
 
-    def _class_outcome(self, span: slice, values: Floats) -> Outcome:
-        predicted = class_codes(
-            self.model, self.subject.estimator._fitted_answers().predictions(values)
-        )
-        codes = predicted if self.y is None else self.codes[span]
+    def _class_outcome(self, rows: slice, values: Floats) -> Outcome:
+        labels = self.subject.estimator._fitted_answers().predictions(values)
+        predicted = class_codes(self.model, labels)
+        codes = predicted if self.y is None else self.codes[rows]
         margins = class_margins(self.model, values, np.maximum(codes, 0)).min(axis=1)
         return Outcome(predicted, np.where(codes < 0, np.nan, margins))

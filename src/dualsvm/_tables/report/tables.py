@@ -62,8 +62,9 @@ def model_facts(study: Study) -> Facts:
         ("Support vectors", f"{n_vectors:,} ({n_vectors / n_rows:.1%}), {bounded:,} bounded"),
     ]
     if study.task == "classes":
-        ends = float(np.min(estimator.margin_)), float(np.max(estimator.margin_))
-        facts.append(("Margin", " to ".join(dict.fromkeys(map(number, ends)))))
+        least = number(float(np.min(estimator.margin_)))
+        largest = number(float(np.max(estimator.margin_)))
+        facts.append(("Margin", least if least == largest else f"{least} to {largest}"))
     return facts
 
 
@@ -82,7 +83,7 @@ def _linear_facts(study: Study) -> Facts:
 
 
 def ranked_columns(ranking: Ranking, unit: float) -> list[tuple[str, float, str, str]]:
-    """Each one's name, its bar's length in percent, its size, and a text's words."""
+    """For each of the first columns: its name, bar length in percent, size, and telling words."""
     longest = float(ranking.sizes[0]) or 1.0
     lines = zip(ranking.names[:_MOST_RANKED], ranking.sizes, ranking.words, strict=False)
     return [
@@ -114,7 +115,7 @@ def certificate_facts(study: Study) -> Facts:
         ("Duality gap", number(certificate.gap, 2)),
         ("Relative gap", number(certificate.relative_gap, 2)),
     ]
-    if certificate.convex is False:  # the gap bounds nothing
+    if certificate.convex is False:  # With an indefinite kernel, the gap bounds nothing.
         facts = [fact for fact in facts if fact[0] in ("Status", "Dual objective")]
     if study.subject.has_kernel:
         facts.append(("KKT violation", number(certificate.kkt_violation, 2)))
