@@ -1,6 +1,7 @@
 """Small data files, and ways to run our LIBSVM-style commands beside the real ones."""
 
 import contextlib
+import gc
 import importlib
 import io
 import shlex
@@ -23,6 +24,8 @@ def ours(program, line):
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main(shlex.split(line))
+    # The commands freeze the objects that exist, which hides them from the checks of Hypothesis.
+    gc.unfreeze()
     return subprocess.CompletedProcess(line, status, out.getvalue(), err.getvalue())
 
 
