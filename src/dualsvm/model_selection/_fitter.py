@@ -169,6 +169,8 @@ class Fitter:
             candidate = self._candidates[index]
             if not candidate.can_share or request.keeps_models:
                 continue
+            if not hasattr(self._X, "shape") and candidate.is_pairwise:
+                continue  # scikit-learn refuses a kernel matrix that comes as a list.
             if (
                 task.prepared is not None
                 and getattr(candidate.final, "kernel", "") == "precomputed"

@@ -162,8 +162,8 @@ class GridSearchCV(model_selection.GridSearchCV):
         if not (is_named or self.refit is False or callable(self.refit)):
             raise ValueError(
                 "For multi-metric scoring, the parameter refit must be set to a scorer key or a "
-                "callable, which chooses the best candidate. If none is to be chosen, set "
-                f"refit=False. {self.refit!r} was passed."
+                "callable to refit the best candidate. If none is to be chosen, set refit=False. "
+                f"{self.refit!r} was passed."
             )
 
     def _choose(self, results: dict[str, Any]) -> None:

@@ -42,6 +42,7 @@ class Stack:
         self._values = np.empty((n_rows, stride(width)))
         self._round_offs: list[RoundOff] = []
         self._is_convex = True
+        self._suits_float32 = True
         self._n_rows = 0
 
     @staticmethod
@@ -61,6 +62,7 @@ class Stack:
         block[:, n_rows:] = 0  # Sums run over whole chunks of a row.
         self._round_offs.append(backend.round_off)
         self._is_convex &= backend.matrix.is_convex
+        self._suits_float32 &= backend.plan.float32_rounds
         self._latest = backend
         self._n_rows += n_rows
         return first
@@ -76,7 +78,7 @@ class Stack:
         backend = CpuBackend(values, latest.pool.size, latest.memory, Workload())
         backend.pool = latest.pool
         backend.kernel = Kernel("precomputed")
-        backend.plan = replace(latest.plan, float32_rounds=False)
+        backend.plan = replace(latest.plan, float32_rounds=self._suits_float32)
         backend.matrix = backend._computed = _BlockDiagonalMatrix(held, self._is_convex)
         # The largest errors of any block hold for all.
         backend.round_off = RoundOff(
@@ -87,5 +89,6 @@ class Stack:
         )
         self._round_offs = []
         self._is_convex = True
+        self._suits_float32 = True
         self._n_rows = 0
         return backend
