@@ -29,7 +29,7 @@ from dualsvm.model_selection._folds import (
     ignore_single_shortfalls,
     shortfalls_of,
 )
-from dualsvm.model_selection._kernel_fits import fit_kernel_folds, rows_at_once
+from dualsvm.model_selection._kernel_fits import fit_kernel_folds
 from dualsvm.model_selection._linear_fits import fit_linear_folds
 from dualsvm.model_selection._splits import Request, Split, Trial, plain_labels
 from dualsvm.model_selection._steps import (
@@ -40,6 +40,7 @@ from dualsvm.model_selection._steps import (
     rows_of,
     stacked,
 )
+from dualsvm.model_selection._walk import rows_at_once
 
 # The splits that wait to be solved together may hold this many numbers for each row that one
 # call of the solver takes. It comes to less than a quarter of `cache_size`.

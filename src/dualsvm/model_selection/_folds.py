@@ -51,9 +51,11 @@ class Dataset:
 
     def checked(self, key: Hashable, check: Callable[[Any], Matrix]) -> Matrix:
         """X as `check` returns it. Only the latest form is kept, since each may be a copy."""
-        if key not in self._checked:
-            self._checked = {key: check(self.X)}
-        return self._checked[key]
+        X = self._checked.get(key)
+        if X is None:
+            X = check(self.X)
+            self._checked = {key: X}
+        return X
 
     def remembered(self, function: Callable[..., Any], memory: int) -> RememberedKernel:
         """Other functions' values are kept too, while they all fit in half of `memory` bytes."""

@@ -17,7 +17,6 @@ from dualsvm._runtime import ragged
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._solvers.solutions import Solutions
 from dualsvm.model_selection._folds import Fold, Path, Shortfall
-from dualsvm.model_selection._kernel_fits import rows_at_once, solve_paths
 from dualsvm.model_selection._kernel_solver import (
     KernelSolver,
     PosedFold,
@@ -25,6 +24,7 @@ from dualsvm.model_selection._kernel_solver import (
     shortfalls_in,
     uses_gamma,
 )
+from dualsvm.model_selection._walk import rows_at_once, solve_paths
 
 _VARIABLES_AT_ONCE = 1 << 20
 # A decision value is in doubt by this many KKT violations, and by this much beside them.

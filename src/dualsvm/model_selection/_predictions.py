@@ -12,6 +12,7 @@ from dualsvm._kernels.given import count_rows
 from dualsvm._runtime.types import Ints
 from dualsvm.model_selection._candidates import Candidate, candidates_of, final_of
 from dualsvm.model_selection._engine import Engine
+from dualsvm.model_selection._folds import Advance
 from dualsvm.model_selection._splits import (
     Readings,
     Request,
@@ -72,8 +73,9 @@ def held_out_answers(
     X: Any,
     y: Any,
     pairs: Iterable[Any],
-    methods: Sequence[str],
+    reader: Predictor,
     sample_weight: Any = None,
+    advance: Advance = lambda n_fits: None,
 ) -> list[Trial]:
     """What the estimator, at each point's parameters, says of each split's held-out rows.
 
@@ -83,7 +85,7 @@ def held_out_answers(
     splits = checked_splits(pairs, count_rows(X), len(points))
     candidates = candidates_of(with_every_class_weighted(estimator, y), points)
     engine = Engine(candidates, X, y, {"sample_weight": sample_weight}, predicts_lone_class=True)
-    trials = engine.run(splits, Request(Predictor(*methods)), advance=lambda n_fits: None)
+    trials = engine.run(splits, Request(reader), advance)
     engine.warn_if_short(stacklevel=3)
     return trials
 
@@ -96,5 +98,5 @@ def cross_val_predictions(
     splits = checked_splits(pairs, count_rows(X))
     if not is_partition(splits, count_rows(X)):
         raise ValueError("The splits must hold out each row exactly once. Use KFold or its kin.")
-    trials = held_out_answers(estimator, [{}], X, y, pairs, ["predict"], sample_weight)
+    trials = held_out_answers(estimator, [{}], X, y, pairs, Predictor("predict"), sample_weight)
     return in_row_order(splits, trials, "predict")

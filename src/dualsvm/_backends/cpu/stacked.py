@@ -78,7 +78,8 @@ class Stack:
         backend = CpuBackend(values, latest.pool.size, latest.memory, Workload())
         backend.pool = latest.pool
         backend.kernel = Kernel("precomputed")
-        backend.plan = replace(latest.plan, float32_rounds=self._suits_float32)
+        # In a batch of many, even small problems gain from float32 rounds.
+        backend.plan = replace(latest.plan, float32_rounds=self._suits_float32, float64_up_to=0)
         backend.matrix = backend._computed = _BlockDiagonalMatrix(held, self._is_convex)
         # The largest errors of any block hold for all.
         backend.round_off = RoundOff(

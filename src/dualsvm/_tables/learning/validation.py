@@ -1,4 +1,4 @@
-"""Cross-validation, with the preparation learnt inside each fold. This is the only fold loop."""
+"""Cross-validation, with the preparation learnt inside each fold."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -7,16 +7,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from dualsvm._explain.shapley import has_kernel
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.learning.anomalies import typicality
 from dualsvm._tables.learning.scores import HeldOut, leads
 from dualsvm._tables.learning.splitting import Fold
 from dualsvm._tables.learning.training import Prepared, Recipe, Trainer
-from dualsvm.model_selection._predictions import held_out_answers
+from dualsvm.model_selection._candidates import Candidate
+from dualsvm.model_selection._predictions import Predictor, held_out_answers
 
 # Given an activity and its number of steps, it shows a bar and gives the function that advances it.
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
@@ -74,12 +73,11 @@ class Validator:
             for (train, test), indices in product(folds, families.values()):
                 family = [recipes[index] for index in indices]
                 prepared = self.trainer.prepare(family[0], train)
-                for member, outcome in _fit_family(family, prepared, train, test):
+                for member, outcome in _fit_family(family, prepared, train, test, advance):
                     predicted = outcome.predicted
                     if self.examples.task == "regression":
                         predicted = prepared.target.decode(predicted)
                     yield indices[member], test, outcome._replace(predicted=predicted)
-                    advance()
 
 
 def _coded(y: Labels, classes: Labels | None) -> Any:
@@ -87,59 +85,58 @@ def _coded(y: Labels, classes: Labels | None) -> Any:
 
 
 def _fit_family(
-    family: list[Recipe], prepared: Prepared, train: Ints, test: Ints
+    family: list[Recipe], prepared: Prepared, train: Ints, test: Ints, advance: Callable[[], None]
 ) -> Iterator[tuple[int, Outcome]]:
     """Each recipe's index in the family, with its outcome."""
-    if len(family) > 1 and has_kernel(family[0].estimator):
-        yield from _fit_kernel_grid(family, prepared, train, test)
-        return
-    X_train = prepared.X[train]
-    X_test = prepared.X[test]
-    y_train = prepared.y[train]
-    estimator = _for_classes(family[0].estimator, y_train)
-    estimator.set_params(warm_start=len(family) > 1)
-    for member, recipe in enumerate(family):
-        estimator.set_params(**recipe.point)
-        estimator.fit(X_train, y_train)
-        if prepared.target.task == "anomaly":
-            yield member, Outcome(np.zeros(len(test)), typicality(estimator, X_test))
-        elif prepared.target.task == "regression":
-            yield member, Outcome(estimator.predict(X_test))
-        else:
-            yield member, _classify(estimator, X_test)
 
+    def advance_by(n_fits: float) -> None:
+        for _ in range(round(n_fits)):
+            advance()
 
-def _fit_kernel_grid(
-    family: list[Recipe], prepared: Prepared, train: Ints, test: Ints
-) -> Iterator[tuple[int, Outcome]]:
-    """All the family's points on one fold, sharing their kernel values."""
-    is_classification = prepared.target.task == "classification"
     trials = held_out_answers(
         family[0].estimator,
         [recipe.point for recipe in family],
         prepared.X,
         prepared.y,
         [(train, test)],
-        ["predict", "decision_function"] if is_classification else ["predict"],
+        _OutcomeReader(prepared.target.task, is_shared=len(family) > 1),
+        advance=advance_by,
     )
     for trial in trials:
         found = {name: by_replica[0] for name, by_replica in trial.test.items()}
-        outcome = Outcome(found["predict"], found.get("decision_function"), found.get("classes"))
+        outcome = Outcome(
+            predicted=found["predict"],
+            decisions=found.get("decision_function"),
+            classes=found.get("classes"),
+            values=found.get("values"),
+        )
         yield trial.candidate, outcome
 
 
-def _classify(fitted: Any, X: Any) -> Outcome:
-    """The predictions and the decision values, from one pass over the rows."""
-    values = fitted._decide(X, lambda values: values)
-    answers = fitted._fitted_answers()
-    return Outcome(answers.predictions(values), answers.decisions(values), fitted.classes_, values)
+class _OutcomeReader(Predictor):
+    """A lone recipe gets a real model, which also gives its raw functions or its typicality."""
 
+    def __init__(self, task: str, is_shared: bool) -> None:
+        methods = ["predict", "decision_function"] if task == "classification" else ["predict"]
+        super().__init__(*methods)
+        self._task = task
+        self._is_shared = is_shared and task != "anomaly"
 
-def _for_classes(estimator: Any, y: Labels) -> Any:
-    """A copy without weights for the classes that a fold happens to lack."""
-    weights = estimator.get_params().get("class_weight")
-    if not isinstance(weights, dict):
-        return clone(estimator)
-    present = set(pd.unique(y))
-    kept = {label: weight for label, weight in weights.items() if label in present}
-    return clone(estimator).set_params(class_weight=kept)
+    def methods_for(self, candidate: Candidate) -> frozenset[str] | None:
+        return super().methods_for(candidate) if self._is_shared else None
+
+    def of_model(self, model: Any, X: Any, rows: Ints, label_rows: Ints) -> dict[str, Any]:
+        if self._task == "regression":
+            return super().of_model(model, X, rows, label_rows)
+        if self._task == "anomaly":
+            found = {"predict": np.zeros(len(rows)), "decision_function": typicality(model, X)}
+        else:  # One pass over the rows gives all of these.
+            values = model._decide(X, lambda values: values)
+            answers = model._fitted_answers()
+            found = {
+                "predict": answers.predictions(values),
+                "decision_function": answers.decisions(values),
+                "classes": model.classes_,
+                "values": values,
+            }
+        return {name: each[None] for name, each in found.items()}
