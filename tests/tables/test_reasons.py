@@ -156,10 +156,12 @@ def test_the_report_opens_with_plain_answers_and_finds_planted_errors(run):
 
 @pytest.mark.parametrize("options", ["-t topic", "-t hours --order-by id"])
 def test_the_report_of_a_linear_model_shows_its_words(run, messages, options):
-    messages.assign(id=range(60)).to_csv("t.csv", index=False)
+    # The report passes over filler words such as "again", so another word sets the hours.
+    texts = messages["message"].str.replace("again", "overdue")
+    messages.assign(id=range(60), message=texts).to_csv("t.csv", index=False)
     run(f"fit t.csv {options} --text message -o m.dsvm")
     run("report m.dsvm t.csv")
     page = Path("report.html").read_text("utf-8")
     (words,) = re.findall('<span class="aside">(.*?)</span>', page)
-    assert words.split(", ")[0] in (["again"] if "hours" in options else set(messages["topic"]))
+    assert words.split(", ")[0] in (["overdue"] if "hours" in options else set(messages["topic"]))
     assert "that the model was fitted on" in page and "<strong>Optimal.</strong>" in page
