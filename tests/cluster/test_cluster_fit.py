@@ -116,6 +116,21 @@ def test_linear_fit_far_from_the_origin_with_chunked_columns(client):
     np.testing.assert_allclose(values(model, X + 1e6), values(near, X), atol=1e-5)
 
 
+def test_a_linear_fit_beside_timestamps_is_finished_on_the_client(client):
+    X, y = blobs(200)
+    days = 100 * np.random.default_rng(0).random(200) + 30 * y
+    with_milliseconds = np.column_stack([X, 1.7e12 + 8.64e7 * days])
+    with_days = np.column_stack([X, days])
+    model = SVC(kernel="linear").fit(ragged(with_milliseconds), y)
+    expected = SVC(kernel="linear", tol=1e-6).fit(with_days, y)
+    assert model.certificate_.status == "optimal"
+    np.testing.assert_allclose(
+        values(model, with_milliseconds), values(expected, with_days), atol=0.02
+    )
+    with pytest.warns(ConvergenceWarning):  # The rows do not fit in the client's memory.
+        SVC(kernel="linear", cache_size=0.01).fit(ragged(with_milliseconds), y)
+
+
 def test_a_kernel_function_gets_the_same_arrays_after_the_fit(client):
     def kernel(A, B):
         return laplacian_kernel(A[:, :2], B[:, :2])

@@ -6,8 +6,9 @@ from dualsvm._backends.cluster.batch import ClusterBatch
 from dualsvm._backends.cluster.matrix import ClusterMatrix
 from dualsvm._backends.cluster.transfer import fetch
 from dualsvm._backends.cluster.workers import Workers
+from dualsvm._backends.cpu.backend import CpuBackend
 from dualsvm._backends.moments import Moments, distant_origin, merge_moments
-from dualsvm._backends.protocol import Backend, Drive
+from dualsvm._backends.protocol import Backend, Drive, Workload
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._qp.problems import ProblemSet
@@ -17,6 +18,7 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _ORIGIN_SAMPLE_ROWS = 512
+_COPIES_ON_CLIENT = 4  # Finishing a fit on the client holds about this many copies of the rows.
 _MAX_PROBLEMS = 64
 # Once a batch has this many rows for each shard, a round's work hides the latency of its trip.
 _BATCH_ROWS_PER_SHARD = 1 << 18
@@ -38,7 +40,6 @@ class ClusterBackend(Backend):
     """`pool` and `memory` are the client's."""
 
     device = "cluster"
-    has_local_rows = False
     matrix: ClusterMatrix
 
     def __init__(self, workers: Workers, pool: ThreadPool, memory: int) -> None:
@@ -46,6 +47,9 @@ class ClusterBackend(Backend):
         self.pool = pool
         self.memory = memory
         self.digest = workers.digest
+        # A linear fit that stalls, as beside a column of timestamps, is finished on the client.
+        data_bytes = workers.shape[0] * workers.row_bytes
+        self.has_local_rows = _COPIES_ON_CLIENT * data_bytes <= memory
 
     def moments(self, weights: Floats | None) -> Moments:
         def gather() -> Moments:
@@ -75,6 +79,9 @@ class ClusterBackend(Backend):
             end = min(first + max_problems, end_by_rows, n_problems)
             drive(np.arange(first, end), self._open_batch)
             first = end
+
+    def for_rows(self, X: Matrix) -> CpuBackend:
+        return CpuBackend(X, self.pool.size, self.memory, Workload())
 
     def _open_batch(self, state: State) -> ClusterBatch:
         sizing = Sizing(self.plan.working_set, self.memory)
