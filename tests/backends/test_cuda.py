@@ -2,11 +2,12 @@
 
 import pickle
 import sys
-from itertools import product
+from itertools import count, product
 
 import emulator.torch
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from devices import open_device
 from emulator.arrays import Traffic, ndarray
 from numpy.testing import assert_allclose, assert_array_equal
@@ -31,7 +32,7 @@ def rbf_values(gpu, rows, gamma, memory=1 << 30):
     return values, np.exp(-gamma * cdist(rows, rows, "sqeuclidean"))
 
 
-@pytest.fixture(params=product(["emulated", "real"], [75, 80, 90]), ids=str)
+@pytest.fixture(params=product(["emulated", "real"], [75, 86, 90]), ids=str)
 def any_gpu(request, monkeypatch):
     name, architecture = request.param
     return open_device(name, monkeypatch, request.config, architecture)
@@ -54,6 +55,98 @@ def test_each_grade_of_arithmetic_is_as_accurate_as_it_claims(any_gpu, width, ro
     assert_allclose(gpu.download(values.kernel_rows(ids)), K, atol=1e-14)
 
 
+@pytest.mark.parametrize("is_float16", [False, True])
+def test_truncating_tensor_cores_leave_no_bias_in_wide_rows(gpu, is_float16):
+    """A running sum inside the tensor cores would make these values about 1e-4 too small."""
+    rows = np.random.default_rng(0).random((16, 3072))
+    if is_float16:
+        rows = np.floor(256 * rows)
+    values, K = rbf_values(gpu, rows, gamma=1 / (3072 * rows.var()))
+    ids = gpu.upload(np.arange(16), np.int32)
+    jobs = Jobs(ids, ids, None, gpu.upload([[0, 16, 0, 16]], np.int64), max_rows=16, max_columns=16)
+    gram = gpu.xp.zeros((16, 16), np.float32)
+    values.rounded(roughly=False).fill(jobs, gram)
+    assert abs(np.mean(gpu.download(gram) / K) - 1) < 2e-6
+
+
+def test_the_emulated_tensor_cores_truncate(monkeypatch, request):
+    """The rows' product is 1 + 1.75 × 2^-23. Rounding to nearest would give 1 + 2 × 2^-23."""
+    gpu = open_device("emulated", monkeypatch, request.config)
+    rows = DenseRows(gpu, gpu.upload([[1, 1.75 * 2.0**-10], [1, 2.0**-13]], float))
+    values = DenseValues(Formula.of(Kernel("linear")), rows, rows, 1 << 20).rounded(roughly=False)
+    ids = gpu.upload([0, 1], np.int32)
+    jobs = Jobs(ids, ids, None, gpu.upload([[0, 2, 0, 2]], np.int64), max_rows=2, max_columns=2)
+    gram = gpu.xp.zeros((2, 2), np.float32)
+    values.fill(jobs, gram)
+    assert float(gpu.download(gram)[0, 1]) == 1 + 2.0**-23
+
+
+class TimedDevice:
+    """A device of 10 multiprocessors, whose clock moves only while it is waited for."""
+
+    n_multiprocessors = 10
+
+    def __init__(self):
+        self.now = 0.0
+        self.queued_seconds = 0.0
+
+    def wait(self):
+        self.now += self.queued_seconds
+        self.queued_seconds = 0.0
+
+
+@pytest.mark.parametrize("speed", [0.2, 1, 100])
+def test_launches_settle_at_the_wanted_time_on_any_gpu(monkeypatch, speed):
+    """`speed` is relative to the GPU that the first launch is sized for."""
+    device = TimedDevice()
+    monkeypatch.setattr(pacing, "perf_counter", lambda: device.now)
+    block_seconds = 0.001 / speed / device.n_multiprocessors
+    n_blocks = int(2 / block_seconds)
+    launched = []
+    for blocks in pacing.Pacer(device, slowest_block_seconds=0.001).launches(n_blocks):
+        device.queued_seconds += len(blocks) * block_seconds
+        launched.append(blocks)
+    assert [each.start for each in launched] == [0] + [each.stop for each in launched[:-1]]
+    assert launched[-1].stop == n_blocks
+    seconds = block_seconds * np.array([len(each) for each in launched])
+    assert seconds[1:].max() < 1.01 * pacing.LAUNCH_SECONDS
+    assert np.median(seconds) == pytest.approx(pacing.LAUNCH_SECONDS, rel=0.01)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_the_clock_changes_no_bit_of_a_sum(gpu, monkeypatch, form):
+    """A clock that races makes the launches shrink, and one that stands still makes them grow."""
+    rows = form(np.pad(X, ((0, 0), (0, 600))) if form is sp.csr_array else X)
+    model = SVC().fit(rows, y)
+    expected = model.decision_function(rows)
+    model.set_params(device="cuda")
+    monkeypatch.setattr(gpu, "n_multiprocessors", 1)
+    monkeypatch.setattr(pacing, "LAUNCH_SECONDS", 1e-6)
+    found = []
+    for clock in (count().__next__, lambda: 0.0):
+        monkeypatch.setattr(pacing, "perf_counter", clock)
+        found.append(model.decision_function(rows))
+    assert_array_equal(found[0], found[1])
+    assert_allclose(found[0], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_small_prediction_uses_many_multiprocessors(gpu, monkeypatch, n_classes):
+    model = SVC().fit(X, np.arange(700) % n_classes)
+    expected = model.decision_function(X[:3])
+    n_blocks = {}
+    launch = gpu.launch
+
+    def recorded(program, name, grid, *arguments, **options):
+        n_blocks[name] = np.prod(grid)
+        launch(program, name, grid, *arguments, **options)
+
+    monkeypatch.setattr(gpu, "n_multiprocessors", 9)
+    monkeypatch.setattr(gpu, "launch", recorded)
+    assert_allclose(model.set_params(device="cuda").decision_function(X[:3]), expected, atol=1e-12)
+    assert n_blocks["add_tiles"] >= 9
+
+
 @pytest.mark.parametrize("shares", [False, True])
 def test_sums_in_portions(gpu, monkeypatch, shares):
     monkeypatch.setattr(sums, "is_worth_sharing", lambda *sizes: shares)
@@ -62,9 +155,9 @@ def test_sums_in_portions(gpu, monkeypatch, shares):
     generator = np.random.default_rng(0)
     row_counts = np.array([200, 50, 300])
     term_counts = np.array([170, 0, 333])
-    rows = [generator.permutation(700)[:count] for count in row_counts]
-    columns = [generator.permutation(700)[:count] for count in term_counts]
-    weights = [generator.normal(size=count) for count in term_counts]
+    rows = [generator.permutation(700)[:size] for size in row_counts]
+    columns = [generator.permutation(700)[:size] for size in term_counts]
+    weights = [generator.normal(size=size) for size in term_counts]
 
     terms = sums.Terms(term_counts, np.concatenate(columns), np.concatenate(weights))
     found = sums.kernel_sums(values, np.concatenate(rows), row_counts, terms)

@@ -62,3 +62,23 @@ def test_compiles(nvrtc, program, architecture):
     status, log = compiled(nvrtc, program.source(architecture), architecture)
     assert status == 0, log
     assert set(re.findall(r"entry function '(\w+)'", log)) == KERNELS[program]
+
+
+@pytest.mark.parametrize("architecture", [86, 90])
+@pytest.mark.parametrize("arithmetic", [Arithmetic.SPLIT, Arithmetic.DOUBLE])
+@pytest.mark.slow
+def test_the_tiles_spill_only_a_few_registers(nvrtc, arithmetic, architecture):
+    source = Program("tiles.cu", arithmetic, KernelKind.RBF).source(architecture)
+    _, log = compiled(nvrtc, source, architecture)
+    assert max(map(int, re.findall(r"(\d+) bytes spill stores", log))) <= 64
+
+
+# From the CUDA Programming Guide: the KB of shared memory on one multiprocessor.
+@pytest.mark.parametrize(
+    ("architecture", "shared_kb"), [(75, 64), (80, 164), (86, 100), (90, 228), (120, 100)]
+)
+@pytest.mark.parametrize("arithmetic", Arithmetic)
+def test_as_many_blocks_fit_as_the_launch_bounds_assume(architecture, shared_kb, arithmetic):
+    layout = launches.tile_layout(architecture, arithmetic)
+    assert layout.stages >= 2
+    assert layout.resident_blocks * (layout.shared_bytes + 1024) <= 1024 * shared_kb

@@ -9,10 +9,8 @@
 #define __launch_bounds__(...)
 #define __align__(bytes) alignas(bytes)
 
-struct alignas(8) int2 { int x, y; };
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) double2 { double x, y; };
-inline int2 make_int2(int x, int y) { return {x, y}; }
 
 template <typename Value> Value min(Value a, Value b) { return a < b ? a : b; }
 template <typename Value> Value max(Value a, Value b) { return a > b ? a : b; }
@@ -106,6 +104,44 @@ inline void unpack(unsigned pair, float* to, int step) {
     to[step] = __builtin_bit_cast(_Float16, (unsigned short)(pair >> 16));
 }
 
+typedef double Doubles __attribute__((vector_size(64)));
+typedef float Floats __attribute__((vector_size(32)));
+typedef int Ints __attribute__((vector_size(32)));
+
+// One row of A B + C. In float64, tensor cores round as ordinary arithmetic does.
+template <int K>
+Doubles row_product(const double (&a)[K], const Doubles (&B)[K], Doubles sum) {
+    for (int k = 0; k < K; k++) sum += a[k] * B[k];
+    return sum;
+}
+
+// In float32 they are reported to truncate. The products are exact. Each term is cut toward 0 at
+// one bit below the largest term's last place, and the exact sum of those is cut to float32.
+template <int K>
+Floats row_product(const float (&a)[K], const Floats (&B)[K], Floats c) {
+    Floats terms[K + 1];
+    for (int k = 0; k < K; k++) terms[k] = a[k] * B[k];
+    terms[K] = c;
+
+    Ints exponent = Ints{} + __builtin_bit_cast(int, 0x1p-60f);
+    Floats not_a_number = {};  // A NaN from unwritten memory must survive the integer arithmetic.
+    for (Floats term : terms) {
+        Ints own_exponent = __builtin_bit_cast(Ints, term) & 0x7f800000;
+        exponent = own_exponent > exponent ? own_exponent : exponent;
+        not_a_number += 0 * term;
+    }
+    Floats unit = __builtin_bit_cast(Floats, exponent) * 0x1p-24f;
+    Floats per_unit = 1 / unit;
+    Ints units = {};
+    for (Floats term : terms) units += __builtin_convertvector(term * per_unit, Ints);
+
+    Floats nearest = __builtin_convertvector(units, Floats);
+    Ints excess = __builtin_convertvector(nearest, Ints) - units;
+    Ints went_outward = units < 0 ? excess < 0 : excess > 0;
+    Ints bits = __builtin_bit_cast(Ints, nearest);
+    return __builtin_bit_cast(Floats, went_outward ? bits - 1 : bits) * unit + not_a_number;
+}
+
 // D = A B + C by a warp, where A is M by K and B is K by 8. Lane 4g + t holds parts of rows g and
 // g + 8 of A and C, in turn, and of column g of B. Its part of each four registers' worth is the t-th.
 template <int M, int K, typename Real, typename Register>
@@ -122,11 +158,7 @@ void mma(Real* const (&d)[M / 4], const Register* a, const Register* b, const Re
     }
     for (int r = 0; r < M / 4; r++) C[r / 2 * 8 + g][2 * t + r % 2] = c[r];
     emulator::pause(emulator::FOR_WARP, [] {
-        for (int row = 0; row < M; row++) {
-            Row sum = C[row];
-            for (int k = 0; k < K; k++) sum += A[row][k] * B[k];
-            D[row] = sum;
-        }
+        for (int row = 0; row < M; row++) D[row] = row_product(A[row], B, C[row]);
     });
     for (int r = 0; r < M / 4; r++) *d[r] = D[r / 2 * 8 + g][2 * t + r % 2];
 }
