@@ -76,8 +76,10 @@ def test_a_function_is_listed_with_its_signature(page, function):
 @pytest.mark.parametrize("page", ["libsvm-tools.md", "model-format.md", "tuning.md"])
 def test_a_pages_programs_run_as_they_stand(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (program,) = blocks(page, "python")
-    exec(program, {})
+    programs = blocks(page, "python")
+    assert programs
+    for program in programs:
+        exec(program, {})
 
 
 def test_the_walk_through_the_subcommands_runs_as_it_stands(tmp_path, monkeypatch):

@@ -1,11 +1,13 @@
 """The functions of model_selection against scikit-learn's, and nested validation."""
 
 import doctest
+import tracemalloc
 
 import joblib
 import numpy as np
 import pytest
 import sklearn
+from devices import open_device
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as theirs
 from sklearn.exceptions import FitFailedWarning
@@ -18,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 import dualsvm
 from dualsvm import SVC, SVR, LinearSVC, NuSVC, OneClassSVM
 from dualsvm import model_selection as ours
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm.model_selection._permutations import _Permutations
 
 TOL = 1e-9
@@ -233,3 +236,47 @@ def test_separable_permutations_of_wide_rows_never_stall(monkeypatch):
     X = generator.normal(size=(200, 20_000)) + y[:, None] * 3 / np.sqrt(20_000)
     _, scores, _ = ours.permutation_test_score(SVC(kernel="linear"), X, y, n_permutations=30)
     assert scores.mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_gpu_shares_folds_behind_steps_and_permutations(blobs, fits_alone, monkeypatch, request):
+    open_device("emulated", monkeypatch, request.config)
+    X, y = blobs(40)
+
+    def run(device):
+        model = make_pipeline(StandardScaler(), SVC(device=device, tol=1e-6))
+        search = ours.GridSearchCV(model, {"svc__C": [0.1, 10]}, cv=2, refit=False).fit(X, y)
+        _, scores, _ = ours.permutation_test_score(model, X, y, cv=2, n_permutations=3)
+        return np.concatenate([search.cv_results_["mean_test_score"], scores])
+
+    assert_allclose(run("cuda"), run("cpu"))
+    assert not fits_alone
+
+
+def test_permutations_stay_within_cache_size(blobs):
+    X, y = blobs(600)
+    tracemalloc.start()
+    ours.permutation_test_score(SVC(C=0.01, cache_size=16), X, y, cv=2, n_permutations=500)
+    peak = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    assert peak < 16 + 6
+
+
+@pytest.mark.parametrize("model", [SCALED, LinearSVC()], ids=["kernel", "linear"])
+def test_ctrl_c_is_not_taken_for_a_failed_fit(model, blobs, fits_alone, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ThreadPool, "stop_if_cancelled", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        ours.cross_val_score(model, *blobs(60))
+    assert not fits_alone
+
+
+def test_an_unbounded_fit_spoils_no_other(blobs):
+    X, y = blobs(60, n_features=1)
+    model = make_pipeline(StandardScaler(), SVC(kernel="linear", n_jobs=2))
+    search = ours.GridSearchCV(model, {"svc__C": [np.inf, 1]}, error_score=-1)
+    with pytest.warns(FitFailedWarning, match="finite C"):
+        scores = search.fit(X, y).cv_results_["mean_test_score"]
+    assert_allclose(scores, [-1, theirs.cross_val_score(model, X, y).mean()])
