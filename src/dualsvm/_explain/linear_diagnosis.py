@@ -96,7 +96,7 @@ def _single_columns(
 ) -> dict[str, Any]:
     """The columns of a problem with one decision function. `beta` and `values` are (n_rows,)."""
     form = problem.form
-    margins: Floats
+    slack_multipliers: Floats
     sizes = np.abs(beta)
     if form.is_squared:
         # A squared loss puts no upper bound on a multiplier, and holds no row on the margin.
