@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_svmlight_file, make_moons
+from sklearn.datasets import load_svmlight_file, make_classification, make_moons
 from sklearn.preprocessing import minmax_scale, normalize, scale
 
 
@@ -39,7 +39,26 @@ KERNEL = {
     "abalone": Workload("abalone", {"C": 100, "gamma": 0.5, "epsilon": 0.05}, "standard", "SVR"),
     "moons": Workload("moons", {"C": 10, "gamma": 2}),
 }
-WORKLOADS = KERNEL | {
+EVERYDAY = {
+    "narrow": Workload("spam", {"C": 100, "gamma": 2}, "standard columns"),
+    "poly-usps": Workload(
+        "usps", {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1 / 128, "coef0": 1}
+    ),
+    "phishing": Workload("phishing", {"C": 8, "gamma": 8}),
+    "cpusmall": Workload("cpusmall", {"C": 100, "gamma": 0.1, "epsilon": 0.05}, "standard", "SVR"),
+    "voxels": Workload("voxels", {"kernel": "linear", "C": 1}),
+    "genes": Workload("genes", {"C": 10, "gamma": 1 / 5000}),
+}
+PROBABILITY = {
+    "splice-probability": Workload("splice", {"C": 10, "probability": True}, "standard columns"),
+    "spam-probability": Workload("spam", {"C": 10, "probability": True}, "standard columns"),
+    "soils-probability": Workload("soils", {"C": 10, "probability": True}),
+    "usps-probability": Workload("usps", {"C": 10, "probability": True}),
+    "phishing-probability": Workload("phishing", {"C": 8, "probability": True}),
+    "letter-probability": Workload("letter", {"C": 16, "gamma": 4, "probability": True}, "range"),
+}
+WORKLOADS = KERNEL | EVERYDAY | PROBABILITY
+WORKLOADS |= {
     "linear-cod-rna": Workload("cod-rna", {"kernel": "linear", "C": 100}),
     "linear-spam-raw": Workload("spam", {"kernel": "linear", "C": 1}),
     "linear-mnist": Workload("mnist", {"kernel": "linear", "C": 0.1}, "pixels"),
@@ -74,7 +93,27 @@ def faces(n_classes: int, each: int) -> tuple[Any, Any]:
     return normalize(X), y
 
 
+def wide(n_rows: int, n_features: int) -> tuple[Any, Any]:
+    """Thirty hidden factors and noise. Every second row is shifted a little in every feature."""
+    random = np.random.default_rng(0)
+    y = np.arange(n_rows) % 2
+    X = random.standard_normal((n_rows, 30)) @ random.standard_normal((30, n_features)) / 8
+    X += random.standard_normal(X.shape)
+    X += y[:, None] * 4 / n_features**0.5
+    return X, y
+
+
+def soils() -> tuple[Any, Any]:
+    """Six overlapping classes of 36 correlated features, the shape of a small satellite survey."""
+    return make_classification(
+        4435, 36, n_informative=10, n_redundant=20, n_classes=6, class_sep=1.5, random_state=0
+    )
+
+
 MADE = {
+    "voxels": lambda: wide(400, 50_000),
+    "genes": lambda: wide(2000, 5000),
+    "soils": soils,
     "classes-1000": lambda: clouds(10_000, 1000, 0.6, 1),
     "moons": lambda: make_moons(200_000, noise=0.3, random_state=0),
     "faces-60": lambda: faces(60, 10),
@@ -113,6 +152,8 @@ def load(workload: Workload, folder: Path) -> tuple[Any, Any]:
         return X[:20_000] / 255 @ rotation, y[:20_000] % 2
     if workload.preparation == "standard":
         return scale(X), scale(y)
+    if workload.preparation == "standard columns":
+        return scale(X), y
     if workload.preparation == "range":
         return minmax_scale(X, (-1, 1)), y
     return X / 255 if workload.preparation == "pixels" else X, y
