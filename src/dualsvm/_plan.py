@@ -13,9 +13,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
-from dualsvm._kernels.cache import bytes_for_all
-from dualsvm._kernels.costs import EXPENSIVE, MODEST, SMALL, VERY_EXPENSIVE
+from dualsvm._kernels.costs import EXPENSIVE, SMALL, VERY_EXPENSIVE
 from dualsvm._kernels.kernel import PRODUCT, Kernel
+from dualsvm._kernels.stored import bytes_for_all
 
 NEVER = math.inf  # As a threshold in a plan, it switches its shortcut off.
 
@@ -35,6 +35,11 @@ _FEW_USES = 3
 _MANY_USES = 10
 _MOST_READ_ROWS = 5000  # Larger problems shrink so well that cheap values are better recomputed.
 _MOST_INTERIOR_FEATURES = 4096
+# Working sets would ask for most of the values of so few rows.
+_MODEST = 2500
+# Beyond this size, a whole matrix is slower to read than float32 values are to compute.
+MOST_ISOLATED_ROWS = 8000
+_BLAS_FEATURES = 1000
 
 
 class Shape(NamedTuple):
@@ -48,6 +53,8 @@ class Shape(NamedTuple):
     value_cost: float  # Of computing one kernel value.
     suits_float32: bool  # The steps that lead to a value stay well within float32's range.
     shares_few_features: bool  # The rows are sparse, and two of them have little in common.
+    suits_blas: bool  # The inner sums are plain products of dense rows.
+    isolated_share: float  # Of the rows, whose kernel values against all the others are near 0.
     n_problems: int  # For each fit: one, or the pairs of classes.
     largest_problem: int  # In rows.
     mean_problem: float  # In rows.
@@ -67,6 +74,7 @@ class Plan:
     # Kernel values.
     cache: Cache
     product_cache: bool  # Shared rows for every gamma come from one cache of inner products.
+    blas_products: bool  # The whole matrix comes from BLAS, which is quicker on very wide rows.
     inverted_index: bool  # Inner products of sparse rows are made feature by feature.
 
     # Rounds.
@@ -126,6 +134,9 @@ def make_plan(shape: Shape) -> Plan:
         float64_up_to=0 if shape.device == "cuda" else SMALL,
         cache=cache,
         product_cache=cache == "shared rows" and _gains_from_product_cache(shape),
+        blas_products=(
+            cache == "whole matrix" and shape.suits_blas and shape.n_features >= _BLAS_FEATURES
+        ),
         inverted_index=shape.shares_few_features,
         # Each round on a cluster pays for a trip to the workers.
         working_set=2048 if shape.device == "cluster" else 512,
@@ -177,7 +188,9 @@ def _gains_from_whole_matrix(shape: Shape) -> bool:
     if kernel.is_linear:
         # With twice as many features as rows, reading the matrix is quicker than going through w.
         return shape.value_cost >= 2 * shape.n_rows
-    return not kernel.is_formula or (shape.n_rows <= MODEST and shape.value_cost >= VERY_EXPENSIVE)
+    if shape.isolated_share > 0.5:
+        return True
+    return not kernel.is_formula or (shape.n_rows <= _MODEST and shape.value_cost >= VERY_EXPENSIVE)
 
 
 def _gains_from_shared_rows(shape: Shape) -> bool:
@@ -197,7 +210,7 @@ def _gains_from_class_blocks(shape: Shape) -> bool:
     if shape.n_problems * shape.n_fits < 2 * _FEW_USES:
         return False
     is_expensive = shape.value_cost >= EXPENSIVE and not shape.kernel.is_linear
-    return shape.largest_problem <= (MODEST if is_expensive else SMALL)
+    return shape.largest_problem <= (_MODEST if is_expensive else SMALL)
 
 
 def _gains_from_product_cache(shape: Shape) -> bool:

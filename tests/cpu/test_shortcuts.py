@@ -12,10 +12,10 @@ from dualsvm import SVC
 from dualsvm._backends.cpu.backend import CpuBackend
 from dualsvm._backends.cpu.screening import Screening
 from dualsvm._backends.protocol import Workload
-from dualsvm._kernels.cache import KernelCache
 from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.class_blocks import ClassBlocks
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.recent_rows import RecentRows
 from dualsvm._kernels.rows import as_rows
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._qp.feasibility import feasible
@@ -39,11 +39,11 @@ def two_classes(count, width=4, seed=0):
 @pytest.mark.parametrize("memory", [0, 6_000, 200_000])
 @pytest.mark.parametrize("keeps", [False, True])
 def test_the_cache_gives_the_same_sums_while_it_evicts_and_narrows(memory, keeps, monkeypatch):
-    monkeypatch.setattr("dualsvm._kernels.cache._ROOM_TO_KEEP", 3 if keeps else 1e9)
+    monkeypatch.setattr("dualsvm._kernels.recent_rows._ROOM_TO_KEEP", 3 if keeps else 1e9)
     X, _ = two_classes(300)
     random, active, K = np.random.default_rng(1), np.arange(300), rbf_kernel(X, gamma=0.1)
     rows = as_rows(X, ThreadPool())
-    cache = KernelCache(formula_matrix(RBF, rows, rows), active, np.empty(memory), is_shared=False)
+    cache = RecentRows(formula_matrix(RBF, rows, rows), active, np.empty(memory))
     for turn in range(12):
         columns, weights = random.permutation(active)[:12], random.normal(size=12)
         sums = cache.matvec(active, columns, weights, np.float64, ThreadPool(2))

@@ -29,7 +29,7 @@ KERNELS = [
     Kernel("sigmoid", 0.4, coef0=-0.7),
     Kernel("tanimoto"),
 ]
-OTHER_OVERLAPS = [Kernel("laplacian", 0.2), Kernel("laplacian", 90.0), Kernel("chi2", 0.3)]
+OTHER_INNER_SUMS = [Kernel("laplacian", 0.2), Kernel("laplacian", 90.0), Kernel("chi2", 0.3)]
 KINDS = [
     (True, formula_matrix),
     (False, formula_matrix),
@@ -55,8 +55,6 @@ def by_definition(kernel, A, B):
 
 def matrix_of(kernel, A, B, dense, kind=formula_matrix):
     left, right = as_rows(A, ThreadPool(), dense), as_rows(B, ThreadPool(), dense)
-    if kind is InvertedMatrix:
-        return InvertedMatrix(FormulaMatrix(kernel, left, right))
     return kind(kernel, left, right)
 
 
@@ -75,7 +73,7 @@ def cases(draw):
         for count in (draw(st.integers(1, 150)), draw(st.integers(1, 80)))
     )
     rows, columns = random.integers(len(A), size=len(A)), random.permutation(len(B))
-    kernel = draw(st.sampled_from(KERNELS + OTHER_OVERLAPS))
+    kernel = draw(st.sampled_from(KERNELS + OTHER_INNER_SUMS))
     A, B = (np.abs(A), np.abs(B)) if kernel.family.needs_nonnegative else (A, B)
     return kernel, A, B, rows, columns, random.normal(size=len(B))
 
@@ -85,7 +83,7 @@ def cases(draw):
 @given(case=cases())
 def test_values_and_sums_match_the_definition(dense, kind, case):
     kernel, A, B, rows, columns, weights = case
-    kind = formula_matrix if kernel in OTHER_OVERLAPS else kind  # an index makes only products
+    kind = formula_matrix if kernel in OTHER_INNER_SUMS else kind  # an index makes only products
     matrix, K = matrix_of(kernel, A, B, dense, kind), by_definition(kernel, A[rows], B[columns])
     size = max(1, np.abs(K).max())
     np.testing.assert_allclose(filled(matrix, rows, columns), K, rtol=0, atol=1e-12 * size)
@@ -103,7 +101,7 @@ def test_values_and_sums_match_the_definition(dense, kind, case):
 @pytest.mark.parametrize(("dense", "kind"), KINDS)
 @pytest.mark.parametrize(("count", "width"), [(1, 3), (37, 70), (331, 1100), (1219, 5)])
 def test_symmetric_sweeps_match_the_definition(dense, kind, count, width, monkeypatch):
-    monkeypatch.setattr("dualsvm._kernels.formula._COLUMNS_AT_ONCE", 320)
+    monkeypatch.setattr("dualsvm._kernels.formula._MOST_COLUMNS", 320)
     monkeypatch.setattr("dualsvm._kernels.costs.SMALLEST_TASK", 1)
     random = np.random.default_rng(count)
     X = random.normal(size=(count, width)) * (random.random((count, width)) < 0.5)

@@ -32,7 +32,7 @@ def predictor_of(model, folder):
 
 @pytest.mark.parametrize("container", [dense, sparse.csc_array])
 def test_it_answers_as_the_estimator_does(fitted, tmp_path, container, monkeypatch):
-    monkeypatch.setattr(reference, "_ENTRIES_AT_ONCE", 2000)
+    monkeypatch.setattr("dualsvm._runtime.chunks.CHUNK_ENTRIES", 4000)
     model, rows = fitted
     predictor = predictor_of(model, tmp_path)
     for name in (*METHODS, "classes_"):

@@ -12,7 +12,7 @@ from dualsvm import SVC, SVR, NuSVC
 from dualsvm._backends.cpu import screening
 from dualsvm._backends.cpu.batch import CpuBatch
 from dualsvm._backends.cpu.screening import Screening
-from dualsvm._kernels.cache import KernelCache
+from dualsvm._kernels.recent_rows import RecentRows
 from dualsvm._plan import forced_plan
 
 
@@ -33,8 +33,8 @@ def used(monkeypatch, request):
         monkeypatch.setattr(owner, name, counted)
 
     count(CpuBatch, "_source", lambda precision: precision.__name__)
-    count(KernelCache, "add_products", lambda *_: "cache")
-    count(KernelCache, "narrow", lambda *_: "shrinking")
+    count(RecentRows, "add_products", lambda *_: "cache")
+    count(RecentRows, "narrow", lambda *_: "shrinking")
     count(Screening, "refresh", lambda *_: "screening")
     return counts
 

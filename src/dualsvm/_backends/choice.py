@@ -2,6 +2,7 @@
 
 from dualsvm._backends.cpu.backend import CpuBackend
 from dualsvm._backends.cuda import device as devices
+from dualsvm._backends.cuda.backend import CudaBackend
 from dualsvm._backends.protocol import Backend, Workload
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._runtime.types import Matrix
@@ -13,7 +14,5 @@ def open_backend(
     if isinstance(X, RemoteRows):
         return X.open_backend(n_threads, memory)
     if device == "cuda":
-        from dualsvm._backends.cuda.backend import CudaBackend
-
         return CudaBackend(devices.open_device(X), X, n_threads, memory)
     return CpuBackend(X, n_threads, memory, workload)

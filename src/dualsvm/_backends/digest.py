@@ -8,18 +8,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._backends.protocol import Backend
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.types import Ints, Matrix
 
-_ENTRIES_AT_ONCE = 1 << 18
+# Hashing holds several arrays of a chunk's size at once, so its chunks are small.
+_CHUNK_ENTRIES = 1 << 18
 _FIRST_ROWS = 64
 
 
 def row_hashes(X: Matrix) -> Ints:
     """64 bits for each row of a float64 matrix. Zeros, stored or not, add nothing."""
     hashes = [np.empty(0, np.uint64)]
-    step = max(1, _ENTRIES_AT_ONCE * X.shape[0] // max(1, X.size))
-    for first in range(0, X.shape[0], step):
-        piece = sp.csr_array(X[first : first + step])
+    for span in row_chunks(X.shape[0], X.size // max(1, X.shape[0]), _CHUNK_ENTRIES):
+        piece = sp.csr_array(X[span])
         entries = _mixed(piece.data.view(np.uint64) + _mixed(piece.indices.astype(np.uint64)))
         sums = np.zeros(piece.nnz + 1, np.uint64)
         np.cumsum(entries, out=sums[1:])
@@ -35,14 +36,15 @@ def digest_of(hashes: Iterable[Ints]) -> str:
 
 
 def rows_digest(backend: Backend, n_rows: int) -> str:
-    if known := getattr(backend, "digest", None):  # a cluster hashes its rows where they lie
-        return str(known)
+    if backend.digest is not None:
+        return backend.digest
     sample = backend.take(np.arange(min(n_rows, _FIRST_ROWS)))
-    if not (getattr(sample, "ndim", 0) == 2 and getattr(sample, "dtype", None) == np.float64):
-        return str(joblib.hash(backend.take(np.arange(n_rows))))  # a kernel function's own objects
-    step = max(1, _ENTRIES_AT_ONCE * sample.shape[0] // max(sample.shape[0], sample.size))
-    spans = (np.arange(first, min(first + step, n_rows)) for first in range(0, n_rows, step))
-    return digest_of(row_hashes(backend.take(span)) for span in spans)
+    rows = np.arange(n_rows)
+    is_matrix = getattr(sample, "ndim", 0) == 2 and getattr(sample, "dtype", None) == np.float64
+    if not is_matrix:  # A kernel function may take objects of any kind.
+        return str(joblib.hash(backend.take(rows)))
+    spans = row_chunks(n_rows, sample.size // sample.shape[0], _CHUNK_ENTRIES)
+    return digest_of(row_hashes(backend.take(rows[span])) for span in spans)
 
 
 def _mixed(bits: Ints) -> Ints:

@@ -6,48 +6,55 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._kernels.columns import is_wide, scatter_columns, select_columns
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._kernels.rows import read_only
+from dualsvm._runtime.chunks import row_chunks, rows_per_chunk
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.threads import ThreadPool
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Matrix
 
-_ENTRIES_AT_ONCE = 1 << 17
 _ROUNDING = 1e-14
-_FAR = 4.0  # standard deviations
+_FAR = 4.0  # A column is far from 0 if its mean is so many standard deviations away.
+_MOST_SAMPLED_ROWS = 512
+_FEWEST_SAMPLED_ROWS = 32
 
 
 class Moments(NamedTuple):
-    """Of all entries of some rows."""
+    """The moments of all the entries of some rows."""
 
     weight: float
     mean: float
-    squares: float  # the sum of squared distances from the mean
+    squares: float  # The sum of squared distances from the mean.
 
     @property
     def variance(self) -> float:
-        """0 for equal entries, whose mean can miss them by a rounding."""
+        """It is exactly 0 for equal entries, although their mean can miss them by a rounding."""
         variance = self.squares / self.weight
         return 0.0 if variance**0.5 < _ROUNDING * abs(self.mean) else variance
 
 
-def moments(X: Matrix, weights: Floats | None) -> Moments:
+def moments(X: Matrix, weights: Floats | None, pool: ThreadPool | None = None) -> Moments:
     n_rows, n_features = X.shape
-    weights = np.ones(n_rows) if weights is None else weights
-    if not sp.issparse(X):
-        step = max(1, _ENTRIES_AT_ONCE // n_features)
-        starts = range(0, n_rows, step)
-        return merge_moments([_dense(X[at : at + step], weights[at : at + step]) for at in starts])
-    stored = np.diff(X.indptr)
-    each, count = weights.repeat(stored), float(weights.sum()) * n_features
-    mean = float((each * X.data).sum()) / count if count else 0.0
-    zeros = float((weights * (n_features - stored)).sum())
-    return Moments(count, mean, float((each * (X.data - mean) ** 2).sum()) + zeros * mean**2)
+    row_weights = np.ones(n_rows) if weights is None else read_only(weights, np.float64)
+    if sp.issparse(X):
+        return _sparse_moments(X, row_weights)
+
+    def of_chunk(span: slice) -> Moments:
+        weight, mean, squares = _dense_moments(read_only(X[span], np.float64), row_weights[span])
+        return Moments(weight, mean, squares)
+
+    return merge_moments((pool or ThreadPool()).map(of_chunk, list(row_chunks(n_rows, n_features))))
 
 
 def merge_moments(parts: list[Moments]) -> Moments:
     if len(parts) == 1:
         return parts[0]
-    count = sum(part.weight for part in parts)
-    mean = sum(part.weight * part.mean for part in parts) / count if count else 0.0
-    squares = sum(part.squares + part.weight * (part.mean - mean) ** 2 for part in parts)
-    return Moments(count, mean, squares)
+    weight = sum(part.weight for part in parts)
+    mean = sum(part.weight * part.mean for part in parts) / weight if weight else 0.0
+    squares = 0.0
+    for part in parts:
+        offset = part.mean - mean  # It is squared by hand, since ** would raise on overflow.
+        squares += part.squares + part.weight * offset * offset
+    return Moments(weight, mean, squares)
 
 
 def distant_origin(X: Matrix) -> Matrix | None:
@@ -56,22 +63,28 @@ def distant_origin(X: Matrix) -> Matrix | None:
     Inner products of such columns would lose the digits that tell the rows apart. The point is a
     vector, or a CSR row if X is too wide for one.
     """
-    sample = X[:: 1 + X.shape[0] // 512]
-    columns = np.arange(X.shape[1]) if not sp.issparse(X) else _mostly_stored(sample)
-    sample = select_columns(sample, columns).toarray() if sp.issparse(X) else sample
+    n_rows, n_features = X.shape
+    if sp.issparse(X):
+        sample = X[:: 1 + n_rows // _MOST_SAMPLED_ROWS]
+        columns = _mostly_stored_columns(sample)
+        sample = select_columns(sample, columns).toarray()
+    else:
+        n_sampled = min(_MOST_SAMPLED_ROWS, max(_FEWEST_SAMPLED_ROWS, rows_per_chunk(n_features)))
+        sample = X[:: 1 + n_rows // n_sampled]
+        columns = np.arange(n_features)
     is_far = np.abs(sample.mean(axis=0)) > _FAR * sample.std(axis=0)
     if not is_far.any():
         return None
     medians = np.median(sample[:, is_far], axis=0)
     if is_wide(X):
-        return scatter_columns(medians[None], columns[is_far], X.shape[1])
-    origin = np.zeros(X.shape[1])
+        return scatter_columns(medians[None], columns[is_far], n_features)
+    origin = np.zeros(n_features)
     origin[columns[is_far]] = medians
     return origin
 
 
 def entries_of_origin(origin: Matrix) -> tuple[Ints, Floats]:
-    """The columns in which it is not 0, and its values there."""
+    """The columns in which the origin is not 0, and its values there."""
     if sp.issparse(origin):
         return origin.indices, origin.data
     columns = np.flatnonzero(origin)
@@ -79,6 +92,7 @@ def entries_of_origin(origin: Matrix) -> tuple[Ints, Floats]:
 
 
 def moved_to(X: Matrix, origin: Matrix | None) -> Matrix:
+    """The rows as seen from `origin`, in their own form."""
     if origin is None:
         return X
     if not sp.issparse(X):
@@ -88,13 +102,46 @@ def moved_to(X: Matrix, origin: Matrix | None) -> Matrix:
     return type(X)(X - repeated)
 
 
-def _mostly_stored(X: Matrix) -> Matrix:
+def _mostly_stored_columns(X: Matrix) -> Ints:
     columns, counts = np.unique(X.indices, return_counts=True)
-    return columns[2 * counts > X.shape[0]]
+    return np.asarray(columns[2 * counts > X.shape[0]])
 
 
-def _dense(X: Floats, weights: Floats) -> Moments:
-    count = float(weights.sum()) * X.shape[1]
-    mean = float(np.einsum("ij,i->", X, weights)) / count if count else 0.0
-    offsets = X - mean
-    return Moments(count, mean, float((np.einsum("ij,ij->i", offsets, offsets) * weights).sum()))
+def _sparse_moments(X: Matrix, row_weights: Floats) -> Moments:
+    n_features = X.shape[1]
+    n_stored = np.diff(X.indptr)
+    entry_weights = row_weights.repeat(n_stored)
+    weight = float(row_weights.sum()) * n_features
+    mean = float((entry_weights * X.data).sum()) / weight if weight else 0.0
+    weight_of_zeros = float((row_weights * (n_features - n_stored)).sum())
+    squares = float((entry_weights * (X.data - mean) ** 2).sum()) + weight_of_zeros * mean * mean
+    return Moments(weight, mean, squares)
+
+
+@compiled(reorder_sums=True)
+def _dense_moments(X: Floats2D, row_weights: Floats1D) -> tuple[float, float, float]:
+    """The fields of `Moments` for X (n_rows, n_features). It writes nothing.
+
+    Each row is read twice while it is in the CPU's cache, and is then merged with those before it
+    (Chan, Golub and LeVeque, The American Statistician 37, 1983).
+    """
+    n_features = X.shape[1]
+    weight = mean = squares = 0.0
+    for i in range(len(X)):
+        if row_weights[i] == 0:
+            continue
+        row = X[i]
+        # Measured from an entry, equal entries have exactly that mean.
+        row_sum = 0.0
+        for k in range(n_features):
+            row_sum += row[k] - row[0]
+        row_mean = row[0] + row_sum / n_features
+        row_squares = 0.0
+        for k in range(n_features):
+            row_squares += (row[k] - row_mean) * (row[k] - row_mean)
+        share = row_weights[i] * n_features / (weight + row_weights[i] * n_features)
+        offset = row_mean - mean
+        squares += row_weights[i] * row_squares + weight * share * offset * offset
+        mean += share * offset
+        weight += row_weights[i] * n_features
+    return weight, mean, squares

@@ -69,6 +69,7 @@ class Backend(ABC):
     pool: ThreadPool
     memory: int  # The cap on what the host keeps, in bytes.
     workload = Workload()
+    digest: str | None = None  # A cluster hashes its rows where they lie; see `digest.py`.
 
     # `use` sets these.
     kernel: Kernel
@@ -98,6 +99,10 @@ class Backend(ABC):
     @abstractmethod
     def _matrix_for(self, kernel: Kernel, may_move: bool) -> KernelMatrix:
         """The kernel matrix, without any cache. It sets `origin` if it moves the rows."""
+
+    def _isolated_share(self, matrix: KernelMatrix, n_rows: int) -> float:
+        """That field of `Shape`. It is 0 unless a plan could make use of it."""
+        return 0.0
 
     def _as_planned(self, matrix: KernelMatrix) -> KernelMatrix:
         """`matrix` behind whatever cache the plan asks for."""
@@ -136,6 +141,8 @@ class Backend(ABC):
             value_cost=matrix.value_cost,
             suits_float32=bool(accuracy.suits_float32),
             shares_few_features=matrix.shares_few_features,
+            suits_blas=matrix.suits_blas,
+            isolated_share=self._isolated_share(matrix, len(norm_bounds)),
             n_problems=n_problems,
             largest_problem=largest_problem,
             mean_problem=mean_problem,

@@ -7,11 +7,11 @@ from dualsvm._runtime.types import Matrix
 
 
 class RemoteRows(ABC):
-    """They have been checked where they lie, and they bring their own backend."""
+    """Rows that were validated where they lie, and that bring their own backend."""
 
     shape: tuple[int, int]
-    header: Matrix  # an array or a table without rows, which has the columns' names if any
+    header: Matrix  # An array or a table without rows, which has the columns' names if any.
 
     @abstractmethod
     def open_backend(self, n_threads: int, memory: int) -> Backend:
-        """The threads and the memory are this process's."""
+        """`n_threads` and `memory` are the limits for this process, not for the workers."""

@@ -15,7 +15,7 @@ from dualsvm._estimators.inputs import TrainingData, checked_targets, shape_of
 from dualsvm._estimators.kernel_base import Fit, KernelEstimator
 from dualsvm._estimators.labels import Labels, encode_labels
 from dualsvm._estimators.parameters import FRACTION, KERNEL_CONSTRAINTS, POSITIVE_OR_INFINITE
-from dualsvm._problems.calibration import deal_folds, draw_sample, fit_sigmoids
+from dualsvm._problems.calibration import N_FOLDS, deal_folds, draw_sample, fit_sigmoids
 from dualsvm._problems.decoding import model_of
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._problems.model import Model
@@ -60,7 +60,8 @@ class BaseSVC(SVMClassifier, KernelEstimator):
         labels = encode_labels(y, data.weights, self.class_weight)
         pairs = self._pairs(labels, np.arange(len(y)))
         data = data._replace(weights=labels.sample_weight)
-        fit = self._open(data, started, Workload(labels.codes))
+        n_fits = 1 + N_FOLDS if self._wants_probabilities else 1
+        fit = self._open(data, started, Workload(labels.codes, uses=n_fits))
         problems = PairProblems(pairs, self._formulate)
         solutions = self._solve(fit, problems, self._cost, labels.classes)
         model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost, pairs)

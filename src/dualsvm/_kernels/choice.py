@@ -19,7 +19,7 @@ def formula_matrix(kernel: Kernel, left: Rows, right: Rows) -> KernelMatrix:
     left, right = narrowed(left, right)
     values = FormulaMatrix(kernel, left, right)
     if values.shares_few_features:
-        values = InvertedMatrix(values)
+        values = InvertedMatrix(kernel, left, right)
     return LinearMatrix(values) if kernel.is_linear else values
 
 

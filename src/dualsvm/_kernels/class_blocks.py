@@ -4,11 +4,13 @@ Neighbouring classes form *groups* of some hundreds of rows. A group's values ag
 computed once. One product of two groups then completes the matrix of every pair between them.
 """
 
+import threading
+
 import numpy as np
 
 from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.matrix import KernelMatrix
-from dualsvm._kernels.stored import StoredMatrix
+from dualsvm._kernels.stored import StoredMatrix, bytes_for_all
 from dualsvm._runtime.buffers import Buffers, padded, stride
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import starts_of
@@ -16,63 +18,83 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints2D, Writable
 
 
+class _HeldGroups(threading.local):
+    """The two groups whose values are in this thread's buffer."""
+
+    first = -1
+    second = -1
+
+
 class ClassBlocks:
     """`classes` has each row's class, or -1."""
 
     def __init__(self, source: KernelMatrix, classes: Ints) -> None:
-        self._source, self._buffers = source, Buffers()
-        order = np.argsort(classes, kind="stable")[np.count_nonzero(classes < 0) :]
-        class_starts = starts_of(np.bincount(classes[order]))
-        self.group_of = np.unique(class_starts[:-1] // SMALL, return_inverse=True)[1]
-        cuts = class_starts[1:-1][np.diff(self.group_of) > 0]
-        self._rows = np.split(order, cuts)
-        # For each row, where its class begins and ends within the group.
-        bounds = class_starts[classes[order][:, None] + np.arange(2)]
-        self._bounds = [each - each[:1, :1] for each in np.split(bounds, cuts)]
-        self._widest = sum(sorted(padded(len(rows)) for rows in self._rows)[-2:])
-        self._own: dict[int, Floats] = {}
-        self._n_rows, self.largest_class = len(classes), int(np.diff(class_starts).max())
+        self._source = source
+        self._n_rows = len(classes)
+        self._buffers = Buffers()
+        self._held = _HeldGroups()
+        self._own_values: dict[int, Floats] = {}
 
-    def bytes_for(self, ways: int) -> int:
-        sizes = [len(rows) for rows in self._rows]
-        return 8 * sum(size * stride(size) for size in [*sizes, *[self._widest] * ways])
+        n_unused = np.count_nonzero(classes < 0)
+        order = np.argsort(classes, kind="stable")[n_unused:]
+        class_starts = starts_of(np.bincount(classes[order]))
+        self.largest_class = int(np.diff(class_starts).max())
+        _, self.group_of = np.unique(class_starts[:-1] // SMALL, return_inverse=True)
+        group_starts = class_starts[1:-1][np.diff(self.group_of) > 0]
+        self._rows = np.split(order, group_starts)
+        # For each row, where its class begins and ends within its group.
+        bounds = np.column_stack([class_starts[classes[order]], class_starts[classes[order] + 1]])
+        self._bounds = [own - own[:1, :1] for own in np.split(bounds, group_starts)]
+        self._widest_pair = sum(sorted(padded(len(rows)) for rows in self._rows)[-2:])
+
+    def bytes_for(self, n_threads: int) -> int:
+        own_bytes = sum(bytes_for_all(len(rows)) for rows in self._rows)
+        return own_bytes + n_threads * bytes_for_all(self._widest_pair)
 
     def between(self, first: int, second: int, pool: ThreadPool) -> StoredMatrix:
-        """The values that pairs between two groups need, good until this thread asks again."""
-        left, right = self._rows[first], self._rows[second]
+        """The values that pairs between two groups need. They last until this thread asks again."""
+        left = self._rows[first]
+        right = self._rows[second]
         if first == second:
-            return self._stored(self._own_values(first, pool), left, np.arange(len(left)))
-        # Stray reads and writes of whole vectors must stay within a group's own padding.
-        split, count = padded(len(left)), padded(len(left)) + len(right)
-        values = self._buffers.matrix("pair", self._widest, self._widest, np.float64)
-        held = self._buffers.take("groups", 2, np.int64)  # of this thread's last call, or zeros
-        if held[0] != first or not held[1]:
-            _copy_classes(self._own_values(first, pool), self._bounds[first], values, 0)
-        if held[0] != first or held[1] != second:
-            _copy_classes(self._own_values(second, pool), self._bounds[second], values, split)
-            self._source.fill_mirrored(left, right, values, split, pool)
-        held[:] = first, second
-        places = np.concatenate([np.arange(len(left)), np.arange(split, count)])
-        return self._stored(values, np.concatenate([left, right]), places)
+            return self._stored(self._against_itself(first, pool), left, np.arange(len(left)))
 
-    def _own_values(self, group: int, pool: ThreadPool) -> Floats:
-        if group not in self._own:
+        # Stray reads and writes of whole vectors must stay within a group's own padding.
+        split = padded(len(left))
+        values = self._buffers.matrix("pair", self._widest_pair, self._widest_pair, np.float64)
+        held = self._held
+        if held.first != first:
+            _copy_classes(self._against_itself(first, pool), self._bounds[first], values, 0)
+        if held.first != first or held.second != second:
+            _copy_classes(self._against_itself(second, pool), self._bounds[second], values, split)
+            self._source.fill_mirrored(left, right, values, split, pool)
+        held.first = first
+        held.second = second
+        positions = np.concatenate([np.arange(len(left)), split + np.arange(len(right))])
+        return self._stored(values, np.concatenate([left, right]), positions)
+
+    def _against_itself(self, group: int, pool: ThreadPool) -> Floats:
+        if group not in self._own_values:
             rows = self._rows[group]
             values = np.zeros((len(rows), stride(len(rows))))
             self._source.fill_gram(rows, values, pool)
-            self._own[group] = values
-        return self._own[group]
+            self._own_values[group] = values
+        return self._own_values[group]
 
-    def _stored(self, values: Floats, rows: Ints, places: Ints) -> StoredMatrix:
-        place_of = self._buffers.take("places", self._n_rows, np.int64)
-        place_of[rows] = places
-        return StoredMatrix(self._source, values, place_of, place_of)
+    def _stored(self, values: Floats, rows: Ints, positions: Ints) -> StoredMatrix:
+        position_of = self._buffers.take("positions", self._n_rows, np.int64)
+        position_of[rows] = positions
+        return StoredMatrix(self._source, values, position_of, position_of)
 
 
 @compiled
 def _copy_classes(own: Floats2D, bounds: Ints2D, values: Writable[Floats2D], at: int) -> None:
+    """Copy each class's diagonal block of `own` to values[at:, at:].
+
+    `bounds` (n_rows, 2) has where each row's class begins and ends.
+    """
     for i in range(len(bounds)):
-        first, last = bounds[i, 0], bounds[i, 1]
-        source, target = own[i, first:last], values[at + i, at + first :]
+        first = bounds[i, 0]
+        source = own[i, first : bounds[i, 1]]
+        target = values[at + i, at + first :]
         for j in range(len(source)):
             target[j] = source[j]

@@ -6,7 +6,7 @@ from scipy import sparse
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.types import Ints, Matrix
 
-_WIDE = 1 << 20  # columns: up to here, a number for each takes at most 8 MB
+_WIDE = 1 << 20  # With up to so many columns, a number for each takes at most 8 MB.
 _COLUMNS_PER_VALUE = 4
 
 
@@ -35,11 +35,12 @@ def select_columns(matrix: Matrix, columns: Ints) -> Matrix:
     """`matrix[:, columns]` for ascending columns. SciPy's sets aside memory for every column."""
     if not is_wide(matrix):
         return matrix[:, columns]
-    places = np.searchsorted(columns, matrix.indices)
-    is_kept = np.append(columns, -1)[places] == matrix.indices
+    positions = np.searchsorted(columns, matrix.indices)
+    is_kept = np.append(columns, -1)[positions] == matrix.indices
     starts = np.append(0, is_kept.cumsum())[matrix.indptr]
-    parts = matrix.data[is_kept], places[is_kept], starts
-    return csr(parts, shape=(matrix.shape[0], len(columns)))
+    return csr(
+        (matrix.data[is_kept], positions[is_kept], starts), shape=(matrix.shape[0], len(columns))
+    )
 
 
 def scatter_columns(matrix: Matrix, columns: Ints, width: int | None = None) -> Matrix:
@@ -50,9 +51,10 @@ def scatter_columns(matrix: Matrix, columns: Ints, width: int | None = None) -> 
 
 def dense_if_it_suits(matrix: Matrix) -> Matrix:
     """The text format is always sparse. Small or well-filled data are quicker as an array."""
-    rows, columns = matrix.shape
-    return matrix.toarray() if rows * columns <= max(2**20, 2 * matrix.nnz) else matrix
+    n_rows, n_columns = matrix.shape
+    return matrix.toarray() if n_rows * n_columns <= max(2**20, 2 * matrix.nnz) else matrix
 
 
 def with_indices(matrix: Matrix, indices: Ints, width: int) -> Matrix:
+    """The CSR matrix with its values moved to these columns."""
     return csr((matrix.data, indices, matrix.indptr), shape=(matrix.shape[0], width))

@@ -7,20 +7,25 @@ from functools import cached_property
 
 import numpy as np
 
-from dualsvm._kernels import costs, tiles
-from dualsvm._kernels.kernel import EXPONENTIAL, POWER, PRODUCT, RATIO, Kernel
-from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision
+from dualsvm._kernels import costs, panels, sweep, tiles
+from dualsvm._kernels.kernel import EXPONENTIAL, PRODUCT, RATIO, Kernel
+from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Product, Products
+from dualsvm._kernels.rounding import accuracy_of, float32_error_bound
 from dualsvm._kernels.rows import Rows, narrowed, norms_of, share_few_features
-from dualsvm._kernels.tiles import LARGEST_EXPANSION, NOT_SYMMETRIC, Sweep
-from dualsvm._runtime.buffers import PADDING, Buffers, padded
+from dualsvm._kernels.tiles import NOT_SYMMETRIC, Sums, Sweep
+from dualsvm._runtime.buffers import PADDING, Buffers, padded, stride
+from dualsvm._runtime.chunks import rows_per_chunk, slices
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_ENTRIES_AT_ONCE = 1 << 21
-_FEWEST_COLUMNS, _COLUMNS_AT_ONCE = 256, 2048  # enough to pay for packing each panel
-_NONE, _NO_VALUES = np.empty(0, np.int64), np.empty((0, 0))
-# What an entry costs under each overlap, beside a multiplication.
-_OVERLAP_COSTS = 1, 4, 16
+# A sweep has enough columns to pay for packing each panel, and few enough to stay in cache.
+_FEWEST_COLUMNS = 256
+_MOST_COLUMNS = 2048
+_MOST_GATHERED_COST = 1 << 21
+_CENTRE_ENTRIES = 1 << 18  # The centre is the mean of a sample of about so many entries.
+_FEW_NEIGHBOURS = 2.0  # A row is isolated if its values against all the others add up to less.
+_NO_INDICES = np.empty(0, np.int64)
+_NO_VALUES = np.empty((0, 0))
 
 
 class FormulaMatrix(KernelMatrix):
@@ -30,105 +35,40 @@ class FormulaMatrix(KernelMatrix):
     _fewest_rows_per_task = 1
 
     def __init__(self, kernel: Kernel, left: Rows, right: Rows) -> None:
-        self.kernel, self.left, self.right = kernel, left, right
+        self.kernel = kernel
+        self.left = left
+        self.right = right
         self.formula = _formula(kernel, right)
         self.is_convex = kernel.is_convex
         self.n_features = right.n_features
-        is_sparse_product = kernel.family.inner_sum == PRODUCT and not right.is_dense
-        self.shares_few_features = is_sparse_product and share_few_features(right)
-        entries = len(right.values) / max(1, right.n_rows)
-        entry_cost = _OVERLAP_COSTS[kernel.family.inner_sum]
-        entry_cost += 0 if right.is_dense else costs.SPARSE_ENTRY_COST - 1
-        self.cost = self.value_cost = costs.LINK_COST + entries * entry_cost
-        self._longest_left = _longest(left)
-        self._longest_right = self._longest_left if right is left else _longest(right)
+        entry_cost = costs.ENTRY_COSTS[kernel.family.inner_sum]
+        if not right.is_dense:
+            entry_cost += costs.COMPRESSION_COST
+        entries_per_row = len(right.values) / max(1, right.n_rows)
+        self.cost = self.value_cost = costs.OUTER_FUNCTION_COST + entries_per_row * entry_cost
+        self._longest_left = left.longest()
         self._buffers = Buffers()
 
     def with_left(self, left: Rows) -> "FormulaMatrix":
         """The same right side against other rows, without preparing it again."""
         other = copy.copy(self)
         other.left, other.right = narrowed(left, self.right)
-        other._longest_left = _longest(left)
+        other._longest_left = left.longest()
         vars(other).pop("left_norms", None)
         return other
 
-    def matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
-    ) -> Floats:
-        out, nothing = np.zeros((1, len(rows))), np.empty((0, 0), precision)
-        for span in self._spans(len(columns)):
-            sums = _sums(weights[span].astype(precision), out)
-            self._sweep(self._job(rows, columns[span], sums, nothing, _NONE), pool)
-        return out[0]
+    @property
+    def shares_few_features(self) -> bool:
+        return self.kernel.family.inner_sum == PRODUCT and share_few_features(self.right)
 
-    def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
-        out, row_weights = np.zeros((1, len(rows))), np.zeros(padded(len(rows)))
-        row_weights[: len(rows)] = weights
-        for span in self._spans(len(rows)):
-            mirrored = np.zeros((len(rows) // tiles.MIRRORED_ROWS + 1, len(rows[span])))
-            sums = _sums(weights[span], out)._replace(row_weights=row_weights, mirrored=mirrored)
-            self._sweep(self._job(rows, rows[span], sums, _NO_VALUES, _NONE, span.start), pool)
-            out[0, span] += mirrored.sum(axis=0)
-        return out[0]
-
-    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
-        if weights.shape[1] == 1:
-            return super().matmat(rows, columns, weights, pool)
-        out, weights = np.zeros((weights.shape[1], len(rows))), weights.tocsr()
-        starts, outputs = weights.indptr.astype(np.int64), weights.indices.astype(np.int64)
-        for span in self._spans(len(columns)):
-            own = starts[span.start : span.stop + 1]
-            sums = _sums(weights.data, out)._replace(starts=own, outputs=outputs)
-            self._sweep(self._job(rows, columns[span], sums, _NO_VALUES, _NONE), pool)
-        return out
-
-    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
-        self._fill(rows, columns, out, slots, pool, None)
-
-    def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
-        self._fill(rows, rows, out, np.arange(len(rows)), pool, 0)
-
-    def fill_mirrored(
-        self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
-    ) -> None:
-        self._fill(rows, columns, out, first + np.arange(len(columns)), pool, -padded(len(columns)))
-
-    def diagonal(self) -> Floats:
-        return self.kernel.diagonal(self.left_norms)
-
-    def norm_bounds(self) -> Floats:
-        return self.kernel.norm_bounds(self.left_norms)
-
-    def accuracy(self) -> Accuracy:
-        return accuracy_of(self.kernel, self.right_norms, self._longest_right)
-
-    def float32_error(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
-        """The worst case: every rounding of a sum falls the same way."""
-        rounding, link = float(np.finfo(np.float32).eps) / 2, self.formula.link
-        summing = rounding * (tiles.TILE_COLUMNS + 8)
-        left, right, sizes = self.left_norms[rows], self.right_norms[columns], np.abs(weights)
-        roundings = self._chain_lengths(columns) + min(self._longest_left, tiles.NORM_BLOCK) + 16
-        products = rounding * int(roundings.max(initial=0))
-        if link == EXPONENTIAL:
-            # An overlap is at most (s(x, x) + s(z, z)) / 2. Larger exponents are recomputed.
-            left, right = (
-                np.minimum(self._scaled(n) / 2, LARGEST_EXPANSION) for n in (left, right)
-            )
-            growth = math.log(2) * math.exp(products * 2 * LARGEST_EXPANSION)
-            errors = rounding * roundings * sizes
-            return growth * (left * errors.sum() + (right * errors).sum()) + summing * sizes.sum()
-        if link == RATIO:  # the denominator is at least a third of the size of its parts
-            return np.full(len(rows), (5 * products + summing) * sizes.sum())
-        gamma, coef0, degree = self.kernel.shape
-        left, right = (np.sqrt(gamma * norms + abs(coef0)) for norms in (left, right))
-        if link == POWER:
-            relative = math.expm1(degree * products) + summing
-            return relative * left**degree * (right**degree * sizes).sum()
-        return products * left * (right * sizes).sum() + summing * sizes.sum()
+    @property
+    def suits_blas(self) -> bool:
+        is_product = self.right.is_dense and self.kernel.family.inner_sum == PRODUCT
+        return is_product and 1e-50 < self.formula.scale < 1e50 and self.right_norms.max() < 1e200
 
     @cached_property
     def left_norms(self) -> Floats:
-        """s(x, x), as seen from the centre."""
+        """s(x, x), measured from the centre."""
         return norms_of(self.left, self.formula.centre, self.kernel.family.inner_sum == PRODUCT)
 
     @cached_property
@@ -137,22 +77,168 @@ class FormulaMatrix(KernelMatrix):
             return self.left_norms
         return norms_of(self.right, self.formula.centre, self.kernel.family.inner_sum == PRODUCT)
 
-    def _scaled(self, norms: Floats) -> Floats:
-        """In units of twice the exponent."""
-        return norms * (2 * self.formula.gamma / math.log(2))
+    def diagonal(self) -> Floats:
+        return self.kernel.diagonal(self.left_norms)
 
-    def _chain_lengths(self, columns: Ints) -> Ints:
-        """For each column, the most additions that a term of an overlap goes through."""
-        count, block = self.right.n_features, tiles.OVERLAP_BLOCK
+    def norm_bounds(self) -> Floats:
+        return self.kernel.norm_bounds(self.left_norms)
+
+    def accuracy(self) -> Accuracy:
+        return accuracy_of(self.kernel, self.right_norms, self.right.longest())
+
+    def float32_error(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
         if self.right.is_dense:
-            return np.full(len(columns), min(count, block) + count // block)
-        return np.asarray(self.right.starts[1:][columns] - self.right.starts[columns])
-
-    def _spans(self, n_columns: int) -> Iterator[slice]:
-        step = padded(
-            min(_COLUMNS_AT_ONCE, max(_FEWEST_COLUMNS, int(_ENTRIES_AT_ONCE / self.cost)))
+            n_blocks = self.right.n_features // tiles.INNER_SUM_BLOCK
+            longest_chain = min(self.right.n_features, tiles.INNER_SUM_BLOCK) + n_blocks
+            additions = np.full(len(columns), longest_chain)
+        else:
+            additions = self.right.lengths(columns)
+        # The left norms are summed in float32 too. The 16 covers scaling and the outer function.
+        roundings = additions + min(self._longest_left, tiles.NORM_BLOCK) + 16
+        return float32_error_bound(
+            self.kernel, self.left_norms[rows], self.right_norms[columns], weights, roundings
         )
-        return (slice(first, first + step) for first in range(0, n_columns, step))
+
+    def matvec(
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
+    ) -> Floats:
+        out = np.zeros((1, len(rows)))
+        nothing_kept = np.empty((0, 0), precision)
+        for span in self._column_spans(len(columns)):
+            sums = plain_sums(weights[span].astype(precision), out)
+            self._sweep(self._job(rows, columns[span], sums, nothing_kept), pool)
+        return out[0]
+
+    def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
+        """Problems on the same rows, such as folds, have most of their columns in common.
+
+        At a check they share one sweep, so that each of those values is computed once.
+        """
+        if precision is not np.float64 or len(products.spans) == 1:
+            super().add_products(products, precision, pool)
+            return
+        for group in _runs_with_same_rows(products.each()):
+            self._add_together(group, pool)
+
+    def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
+        out = np.zeros((1, len(rows)))
+        row_weights = np.zeros(padded(len(rows)))
+        row_weights[: len(rows)] = weights
+        for span in self._column_spans(len(rows)):
+            mirrored = np.zeros((len(rows) // tiles.MIRRORED_ROWS + 1, len(rows[span])))
+            sums = Sums(weights[span], _NO_INDICES, _NO_INDICES, out, row_weights, mirrored)
+            self._sweep(self._job(rows, rows[span], sums, _NO_VALUES, diagonal=span.start), pool)
+            out[0, span] += mirrored.sum(axis=0)
+        return out[0]
+
+    def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
+        if weights.shape[1] == 1:
+            return super().matmat(rows, columns, weights, pool)
+        weights = weights.tocsr()
+        out = np.zeros((weights.shape[1], len(rows)))
+        starts = weights.indptr.astype(np.int64)
+        outputs = weights.indices.astype(np.int64)
+        self._add_to_outputs(rows, columns, weights.data, starts, outputs, out, pool)
+        return out
+
+    def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
+        self._fill(rows, columns, out, slots, pool, diagonal=None)
+
+    def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
+        self._fill(rows, rows, out, np.arange(len(rows)), pool, diagonal=0)
+
+    def fill_mirrored(
+        self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
+    ) -> None:
+        # With the diagonal before the first row, every tile is below it, and so is mirrored.
+        slots = first + np.arange(len(columns))
+        self._fill(rows, columns, out, slots, pool, diagonal=-padded(len(columns)))
+
+    def isolated_share(self, pool: ThreadPool) -> float:
+        """An estimate of the share of rows that have next to no neighbours.
+
+        A model can fit such a row only by making it a support vector. The kernel must be
+        normalised, and both sides the same.
+        """
+        n_rows = self.left.n_rows
+        generator = np.random.default_rng(0)
+        n_sampled = min(n_rows, max(_FEWEST_COLUMNS, rows_per_chunk(int(self.cost), 1 << 17)))
+        sample = generator.permutation(n_rows)[:n_sampled]
+        probes = sample[: tiles.TILE_COLUMNS]
+        values = np.empty((len(probes), stride(n_sampled)), np.float32)
+        self.fill(sample, probes, values, np.arange(len(probes)), pool)
+        # Each probe is in the sample, where its value against itself is 1.
+        neighbours = (values[:, :n_sampled].sum(axis=1) - 1) * (n_rows / n_sampled)
+        return float(np.mean(neighbours < _FEW_NEIGHBOURS))
+
+    def gather(self, source: Rows, rows: Ints, precision: Precision) -> tiles.Gathered:
+        if source.is_dense:
+            n_entries = len(rows) * source.n_features
+        else:
+            n_entries = int(source.lengths(rows).sum())
+        gathered = tiles.Gathered(
+            rows=rows,
+            values=np.empty(n_entries, precision),
+            indices=np.empty(0 if source.is_dense else n_entries, np.int32),
+            starts=np.empty(len(rows) + 1, np.int64),
+            half_norms=np.empty(len(rows), precision),
+        )
+        panels.gather(source, self.formula, gathered)
+        return gathered
+
+    def scratch(self, precision: Precision, n_outputs: int, with_panel: bool) -> tiles.Scratch:
+        """This thread's work space."""
+        n_vectors = 0
+        if with_panel:
+            n_vectors = 1 + min(self.left.n_features, PADDING * self._longest_left)
+        tile_end = (1 + tiles.TILE_COLUMNS) * PADDING
+        values = self._buffers.take("tiles", tile_end + n_vectors * PADDING, precision)
+        return tiles.Scratch(
+            panel=values[tile_end:],
+            half_norms=values[:PADDING],
+            norms=self._buffers.take("norms", PADDING, np.float64),
+            tile=values[PADDING:tile_end],
+            totals=self._buffers.take("totals", n_outputs * PADDING, np.float64),
+            vector_of=self._buffers.take("vectors", self.left.n_features, np.int32),
+        )
+
+    def _add_together(self, group: list[Product], pool: ThreadPool) -> None:
+        """Add products that have the same rows, in float64."""
+        rows = group[0].rows
+        if len(group) == 1:
+            _, columns, weights, out = group[0]
+            out += self.matvec(rows, columns, weights, np.float64, pool)
+            return
+        all_columns = np.concatenate([product.columns for product in group])
+        all_weights = np.concatenate([product.weights for product in group])
+        outputs = np.arange(len(group)).repeat([len(product.columns) for product in group])
+        order = all_columns.argsort(kind="stable")
+        columns, firsts = np.unique(all_columns[order], return_index=True)
+        starts = np.append(firsts, len(order))
+        sums = np.zeros((len(group), len(rows)))
+        self._add_to_outputs(rows, columns, all_weights[order], starts, outputs[order], sums, pool)
+        for product, own_sums in zip(group, sums, strict=True):
+            product.out[:] += own_sums
+
+    def _add_to_outputs(
+        self,
+        rows: Ints,
+        columns: Ints,
+        weights: Floats,
+        starts: Ints,
+        outputs: Ints,
+        out: Floats,
+        pool: ThreadPool,
+    ) -> None:
+        """`weights`, `starts` and `outputs` are a CSR matrix of columns × outputs."""
+        for span in self._column_spans(len(columns)):
+            own_starts = starts[span.start : span.stop + 1]
+            sums = Sums(weights, own_starts, outputs, out, weights[:0], _NO_VALUES)
+            self._sweep(self._job(rows, columns[span], sums, _NO_VALUES), pool)
+
+    def _column_spans(self, n_columns: int) -> Iterator[slice]:
+        affordable = int(_MOST_GATHERED_COST / self.cost)
+        return slices(n_columns, padded(min(_MOST_COLUMNS, max(_FEWEST_COLUMNS, affordable))))
 
     def _fill(
         self,
@@ -163,111 +249,87 @@ class FormulaMatrix(KernelMatrix):
         pool: ThreadPool,
         diagonal: int | None,
     ) -> None:
-        no_sums = _sums(np.empty(0, out.dtype), _NO_VALUES)
-        for span in self._spans(len(columns)):
-            own = NOT_SYMMETRIC if diagonal is None else diagonal + span.start
-            self._sweep(self._job(rows, columns[span], no_sums, out, slots[span], own), pool)
+        no_sums = plain_sums(np.empty(0, out.dtype), _NO_VALUES)
+        for span in self._column_spans(len(columns)):
+            own_diagonal = NOT_SYMMETRIC if diagonal is None else diagonal + span.start
+            job = self._job(rows, columns[span], no_sums, out, slots[span], own_diagonal)
+            self._sweep(job, pool)
 
     def _job(
         self,
         rows: Ints,
         columns: Ints,
-        sums: tiles.Sums,
+        sums: Sums,
         kept: Floats,
-        slots: Ints,
+        slots: Ints = _NO_INDICES,
         diagonal: int = NOT_SYMMETRIC,
     ) -> Sweep:
+        """The precision of `kept` is that of the job, even if nothing is kept."""
         gathered = self.gather(self.right, columns, kept.dtype.type)
         return Sweep(self.left, rows, self.right, gathered, sums, kept, slots, diagonal)
 
     def _sweep(self, job: Sweep, pool: ThreadPool) -> None:
-        count, per_row = len(job.rows), len(job.columns.rows) * self.cost
+        """Share out the rows, from the last. Tasks get smaller, so that threads end together."""
+        row_cost = len(job.columns.rows) * self.cost
         unit = tiles.MIRRORED_ROWS if len(job.sums.mirrored) else PADDING
-        top = 0 if job.diagonal == NOT_SYMMETRIC else max(0, job.diagonal)
-        least = max(costs.SMALLEST_TASK / per_row, self._fewest_rows_per_task * (pool.size > 1))
-        cuts = [count]
-        while cuts[-1] > top:  # ever smaller tasks, so that the threads end together
-            share = (cuts[-1] - top) / (1 if pool.size == 1 else 2 * pool.size)
-            step = math.ceil(min(max(share, least), costs.LARGEST_TASK / per_row))
-            cuts.append(max(top, (cuts[-1] - step) // unit * unit))
-        pool.map(lambda k: self._sweep_rows(job, cuts[k + 1], cuts[k]), range(len(cuts) - 1))
+        first_row = 0 if job.diagonal == NOT_SYMMETRIC else max(0, job.diagonal)
+        fewest = max(costs.SMALLEST_TASK / row_cost, self._fewest_rows_per_task)
+        most = costs.LARGEST_TASK / row_cost
+        n_shares = 1 if pool.size == 1 else 2 * pool.size
+        tasks = []
+        stop = len(job.rows)
+        while stop > first_row:
+            size = math.ceil(min(max((stop - first_row) / n_shares, fewest), most))
+            start = max(first_row, (stop - size) // unit * unit)
+            tasks.append(range(start, stop))
+            stop = start
+        pool.map(lambda task: self.sweep_rows(job, task.start, task.stop), tasks)
 
-    def _sweep_rows(self, job: Sweep, first: int, last: int) -> None:
-        scratch = self._scratch(job.kept.dtype.type, len(job.sums.out), with_panel=True)
-        tiles.sweep(job, self.formula, first, last, scratch)
-
-    def gather(self, source: Rows, rows: Ints, precision: Precision) -> tiles.Gathered:
-        if source.is_dense:
-            entries = len(rows) * source.n_features
-        else:
-            entries = int((source.starts[1:][rows] - source.starts[rows]).sum())
-        gathered = tiles.Gathered(
-            rows,
-            np.empty(entries, precision),
-            np.empty(0 if source.is_dense else entries, np.int32),
-            np.empty(len(rows) + 1, np.int64),
-            np.empty(len(rows), precision),
-        )
-        tiles.gather(source, self.formula, gathered)
-        return gathered
-
-    def _scratch(self, precision: Precision, n_outputs: int, with_panel: bool) -> tiles.Scratch:
-        vectors = with_panel * (1 + min(self.left.n_features, PADDING * self._longest_left))
-        values = self._buffers.take(
-            "tiles", (tiles.TILE_COLUMNS + 1 + vectors) * PADDING, precision
-        )
-        tile_end = (tiles.TILE_COLUMNS + 1) * PADDING
-        return tiles.Scratch(
-            panel=values[tile_end:],
-            half_norms=values[:PADDING],
-            norms=self._buffers.take("norms", PADDING, np.float64),
-            tile=values[PADDING:tile_end],
-            totals=self._buffers.take("totals", n_outputs * PADDING, np.float64),
-            slot_of=self._buffers.take("slots", self.left.n_features, np.int32),
-        )
+    def sweep_rows(self, job: Sweep, first: int, last: int) -> None:
+        """Do the job for job.rows[first:last], on this thread."""
+        scratch = self.scratch(job.kept.dtype.type, len(job.sums.out), with_panel=True)
+        sweep.sweep(job, self.formula, first, last, scratch)
 
 
-def _sums(weights: Floats, out: Floats) -> tiles.Sums:
-    return tiles.Sums(weights, _NONE, _NONE, out, weights[:0], _NO_VALUES)
+def plain_sums(weights: Floats, out: Floats) -> Sums:
+    """The sums of a sweep that has one output or none, and is not mirrored."""
+    return Sums(weights, _NO_INDICES, _NO_INDICES, out, weights[:0], _NO_VALUES)
 
 
-def accuracy_of(kernel: Kernel, norms: Floats, n_entries: int) -> Accuracy:
-    """For rows of at most `n_entries` entries, with these s(x, x)."""
-    link, (gamma, coef0, degree) = kernel.family.outer_function, kernel.shape
-    summing = 1 + math.sqrt(n_entries) / 2  # roundings in an overlap, as a rule
-    if link == EXPONENTIAL:
-        sizes = norms * (2 * gamma / math.log(2))
-        largest = sizes.max(initial=0, where=sizes < 2 * LARGEST_EXPANSION)
-        # Otherwise too many values would have to be summed again from the differences.
-        suits_float32 = np.count_nonzero(sizes > 1e5) <= len(sizes) // 100
-        return Accuracy(2 + summing * min(largest, LARGEST_EXPANSION), 0.0, bool(suits_float32))
-    largest = float(norms.max(initial=0))
-    if link == RATIO:
-        return Accuracy(3 * summing, 0.0, not ((norms > 0) & (norms < 1e-20 * largest)).any())
-    argument = min(gamma * largest + abs(coef0), LARGEST_EXPANSION)
-    error = summing * degree if link == POWER else 4 + summing * argument
-    return Accuracy(error, 0.0, 1e-12 < largest < 1e12 and 1e-20 < gamma < 1e20)
+def _runs_with_same_rows(products: list[Product]) -> Iterator[list[Product]]:
+    run: list[Product] = []
+    for product in products:
+        if run and not np.array_equal(run[0].rows, product.rows):
+            yield run
+            run = []
+        run.append(product)
+    if run:
+        yield run
 
 
 def _formula(kernel: Kernel, right: Rows) -> tiles.Formula:
-    family, (gamma, coef0, degree) = kernel.family, kernel.shape
+    family = kernel.family
+    gamma, coef0, degree = kernel.shape
     assert family.outer_function is not None
-    centre, scale = np.zeros(right.n_features * right.is_dense), 1.0
-    if kernel.is_stationary and right.is_dense and right.n_rows:  # any point among the data will do
-        sample = right.as_matrix()[:: 1 + right.n_rows // 1024]
-        centre = sample.sum(axis=0) / len(sample)
+    centre = np.zeros(right.n_features if right.is_dense else 0)
+    if kernel.is_stationary and right.is_dense and right.n_rows:
+        centre = _centre_of(right.as_matrix())
+    scale = 1.0
     if family.outer_function == EXPONENTIAL:
-        scale = (2 * gamma / math.log(2)) ** (0.5 if family.inner_sum == PRODUCT else 1)
-    if (
-        family.outer_function == RATIO
-    ):  # it has no scale of its own, and a power of two rounds nothing
-        scale = 2.0 ** -math.frexp(right.values.max(initial=0) or 1.0)[1]
+        scale = 2 * gamma / math.log(2)
+        if family.inner_sum == PRODUCT:
+            scale = math.sqrt(scale)
+    elif family.outer_function == RATIO:
+        # This kernel has no scale of its own, and a power of two rounds nothing.
+        _, exponent = math.frexp(right.values.max(initial=0) or 1.0)
+        scale = 2.0**-exponent
     return tiles.Formula(
-        family.outer_function, (0,) * (1 + family.inner_sum), gamma, coef0, degree, scale, centre
+        family.outer_function, family.inner_sum, gamma, coef0, degree, scale, centre
     )
 
 
-def _longest(rows: Rows) -> int:
-    if rows.is_dense:
-        return rows.n_features
-    return int((rows.starts[1:] - rows.starts[:-1]).max(initial=0))
+def _centre_of(X: Floats) -> Floats:
+    """A point among the rows, from which their norms are small and so cancel little."""
+    n_sampled = min(1024, max(32, rows_per_chunk(X.shape[1], _CENTRE_ENTRIES)))
+    sample = X[:: 1 + len(X) // n_sampled]
+    return np.asarray(sample.sum(axis=0) / len(sample))

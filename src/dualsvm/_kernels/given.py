@@ -11,13 +11,15 @@ from dualsvm._kernels.costs import CALLING_COST
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Stored
 from dualsvm._kernels.rows import read_only
 from dualsvm._kernels.stored import StoredMatrix
+from dualsvm._runtime.chunks import row_chunks, slices
 from dualsvm._runtime.containers import take
 from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-_VALUES_AT_ONCE = 1 << 20
-_ASYMMETRY = 1e-5  # of the largest value: what a kernel computed in float32 can show
-_TILE = 512
+# A kernel that was computed in float32 can be asymmetric by this share of its largest value.
+_ASYMMETRY = 1e-5
+_BLOCK = 512  # The rows of a square block that is compared with its mirror image.
+_DIAGONAL_BLOCK = 64  # The diagonal alone is wanted of these blocks, so they are small.
 
 
 class GivenMatrix(StoredMatrix):
@@ -26,19 +28,21 @@ class GivenMatrix(StoredMatrix):
     is_convex = False
 
     def __init__(self, K: Floats) -> None:
-        (K, self._asymmetry), rows = symmetric(K), np.arange(len(K))
+        K, self._asymmetry = symmetric(K)
+        rows = np.arange(len(K))
         self.held = Stored(read_only(K, np.float64), rows, rows)
 
     def diagonal(self) -> Floats:
         return self.held.values.diagonal().copy()
 
     def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
-        """For most of the rows, BLAS is quicker: it reads only one triangle."""
+        """For most of the rows BLAS is quicker, since it reads only one triangle."""
         K = self.held.values
         if 2 * len(rows) < len(K):
             return super().gram_matvec(rows, weights, pool)
+        all_weights = np.bincount(rows, weights, minlength=len(K))
         with serial_blas():
-            return np.asarray(dsymv(1.0, K.T, np.bincount(rows, weights, len(K)))[rows])
+            return np.asarray(dsymv(1.0, K.T, all_weights)[rows])
 
     def norm_bounds(self) -> Floats:
         return norm_bounds_of(self.held.values)
@@ -52,15 +56,19 @@ class CalledMatrix(KernelMatrix):
 
     cost = value_cost = CALLING_COST
     is_convex = False
-    _asymmetry = 0.0
 
     def __init__(self, function: Callable[..., Matrix], left: Matrix, right: Matrix) -> None:
-        self.function, self.left, self.right = function, left, right
+        self.function = function
+        self.left = left
+        self.right = right
+        self._asymmetry = 0.0
 
     def matvec(
         self, rows: Ints, columns: Ints, weights: Matrix, precision: Precision, pool: ThreadPool
     ) -> Floats:
-        out = np.zeros((*weights.shape[1:], len(rows)))
+        """For `matmat`, it also takes a matrix of weights."""
+        shape = len(rows) if weights.ndim == 1 else (weights.shape[1], len(rows))
+        out = np.zeros(shape)
         for span, values in self._pieces(rows, columns, pool):
             out[..., span] = (values @ weights).T
         return out
@@ -73,15 +81,17 @@ class CalledMatrix(KernelMatrix):
             out[slots, span] = values.T
 
     def diagonal(self) -> Floats:
-        return np.concatenate([block.diagonal() for block in self._diagonal_blocks(64)])
+        blocks = self._diagonal_blocks(_DIAGONAL_BLOCK)
+        return np.concatenate([block.diagonal() for block in blocks])
 
     def norm_bounds(self) -> Floats:
-        """From the blocks along the diagonal, which also show whether the kernel is symmetric."""
-        sizes = []
-        for block, asymmetry in map(symmetric, self._diagonal_blocks(_TILE)):
-            sizes.append(norm_bounds_of(block))
+        """They come from the blocks along the diagonal, which also show any asymmetry."""
+        bounds = []
+        for given in self._diagonal_blocks(_BLOCK):
+            block, asymmetry = symmetric(given)
+            bounds.append(norm_bounds_of(block))
             self._asymmetry = max(self._asymmetry, asymmetry)
-        return np.concatenate(sizes)
+        return np.concatenate(bounds)
 
     def accuracy(self) -> Accuracy:
         return Accuracy(asymmetry=self._asymmetry)
@@ -89,16 +99,17 @@ class CalledMatrix(KernelMatrix):
     def _pieces(
         self, rows: Ints, columns: Ints, pool: ThreadPool
     ) -> Iterator[tuple[slice, Floats]]:
+        """Spans of `rows`, each with its values against all of `columns`."""
         if not len(columns):
             return
         right = take_rows(self.right, columns)
-        for span in _spans(len(rows), len(columns)):
+        for span in row_chunks(len(rows), len(columns)):
             pool.stop_if_cancelled()
             yield span, call_kernel(self.function, take_rows(self.left, rows[span]), right)
 
     def _diagonal_blocks(self, size: int) -> Iterator[Floats]:
-        for first in range(0, count_rows(self.left), size):
-            piece = self.left[first : first + size]
+        for span in slices(count_rows(self.left), size):
+            piece = self.left[span]
             yield call_kernel(self.function, piece, piece)
 
 
@@ -108,22 +119,22 @@ def count_rows(X: Matrix) -> int:
 
 
 def take_rows(X: Matrix, rows: Ints, pool: ThreadPool | None = None) -> Matrix:
+    """X[rows], in whatever container X is. A `pool` shares the copying of a large array."""
     if type(X) is not np.ndarray:
         return take(X, rows)
-    step = 1 + _VALUES_AT_ONCE * len(X) // max(1, X.size)
-    if pool is None or len(rows) <= step:
+    spans = list(row_chunks(len(rows), X.size // max(1, len(X))))
+    if pool is None or len(spans) <= 1:
         return X.take(rows, axis=0)
     taken = np.empty((len(rows), *X.shape[1:]), X.dtype)
-    pool.map(
-        lambda at: X.take(rows[at : at + step], 0, taken[at : at + step], "clip"),
-        range(0, len(rows), step),
-    )
+    # With any other mode, NumPy would copy through a buffer.
+    pool.map(lambda span: X.take(rows[span], axis=0, out=taken[span], mode="clip"), spans)
     return taken
 
 
 def call_kernel(function: Callable[..., Matrix], left: Matrix, right: Matrix) -> Floats:
-    values = function(left, right)
-    values = np.asarray(values.toarray() if sp.issparse(values) else values, np.float64)
+    """The user's values as a float64 array, once their shape and finiteness are checked."""
+    returned = function(left, right)
+    values = np.asarray(returned.toarray() if sp.issparse(returned) else returned, np.float64)
     shape = count_rows(left), count_rows(right)
     if values.shape != shape:
         raise ValueError(
@@ -132,25 +143,28 @@ def call_kernel(function: Callable[..., Matrix], left: Matrix, right: Matrix) ->
         )
     if not np.isfinite(values).all():
         raise ValueError("The kernel function returned NaN or infinity. Its values must be finite.")
-    return np.asarray(values)
+    return values
 
 
 def norm_bounds_of(K: Matrix, xp: Any = np) -> Matrix:
-    """√k(x, x) if K is positive semidefinite, and otherwise raised as far as its rows need."""
+    """√k(x, x) if K is positive semidefinite, and otherwise raised as far as its rows need.
+
+    `xp` is the array library that holds K.
+    """
     lengths = xp.sqrt(xp.abs(K.diagonal()))
-    lengths = xp.where(lengths > 0, lengths, 1e-8 * float(lengths.max()) or 1.0)
-    largest = [(xp.abs(K[span]) / lengths).max(axis=1) for span in _spans(len(K), len(K))]
+    stand_in_for_zero = 1e-8 * float(lengths.max()) or 1.0
+    lengths = xp.where(lengths > 0, lengths, stand_in_for_zero)
+    largest = [(xp.abs(K[span]) / lengths).max(axis=1) for span in row_chunks(len(K), len(K))]
     return xp.sqrt(lengths * xp.concatenate(largest))
 
 
 def symmetric(K: Floats) -> tuple[Floats, float]:
     """`K` without the asymmetry of rounding, and how large that was. More is refused."""
-    starts = range(0, len(K), _TILE)
+    spans = list(slices(len(K), _BLOCK))
     asymmetry = max(
-        np.abs(K[i : i + _TILE, j : j + _TILE] - K[j : j + _TILE, i : i + _TILE].T).max()
-        for i in starts
-        for j in starts
-        if j >= i
+        np.abs(K[rows, columns] - K[columns, rows].T).max()
+        for index, rows in enumerate(spans)
+        for columns in spans[index:]
     )
     largest = max(K.max(), -K.min())
     require_symmetric(asymmetry, largest)
@@ -168,8 +182,3 @@ def require_symmetric(asymmetry: float, largest: float) -> None:
             "An SVM needs a symmetric kernel. Check that rows and columns are in the same order, "
             "or use (K + K.T) / 2."
         )
-
-
-def _spans(count: int, width: int) -> Iterator[slice]:
-    step = max(1, _VALUES_AT_ONCE // max(1, width))
-    return (slice(first, min(first + step, count)) for first in range(0, count, step))

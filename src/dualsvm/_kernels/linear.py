@@ -7,6 +7,7 @@ from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision
 from dualsvm._kernels.precise import precise_sum
 from dualsvm._kernels.rows import Rows
 from dualsvm._runtime.buffers import Buffers
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writable
@@ -14,7 +15,6 @@ from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writa
 # The rounding error of a double-double sum over that of a float64 sum. It leaves room for a
 # billion terms.
 EXTENSION = 2.0**-22
-_ENTRIES_PER_TASK = 1 << 20
 
 
 class LinearMatrix(KernelMatrix):
@@ -24,8 +24,11 @@ class LinearMatrix(KernelMatrix):
     cost = 0.0
 
     def __init__(self, values: FormulaMatrix) -> None:
-        self.left, self.right, self.values = values.left, values.right, values
-        self.value_cost, self._buffers = values.value_cost, Buffers()
+        self.values = values
+        self.left = values.left
+        self.right = values.right
+        self.value_cost = values.value_cost
+        self._buffers = Buffers()
 
     def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         self.values.fill(rows, columns, out, slots, pool)
@@ -55,12 +58,11 @@ class LinearMatrix(KernelMatrix):
     def matvec(
         self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
     ) -> Floats:
-        w = self._buffers.take("w", self.right.n_features, np.float64)
+        w = self._buffers.take("w", self.right.n_features, np.float64)  # It is 0 between calls.
         out = np.empty(len(rows))
-        step = int(_ENTRIES_PER_TASK / self.value_cost) + 1
+        spans = list(row_chunks(len(rows), int(self.value_cost)))
         try:
             add_rows(self.right, columns, weights, w)
-            spans = [slice(first, first + step) for first in range(0, len(rows), step)]
             pool.map(lambda span: dot_rows(self.left, rows[span], w, out[span]), spans)
         finally:
             _clear(self.right, columns, w)
@@ -86,50 +88,57 @@ def weight_vector(data: Rows, rows: Ints, weights: Floats) -> Floats:
 
 
 @compiled(reorder_sums=True)
-def add_rows(source: Rows, rows: Ints1D, weights: Floats1D, w: Writable[Floats1D]) -> None:
+def add_rows(data: Rows, rows: Ints1D, weights: Floats1D, w: Writable[Floats1D]) -> None:
+    """Add Σ weights[j] × data[rows[j]] to `w` (n_features,)."""
     for j in range(len(rows)):
         if weights[j] != 0:
-            add_row(source, rows[j], weights[j], w)
+            add_row(data, rows[j], weights[j], w)
 
 
 @compiled(reorder_sums=True)
-def dot_rows(source: Rows, rows: Ints1D, w: Floats1D, out: Writable[Floats1D]) -> None:
+def dot_rows(data: Rows, rows: Ints1D, w: Floats1D, out: Writable[Floats1D]) -> None:
+    """Write out[i] = data[rows[i]] · w, where `w` has at least n_features entries."""
     for i in range(len(rows)):
-        out[i] = dot_row(source, rows[i], w)
+        out[i] = dot_row(data, rows[i], w)
 
 
 @helper(reorder_sums=True)
 def add_row(data: Rows, row: int, weight: float, w: Floats) -> None:
-    first, last = data.starts[row], data.starts[row + 1]
-    values, indices = data.values[first:last], data.indices[first:last]
+    first = data.starts[row]
+    last = data.starts[row + 1]
+    values = data.values[first:last]
     if data.is_dense:
         for k in range(len(values)):
             w[k] += weight * values[k]
     else:
+        features = data.indices[first:last]
         for k in range(len(values)):
-            w[np.uint32(indices[k])] += weight * values[k]
+            w[np.uint32(features[k])] += weight * values[k]
 
 
 @helper(reorder_sums=True)
 def dot_row(data: Rows, row: int, w: Floats) -> float:
-    first, last = data.starts[row], data.starts[row + 1]
-    values, indices, product = data.values[first:last], data.indices[first:last], 0.0
+    first = data.starts[row]
+    last = data.starts[row + 1]
+    values = data.values[first:last]
+    product = 0.0
     if data.is_dense:
         for k in range(len(values)):
             product += w[k] * values[k]
     else:
+        features = data.indices[first:last]
         for k in range(len(values)):
-            product += w[np.uint32(indices[k])] * values[k]
+            product += w[np.uint32(features[k])] * values[k]
     return product
 
 
-@compiled(reorder_sums=True)
-def _clear(source: Rows, rows: Ints1D, w: Writable[Floats1D]) -> None:
-    """Zero w where `rows` touched it: hashed features can make all of w far longer."""
-    if source.is_dense or len(w) < 256 * len(rows):
+@compiled
+def _clear(data: Rows, rows: Ints1D, w: Writable[Floats1D]) -> None:
+    """Write 0 to `w` (n_features,) where `rows` touched it, which may be a tiny part."""
+    if data.is_dense or len(w) < 256 * len(rows):
         for k in range(len(w)):
             w[k] = 0.0
         return
     for row in rows:
-        for feature in source.indices[source.starts[row] : source.starts[row + 1]]:
+        for feature in data.indices[data.starts[row] : data.starts[row + 1]]:
             w[feature] = 0.0

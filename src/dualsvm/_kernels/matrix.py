@@ -20,31 +20,43 @@ from dualsvm._runtime.types import (
 
 Precision = type[np.float32] | type[np.float64]
 
+# The columns of `Products.spans`.
+FIRST_ROW = 0
+N_ROWS = 1
+FIRST_COLUMN = 2
+N_COLUMNS = 3
+FIRST_OUT = 4
+
+
+class Product(NamedTuple):
+    """The order to add K[rows, columns] @ weights to `out`."""
+
+    rows: Ints
+    columns: Ints
+    weights: Floats
+    out: Floats
+
 
 class Products(NamedTuple):
-    """Many products at once: each adds K[rows, columns] @ weights to `out`, for its spans.
-
-    A row of `spans` has the first row, the number of rows, the first column, the number of
-    columns, and the first place in `out`.
-    """
+    """Many of `Product`, with their arrays end to end. Each has one row of `spans`."""
 
     rows: Ints1D
     columns: Writable[Ints1D]
-    weights: Writable[Floats1D]
-    spans: Writable[Ints2D]
+    weights: Writable[Floats1D]  # One for each of `columns`.
+    spans: Writable[Ints2D]  # (n_products, 5)
     out: Writable[Floats1D]
 
-    def each(self) -> list[tuple[Ints, Ints, Floats, Floats]]:
-        """The rows, columns, weights and output of each product that is not empty."""
+    def each(self) -> list[Product]:
+        """The products that are not empty, as views."""
         return [
-            (
-                self.rows[r : r + n],
-                self.columns[c : c + m],
-                self.weights[c : c + m],
-                self.out[o:][:n],
+            Product(
+                rows=self.rows[first_row : first_row + n_rows],
+                columns=self.columns[first_column : first_column + n_columns],
+                weights=self.weights[first_column : first_column + n_columns],
+                out=self.out[first_out : first_out + n_rows],
             )
-            for r, n, c, m, o in self.spans.tolist()
-            if n and m
+            for first_row, n_rows, first_column, n_columns, first_out in self.spans.tolist()
+            if n_rows and n_columns
         ]
 
 
@@ -59,31 +71,33 @@ class Stored(NamedTuple):
 class Accuracy(NamedTuple):
     """How a matrix's values are rounded, which the certificate must allow for."""
 
-    value_error: float = 1.0  # of one float64 value, in roundings of its norm bound
-    asymmetry: float = 0.0  # how far given values differ from the symmetric ones that were used
-    suits_float32: bool = True  # the steps that lead to a value stay well within its range
+    value_error: float = 1.0  # The error of one float64 value, in roundings of its norm bound.
+    asymmetry: float = 0.0  # How far given values differ from the symmetric ones that were used.
+    suits_float32: bool = True  # The steps that lead to a value stay well within float32's range.
 
 
 class KernelMatrix(ABC):
     """The values k(left row, right row), which need never be held all at once.
 
     `rows` index the left side and `columns` the right. In training the two sides are the same.
+    A subclass defines `matvec` or `add_products`, since by default each calls the other.
     """
 
     is_convex: bool
+    value_cost: float = READING_COST  # The cost of one value.
+    cost: float  # What `matvec` pays for each value. It is less if it goes through w.
+    gains_from_float32 = False  # If not, `matvec` works in float64 whatever it is asked.
     n_features = 0  # It is known only where this process computes the values.
-    shares_few_features = False  # The rows are sparse, and two of them have little in common.
-    value_cost: float = READING_COST  # of computing one value
-    cost: float  # what `matvec` pays for each
-    gains_from_float32 = False  # if not, `matvec` works in float64 whatever it is asked
 
-    def matvec(
-        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
-    ) -> Floats:
-        """K[rows, columns] @ weights, in float64. A subclass defines this or `add_products`."""
-        spans, out = np.array([[0, len(rows), 0, len(columns), 0]]), np.zeros(len(rows))
-        self.add_products(Products(rows, columns, weights, spans, out), precision, pool)
-        return out
+    @property
+    def shares_few_features(self) -> bool:
+        """Whether the rows are sparse, and two of them have little in common."""
+        return False
+
+    @property
+    def suits_blas(self) -> bool:
+        """Whether the inner sums are plain products of dense rows, well within float64's range."""
+        return False
 
     @abstractmethod
     def norm_bounds(self) -> Floats:
@@ -95,10 +109,19 @@ class KernelMatrix(ABC):
 
     @abstractmethod
     def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
-        """Put K[rows, columns[j]] in out[slots[j]], a padded row of either precision."""
+        """Put K[rows, columns[j]] in out[slots[j]], which is a padded row of either precision."""
 
     def accuracy(self) -> Accuracy:
         return Accuracy()
+
+    def matvec(
+        self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
+    ) -> Floats:
+        """K[rows, columns] @ weights. The values are in `precision`, and the result in float64."""
+        spans = np.array([[0, len(rows), 0, len(columns), 0]])
+        out = np.zeros(len(rows))
+        self.add_products(Products(rows, columns, weights, spans, out), precision, pool)
+        return out
 
     def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
         for rows, columns, weights, out in products.each():
@@ -106,12 +129,16 @@ class KernelMatrix(ABC):
 
     def matmat(self, rows: Ints, columns: Ints, weights: Matrix, pool: ThreadPool) -> Floats:
         """(K[rows, columns] @ weights)ᵀ in float64, where `weights` is sparse."""
-        by_output, count = weights.tocsc(), weights.shape[1]
-        spans, out = np.zeros((count, 5), np.int64), np.zeros((count, len(rows)))
-        spans[:, 1], spans[:, 4] = len(rows), len(rows) * np.arange(count)
-        spans[:, 2], spans[:, 3] = by_output.indptr[:-1], np.diff(by_output.indptr)
-        entries = columns[by_output.indices], by_output.data
-        self.add_products(Products(rows, *entries, spans, out.ravel()), np.float64, pool)
+        by_output = weights.tocsc()
+        n_outputs = weights.shape[1]
+        spans = np.zeros((n_outputs, 5), np.int64)
+        spans[:, N_ROWS] = len(rows)
+        spans[:, FIRST_COLUMN] = by_output.indptr[:-1]
+        spans[:, N_COLUMNS] = np.diff(by_output.indptr)
+        spans[:, FIRST_OUT] = len(rows) * np.arange(n_outputs)
+        out = np.zeros((n_outputs, len(rows)))
+        products = Products(rows, columns[by_output.indices], by_output.data, spans, out.ravel())
+        self.add_products(products, np.float64, pool)
         return out
 
     def fill_gram(self, rows: Ints, out: Floats, pool: ThreadPool) -> None:
@@ -122,9 +149,9 @@ class KernelMatrix(ABC):
         self, rows: Ints, columns: Ints, out: Floats, first: int, pool: ThreadPool
     ) -> None:
         """Put K[rows, columns] in out[:, first:], and its transpose in out[first:]."""
-        own = slice(first, first + len(columns))
-        self.fill(rows, columns, out, np.arange(own.start, own.stop), pool)
-        out[: len(rows), own] = out[own, : len(rows)].T
+        last = first + len(columns)
+        self.fill(rows, columns, out, np.arange(first, last), pool)
+        out[: len(rows), first:last] = out[first:last, : len(rows)].T
 
     def gram_matvec(self, rows: Ints, weights: Floats, pool: ThreadPool) -> Floats:
         """K[rows, rows] @ weights, with float64 values."""
@@ -135,7 +162,7 @@ class KernelMatrix(ABC):
         return None
 
     def float32_error(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
-        """A bound on the error of `matvec` in float32."""
+        """For each row, a bound on the error of `matvec` in float32."""
         return np.zeros(len(rows))
 
 

@@ -9,12 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._kernels.rows import Rows, as_rows
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Ints1D, Matrix, Writable
 
 _SPLITTER = 2.0**27 + 1
-_ENTRIES_PER_CALL = 1 << 24  # about a twentieth of a second, between chances for Ctrl-C
+_ENTRIES_PER_CALL = 1 << 24  # They take about a twentieth of a second, and then Ctrl-C is heard.
 
 
 def precise_sum(data: Rows, rows: Ints, weights: Floats) -> Floats:
@@ -23,9 +24,9 @@ def precise_sum(data: Rows, rows: Ints, weights: Floats) -> Floats:
     weights = np.ascontiguousarray(weights, np.float64)
     high = np.zeros(data.n_features)
     low = np.zeros(data.n_features)
-    step = 1 + _ENTRIES_PER_CALL * data.n_rows // max(1, len(data.values))
-    for first in range(0, len(rows), step):
-        _add_rows(data, rows[first : first + step], weights[first : first + step], high, low)
+    entries_per_row = len(data.values) // max(1, data.n_rows)
+    for span in row_chunks(len(rows), entries_per_row, _ENTRIES_PER_CALL):
+        _add_rows(data, rows[span], weights[span], high, low)
     return high + low
 
 
@@ -45,6 +46,7 @@ def precise_product(weights: Matrix, X: Matrix) -> Matrix:
 def _add_rows(
     data: Rows, rows: Ints1D, weights: Floats1D, high: Writable[Floats1D], low: Writable[Floats1D]
 ) -> None:
+    """Add Σ weights[j] × data[rows[j]] to the sums `high + low`, which are both (n_features,)."""
     for j in range(len(rows)):
         weight = weights[j]
         if weight == 0:

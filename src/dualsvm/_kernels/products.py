@@ -1,18 +1,21 @@
-"""Kernel matrices whose inner products are not made in tiles, though their links are applied so."""
+"""Kernel matrices whose inner products are not made in tiles. The sweep still finishes them."""
 
 import math
 
 import numpy as np
 
-from dualsvm._kernels import tiles
-from dualsvm._kernels.cache import KernelCache
+from dualsvm._kernels import sweep
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.inverted import inverted, multiply
+from dualsvm._kernels.shared_rows import SharedRows
+from dualsvm._kernels.tiles import NOT_SYMMETRIC, InnerProducts, Sweep
 from dualsvm._runtime.buffers import padded
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
-_INDEXED_ROWS, _INDEXED_COLUMNS = 1024, 64  # at a time, whose products stay in that cache
+# The products of so many rows and columns stay in the CPU's cache.
+_INDEXED_ROWS = 1024
+_INDEXED_COLUMNS = 64
 
 
 class InvertedMatrix(FormulaMatrix):
@@ -20,31 +23,34 @@ class InvertedMatrix(FormulaMatrix):
 
     _fewest_rows_per_task = 256
 
-    def __init__(self, matrix: FormulaMatrix) -> None:
-        vars(self).update(vars(matrix))
-
-    def _sweep_rows(self, job: tiles.Sweep, first: int, last: int) -> None:
-        precision, slots = job.kept.dtype.type, np.arange(_INDEXED_COLUMNS)
-        scratch = self._scratch(precision, len(job.sums.out), with_panel=False)
-        step = padded(math.ceil((last - first) / math.ceil((last - first) / _INDEXED_ROWS)))
+    def sweep_rows(self, job: Sweep, first: int, last: int) -> None:
+        n_indexes = math.ceil((last - first) / _INDEXED_ROWS)
+        step = padded(math.ceil((last - first) / n_indexes))
         for at in range(first, last, step):
-            members = self.gather(self.left, job.rows[at : min(at + step, last)], precision)
-            products = self._buffers.matrix("products", len(slots), len(members.rows), precision)
-            needed = tiles.columns_needed.function(job, at + step)
-            with inverted(members, scratch.slot_of) as index:
-                for column in range(0, needed, len(slots)):
-                    own = slots[: needed - column]
-                    multiply(index, job.columns, column, products[: len(own)])
-                    given = tiles.Given(products, own, column, 0, 1.0, members.half_norms)
-                    tiles.finish(job, self.formula, at, given, scratch)
+            self._sweep_one_index(job, at, min(at + step, last))
+
+    def _sweep_one_index(self, job: Sweep, first: int, last: int) -> None:
+        precision = job.kept.dtype.type
+        scratch = self.scratch(precision, len(job.sums.out), with_panel=False)
+        rows = self.gather(self.left, job.rows[first:last], precision)
+        values = self._buffers.matrix("products", _INDEXED_COLUMNS, last - first, precision)
+        all_slots = np.arange(_INDEXED_COLUMNS)
+        n_columns = sweep.columns_needed.function(job, padded(last))
+        with inverted(rows, scratch.vector_of) as index:
+            for column in range(0, n_columns, _INDEXED_COLUMNS):
+                slots = all_slots[: n_columns - column]
+                multiply(index, job.columns, column, values[: len(slots)])
+                products = InnerProducts(values, slots, column, 0, 1.0, rows.half_norms)
+                sweep.finish(job, self.formula, first, products, scratch)
 
 
 class CachedProductsMatrix(FormulaMatrix):
     """Whole kernel rows, for any parameters, come from one shared cache of inner products."""
 
-    def __init__(self, matrix: FormulaMatrix, products: KernelCache) -> None:
-        vars(self).update(vars(matrix))
-        self._matrix, self._products = matrix, products
+    def __init__(self, matrix: FormulaMatrix, products: SharedRows) -> None:
+        super().__init__(matrix.kernel, matrix.left, matrix.right)
+        self._matrix = matrix
+        self._products = products
         self._half_norms = matrix.left_norms[products.rows] * (self.formula.scale**2 / 2)
 
     def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
@@ -54,11 +60,19 @@ class CachedProductsMatrix(FormulaMatrix):
         else:
             self._matrix.fill(rows, columns, out, slots, pool)
 
-    def _sweep_rows(self, job: tiles.Sweep, first: int, last: int) -> None:
-        if not len(job.slots) or job.diagonal != tiles.NOT_SYMMETRIC:
-            self._matrix._sweep_rows(job, first, last)
+    def sweep_rows(self, job: Sweep, first: int, last: int) -> None:
+        is_fill = len(job.slots) > 0 and job.diagonal == NOT_SYMMETRIC
+        if not is_fill:
+            self._matrix.sweep_rows(job, first, last)
             return
-        held, half_norms = self._products.held, self._half_norms[first:last]
-        slots = held.slot_of[job.columns.rows]
-        given = tiles.Given(held.values, slots, 0, first, self.formula.scale**2, half_norms)
-        tiles.finish(job, self.formula, first, given, self._scratch(np.float64, 0, False))
+        held = self._products.held
+        products = InnerProducts(
+            values=held.values,
+            slots=held.slot_of[job.columns.rows],
+            first_column=0,
+            first_position=first,
+            factor=self.formula.scale**2,
+            half_norms=self._half_norms[first:last],
+        )
+        scratch = self.scratch(np.float64, n_outputs=0, with_panel=False)
+        sweep.finish(job, self.formula, first, products, scratch)

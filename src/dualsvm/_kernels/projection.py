@@ -1,4 +1,4 @@
-"""A short kernel expansion close to a long one, as there is where features are few.
+"""A short kernel expansion that is close to a long one. There is one where features are few.
 
 It is the Nyström projection on to a few landmarks (Williams and Seeger, NIPS 2000).
 """
@@ -14,48 +14,54 @@ from dualsvm._runtime.buffers import stride
 from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats, Ints
 
-LANDMARKS = 768  # candidates at a time, of which half at most may be independent
+_CANDIDATES = 768  # If half of so many rows are independent, the matrix's rank counts as high.
 _DRAWS = 3
-_LEAST_PIVOT = 1e-12  # of the largest
+_LEAST_PIVOT = 1e-12  # As a share of the largest.
 
 
 class Projection(NamedTuple):
     rows: Ints
     weights: Floats
-    squared_distance: float  # from the long expansion in feature space, but for round-off
+    squared_distance: float  # From the long expansion in feature space, apart from round-off.
 
 
 def project(
     matrix: KernelMatrix, rows: Ints, weights: Floats, outputs: Floats, pool: ThreadPool
 ) -> Projection | None:
-    """`outputs` are K[rows, rows] @ weights. The kernel must be positive semidefinite.
+    """Project Σ weights × φ(rows). It returns None if the kernel matrix's rank is high.
 
-    Landmarks are drawn from where the projection so far is worst. None means that the rank is high.
+    `outputs` are K[rows, rows] @ weights. The kernel must be positive semidefinite. Each draw of
+    landmarks favours the rows where the projection so far is worst.
     """
-    random, misses, chosen = np.random.default_rng(0), np.ones(len(rows)), np.empty(0, np.int64)
+    generator = np.random.default_rng(0)
+    squared_errors = np.ones(len(rows))
+    landmarks: Ints = np.empty(0, np.int64)
     for _ in range(_DRAWS):
-        new = min(LANDMARKS - len(chosen), len(rows) - 1)
-        drawn = np.argpartition(-misses / (1 - random.random(len(rows))), new)[:new]
-        chosen = np.union1d(chosen, drawn)
-        kept, short = _interpolate(matrix, rows[chosen], outputs[chosen], pool)
-        chosen = chosen[kept]
-        if 2 * len(chosen) >= LANDMARKS:
+        n_new = min(_CANDIDATES - len(landmarks), len(rows) - 1)
+        priorities = squared_errors / (1 - generator.random(len(rows)))
+        candidates = np.union1d(landmarks, np.argpartition(-priorities, n_new)[:n_new])
+        independent, short_weights = _interpolate(
+            matrix, rows[candidates], outputs[candidates], pool
+        )
+        landmarks = candidates[independent]
+        if 2 * len(landmarks) >= _CANDIDATES:
             return None
-        errors = outputs - matrix.matvec(rows, rows[chosen], short, np.float64, pool)
-        misses = np.square(errors)
-    distance = abs(math.fsum(weights * errors) - math.fsum(short * errors[chosen]))
-    return Projection(rows[chosen], short, distance)
+        errors = outputs - matrix.matvec(rows, rows[landmarks], short_weights, np.float64, pool)
+        squared_errors = np.square(errors)
+    distance = abs(math.fsum(weights * errors) - math.fsum(short_weights * errors[landmarks]))
+    return Projection(rows[landmarks], short_weights, distance)
 
 
 def _interpolate(
     matrix: KernelMatrix, rows: Ints, outputs: Floats, pool: ThreadPool
 ) -> tuple[Ints, Floats]:
-    """The places of some independent rows, and the weights that give them these outputs."""
+    """The indices of some independent rows, and the weights that give them these outputs."""
     gram = np.empty((len(rows), stride(len(rows))))
     matrix.fill_gram(rows, gram, pool)
+    least_pivot = _LEAST_PIVOT * gram.diagonal().max()
     with serial_blas():
-        factor, order, rank, _ = dpstrf(
-            gram[:, : len(rows)], tol=_LEAST_PIVOT * gram.diagonal().max()
-        )
-        kept = order[: max(rank, 1)] - 1
-        return kept, dpotrs(factor[: len(kept), : len(kept)], outputs[kept])[0]
+        factor, order, rank, _ = dpstrf(gram[:, : len(rows)], tol=least_pivot)
+        rank = max(rank, 1)
+        independent = order[:rank] - 1  # LAPACK counts from 1.
+        weights, _ = dpotrs(factor[:rank, :rank], outputs[independent])
+    return independent, weights

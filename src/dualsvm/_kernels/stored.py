@@ -6,13 +6,26 @@ from typing import Annotated, TypeAlias
 import numpy as np
 
 from dualsvm._kernels.costs import LARGEST_TASK, READING_COST, SMALLEST_TASK
-from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Products, Stored
+from dualsvm._kernels.matrix import (
+    FIRST_COLUMN,
+    FIRST_OUT,
+    FIRST_ROW,
+    N_COLUMNS,
+    N_ROWS,
+    Accuracy,
+    KernelMatrix,
+    Precision,
+    Products,
+    Stored,
+)
 from dualsvm._kernels.rows import read_only
-from dualsvm._runtime.buffers import stride
+from dualsvm._runtime.buffers import Buffers, stride
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     ArrayOf,
+    Bools,
     Bools1D,
     Floats,
     Floats1D,
@@ -23,57 +36,67 @@ from dualsvm._runtime.types import (
     Writable,
 )
 
-_CHUNK = 16  # positions that are read together or not at all
-_FEWEST_IN_RUNS = 24  # rows: for so few, whole chunks would be mostly waste
-_LONGEST_RUN = 1024  # positions, whose sums stay in the first-level cache
+SEGMENT = 16  # So many neighbouring positions are read together or not at all.
+_FEWEST_IN_RUNS = 24  # For fewer rows, whole segments would be mostly waste.
+_LONGEST_RUN = 1024  # The sums of so many positions stay in the first-level cache.
 
 # Values may be stored in another precision than the one in which they are wanted.
 _StoredReals2D: TypeAlias = Annotated[Floats, ArrayOf(OneOf(np.float32, np.float64), 2)]
 
 
 class StoredMatrix(KernelMatrix):
-    """Some or all of the values of `source`, which is symmetric."""
+    """Some or all of the values of `source`, which is symmetric. See `Stored` for the layout."""
 
     cost = value_cost = READING_COST
 
-    def __init__(self, source: KernelMatrix, values: Floats, slot_of: Ints, position_of: Ints):
-        self.source, self.is_convex = source, source.is_convex
+    def __init__(
+        self, source: KernelMatrix, values: Floats, slot_of: Ints, position_of: Ints
+    ) -> None:
+        self.source = source
+        self.is_convex = source.is_convex
         self.held = Stored(read_only(values, values.dtype.type), slot_of, position_of)
 
     @classmethod
-    def whole(cls, source: KernelMatrix, count: int, pool: ThreadPool) -> "StoredMatrix":
-        values, rows = np.empty((count, stride(count))), np.arange(count)
-        source.fill_gram(rows, values, pool)
-        return cls(source, values, rows, rows)
+    def whole(cls, source: KernelMatrix, order: Ints, pool: ThreadPool) -> "StoredMatrix":
+        """All the values, with the rows laid out in this order."""
+        values = np.empty((len(order), stride(len(order))))
+        source.fill_gram(order, values, pool)
+        position_of = order.argsort()
+        return cls(source, values, position_of, position_of)
 
     def stored(self, rows: Ints, spans: Ints, pool: ThreadPool) -> Stored | None:
         return self.held
 
     def add_products(self, products: Products, precision: Precision, pool: ThreadPool) -> None:
-        held, spans = self.held, products.spans
-        if not (work := READING_COST * int(spans[:, 1] @ spans[:, 3])):
+        held = self.held
+        work = READING_COST * int(products.spans[:, N_ROWS] @ products.spans[:, N_COLUMNS])
+        if work == 0:
             return
-        ways = max(
-            min(2 * pool.size - 1, int(work / SMALLEST_TASK)), math.ceil(work / LARGEST_TASK)
-        )
+        n_tasks = min(2 * pool.size - 1, int(work / SMALLEST_TASK))
+        n_tasks = max(n_tasks, math.ceil(work / LARGEST_TASK))
 
-        def add(way: int) -> None:
+        def add(task: int) -> None:
             width = held.values.shape[1]
-            scratch = np.empty(width), np.zeros(width // _CHUNK + 2, bool)
+            sums = np.empty(width)
+            is_read = np.zeros(width // SEGMENT + 2, bool)
             _add_products(
-                held.values, held.slot_of, held.position_of, products, way, ways, *scratch
+                held.values, held.slot_of, held.position_of, products, task, n_tasks, sums, is_read
             )
 
-        pool.map(add, range(ways))
+        pool.map(add, range(n_tasks))
 
     def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
-        held, step = self.held, 1 + int(SMALLEST_TASK / READING_COST / max(1, len(rows)))
-        sources, positions = held.slot_of[columns], held.position_of[rows]
-        order = positions.argsort(kind="stable")  # memory is read fastest from front to back
-        lists = positions[order], order, out
+        held = self.held
+        source_slots = held.slot_of[columns]
+        positions = held.position_of[rows]
+        order = positions.argsort(kind="stable")  # Memory is read fastest from front to back.
+        positions = positions[order]
+        spans = row_chunks(len(columns), len(rows), int(SMALLEST_TASK / READING_COST))
         pool.map(
-            lambda at: _gather(held.values, sources[at : at + step], *lists, slots[at:]),
-            range(0, len(columns), step),
+            lambda span: _gather(
+                held.values, source_slots[span], positions, order, out, slots[span]
+            ),
+            list(spans),
         )
 
     def diagonal(self) -> Floats:
@@ -86,19 +109,53 @@ class StoredMatrix(KernelMatrix):
         return self.source.accuracy()
 
 
+def bytes_for_all(n_rows: int) -> int:
+    """The size of a whole float64 kernel matrix."""
+    return 8 * n_rows * stride(n_rows)
+
+
+def cache_memory(
+    buffers: Buffers, name: str, n_bytes: int, n_rows: int, dtype: Precision
+) -> Floats:
+    """Room for a cache. Pages count as used only once written, so asking for the most is free."""
+    return buffers.take(name, min(n_bytes, bytes_for_all(n_rows)) // 8, np.float64).view(dtype)
+
+
 @compiled
 def _gather(
     values: _StoredReals2D,
-    held: Ints1D,
+    source_slots: Ints1D,
     positions: Ints1D,
-    places: Ints1D,
+    targets: Ints1D,
     out: Writable[Reals2D],
     slots: Ints1D,
 ) -> None:
-    for j in range(len(held)):
-        source, target = values[held[j]], out[slots[j]]
+    """Write out[slots[j], targets[i]] = values[source_slots[j], positions[i]], for all i and j.
+
+    It copies four rows at a time, so that four reads from memory are under way at once. Beyond
+    the last row, that row is repeated.
+    """
+    last = len(slots) - 1
+    for j in range(0, last + 1, 4):
+        from_a = values[source_slots[j]]
+        from_b = values[source_slots[min(j + 1, last)]]
+        from_c = values[source_slots[min(j + 2, last)]]
+        from_d = values[source_slots[min(j + 3, last)]]
+        to_a = out[slots[j]]
+        to_b = out[slots[min(j + 1, last)]]
+        to_c = out[slots[min(j + 2, last)]]
+        to_d = out[slots[min(j + 3, last)]]
         for i in range(len(positions)):
-            target[np.uint64(places[i])] = source[np.uint64(positions[i])]
+            position = np.uint64(positions[i])
+            target = np.uint64(targets[i])
+            a = from_a[position]
+            b = from_b[position]
+            c = from_c[position]
+            d = from_d[position]
+            to_a[target] = a
+            to_b[target] = b
+            to_c[target] = c
+            to_d[target] = d
 
 
 @compiled
@@ -107,62 +164,107 @@ def _add_products(
     slot_of: Ints1D,
     position_of: Ints1D,
     products: Products,
-    way: int,
-    ways: int,
+    task: int,
+    n_tasks: int,
     sums: Writable[Floats1D],
     is_read: Writable[Bools1D],
 ) -> None:
-    """Take a share of the products if they are many, and otherwise of each one's rows."""
-    held = Stored(values, slot_of, position_of)
-    is_many = len(products.spans) >= ways
-    for span in products.spans[way::ways] if is_many else products.spans[::1]:
-        first, last = (
-            (0, span[1]) if is_many else (span[1] * way // ways, span[1] * (way + 1) // ways)
-        )
-        rows = products.rows[span[0] + first : span[0] + (last if span[3] else first)]
-        columns = products.columns[span[2] : span[2] + span[3]]
-        out, weights = products.out[span[4] + first :], products.weights[span[2] :]
-        if span[1] <= _FEWEST_IN_RUNS:
-            _add_one_by_one(held, rows, columns, weights, out)
+    """`add_stored_products`, for values of either precision."""
+    add_stored_products(
+        Stored(values, slot_of, position_of), products, task, n_tasks, sums, is_read
+    )
+
+
+@helper
+def add_stored_products(
+    held: Stored, products: Products, task: int, n_tasks: int, sums: Floats, is_read: Bools
+) -> None:
+    """Write one task's share of `products.out`.
+
+    With many products a task takes some of them whole, and otherwise some rows of each. `sums` is
+    work space as long as a row of the values. `is_read` is work space with two more entries than
+    that row has segments, and is all False between calls.
+    """
+    takes_whole = len(products.spans) >= n_tasks
+    first_index = task if takes_whole else 0
+    step = n_tasks if takes_whole else 1
+    for index in range(first_index, len(products.spans), step):
+        span = products.spans[index]
+        if span[N_COLUMNS] == 0:
             continue
-        chunk, end = len(is_read), 0
-        for row in rows:
-            own = held.position_of[row] // _CHUNK
-            is_read[own], chunk, end = True, min(chunk, own), max(end, own + 1)
-        while chunk < end:  # whole runs of neighbouring positions, so that the loops vectorise
-            start = chunk * _CHUNK
-            while is_read[chunk] and chunk * _CHUNK < start + _LONGEST_RUN:
-                is_read[chunk], chunk = False, chunk + 1
-            run = sums[start : chunk * _CHUNK]
-            if len(run):
-                _sum_rows(held, columns, weights, start, run)
-            chunk += len(run) == 0
-        for i in range(len(rows)):
-            out[i] += sums[held.position_of[rows[i]]]
+        first = 0 if takes_whole else span[N_ROWS] * task // n_tasks
+        last = span[N_ROWS] if takes_whole else span[N_ROWS] * (task + 1) // n_tasks
+        rows = products.rows[span[FIRST_ROW] + first : span[FIRST_ROW] + last]
+        columns = products.columns[span[FIRST_COLUMN] : span[FIRST_COLUMN] + span[N_COLUMNS]]
+        weights = products.weights[span[FIRST_COLUMN] :]
+        out = products.out[span[FIRST_OUT] + first :]
+        if span[N_ROWS] <= _FEWEST_IN_RUNS:
+            _add_one_by_one(held, rows, columns, weights, out)
+        else:
+            _add_in_runs(held, rows, columns, weights, out, sums, is_read)
 
 
 @helper
 def _add_one_by_one(held: Stored, rows: Ints, columns: Ints, weights: Floats, out: Floats) -> None:
+    """Two columns at a time, so that each load and store of `out` serves both."""
     for j in range(0, len(columns), 2):
-        other = min(j + 1, len(columns) - 1)
-        a, b = held.values[held.slot_of[columns[j]]], held.values[held.slot_of[columns[other]]]
-        wa, wb = weights[j], weights[other] * (other > j)
+        a, weight_a = _weighted_row(held, columns, weights, j, 0)
+        b, weight_b = _weighted_row(held, columns, weights, j + 1, 0)
         for i in range(len(rows)):
-            at = np.uint64(held.position_of[np.uint64(rows[i])])
-            out[i] += wa * a[at] + wb * b[at]
+            position = np.uint64(held.position_of[np.uint64(rows[i])])
+            out[i] += weight_a * a[position] + weight_b * b[position]
 
 
 @helper
-def _sum_rows(held: Stored, columns: Ints, weights: Floats, start: int, sums: Floats) -> None:
-    """Four kernel rows at a time, so that each load and store of the sums serves four."""
-    values, slot_of, last = held.values, held.slot_of, len(columns) - 1
+def _add_in_runs(
+    held: Stored,
+    rows: Ints,
+    columns: Ints,
+    weights: Floats,
+    out: Floats,
+    sums: Floats,
+    is_read: Bools,
+) -> None:
+    """Sum whole runs of neighbouring positions, so that the loops vectorise."""
+    segment = len(is_read)
+    end = 0
+    for row in rows:
+        own = held.position_of[row] // SEGMENT
+        is_read[own] = True
+        segment = min(segment, own)
+        end = max(end, own + 1)
+    while segment < end:
+        if not is_read[segment]:
+            segment += 1
+            continue
+        start = segment * SEGMENT
+        while is_read[segment] and segment * SEGMENT < start + _LONGEST_RUN:
+            is_read[segment] = False
+            segment += 1
+        _sum_run(held, columns, weights, start, sums[start : segment * SEGMENT])
+    for i in range(len(rows)):
+        out[i] += sums[held.position_of[rows[i]]]
+
+
+@helper
+def _sum_run(held: Stored, columns: Ints, weights: Floats, start: int, sums: Floats) -> None:
+    """Four columns at a time, so that each load and store of `sums` serves all four."""
     for i in range(len(sums)):
         sums[i] = 0.0
-    for j in range(0, last + 1, 4):
-        a, wa = values[slot_of[columns[j]], start:], weights[j]
-        b, wb = values[slot_of[columns[min(j + 1, last)]], start:], weights[min(j + 1, last)]
-        c, wc = values[slot_of[columns[min(j + 2, last)]], start:], weights[min(j + 2, last)]
-        d, wd = values[slot_of[columns[min(j + 3, last)]], start:], weights[min(j + 3, last)]
-        wb, wc, wd = wb * (j + 1 <= last), wc * (j + 2 <= last), wd * (j + 3 <= last)
+    for j in range(0, len(columns), 4):
+        a, weight_a = _weighted_row(held, columns, weights, j, start)
+        b, weight_b = _weighted_row(held, columns, weights, j + 1, start)
+        c, weight_c = _weighted_row(held, columns, weights, j + 2, start)
+        d, weight_d = _weighted_row(held, columns, weights, j + 3, start)
         for i in range(len(sums)):
-            sums[i] += (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
+            sums[i] += (weight_a * a[i] + weight_b * b[i]) + (weight_c * c[i] + weight_d * d[i])
+
+
+@helper
+def _weighted_row(
+    held: Stored, columns: Ints, weights: Floats, j: int, start: int
+) -> tuple[Floats, float]:
+    """Column j's values from `start` on, and its weight. Beyond the last column the weight is 0."""
+    last = len(columns) - 1
+    weight = weights[j] if j <= last else 0.0
+    return held.values[held.slot_of[columns[min(j, last)]], start:], weight

@@ -24,8 +24,8 @@ from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._solvers.solutions import Solutions
 from dualsvm._solvers.solve import solve
 
-_FOLDS = 5
-_NO_FOLD = _FOLDS  # As a fold, it holds nothing out. As a row's fold, the row is never held out.
+N_FOLDS = 5
+_NO_FOLD = N_FOLDS  # As a fold, it holds nothing out. As a row's fold, the row is never held out.
 _FOLD_TOLERANCE = 1e-3  # Its effect on the sigmoid is far below that of the choice of folds.
 _ROWS_AT_ONCE = 1 << 19  # The refits that are solved together have about this many rows.
 
@@ -51,7 +51,7 @@ def deal_folds(pairs: ClassPairs, weights: Floats, generator: np.random.Generato
     for code, rows in enumerate(np.split(pairs.rows, pairs.class_starts[1:-1])):
         class_of[rows] = code
         if len(rows) > 1:
-            fold_of[generator.permutation(rows)] = np.arange(len(rows)) % _FOLDS
+            fold_of[generator.permutation(rows)] = np.arange(len(rows)) % N_FOLDS
     return Folds(fold_of, class_of, weights)
 
 
@@ -63,8 +63,8 @@ def draw_sample(folds: Folds, generator: np.random.Generator) -> PowerSample | N
     n_classes = int(folds.class_of.max()) + 1
     n_pairs = n_classes * (n_classes - 1) // 2
     size = int(np.clip(_SAMPLED_VALUES // n_pairs, _FEWEST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
-    fold_sizes = np.bincount(folds.fold_of, minlength=_FOLDS)[:_FOLDS]
-    n_folds = min(_FOLDS, 1 + int(np.searchsorted(fold_sizes.cumsum(), size)))
+    fold_sizes = np.bincount(folds.fold_of, minlength=N_FOLDS)[:N_FOLDS]
+    n_folds = min(N_FOLDS, 1 + int(np.searchsorted(fold_sizes.cumsum(), size)))
     rows = np.flatnonzero(folds.fold_of < n_folds)
     if not len(rows):
         return None
@@ -105,7 +105,7 @@ def fit_sigmoids(
     first, second = class_pairs(len(pairs.sizes))
     # With fewer rows than folds, holding one out would tip the balance against its own class.
     # The sigmoid of such a pair is fitted to its training values.
-    is_small = np.minimum(pairs.sizes[first], pairs.sizes[second]) < _FOLDS
+    is_small = np.minimum(pairs.sizes[first], pairs.sizes[second]) < N_FOLDS
     is_sampled = np.zeros(len(folds.fold_of), bool)
     if sample is not None:
         is_sampled[sample.rows] = True
@@ -113,7 +113,7 @@ def fit_sigmoids(
     # Pairs of neighbouring classes go together, since they read the same kernel values.
     groups = pairs.class_starts[:-1] // SMALL
     order = np.lexsort([groups[second], groups[first]])
-    step = 1 + _ROWS_AT_ONCE // (_FOLDS * np.diff(pairs.starts).max())
+    step = 1 + _ROWS_AT_ONCE // (N_FOLDS * np.diff(pairs.starts).max())
     sigmoids = np.empty((n_pairs, 2))
     for pair_ids in np.split(order, np.arange(step, n_pairs, step)):
         taken = problems.take(pair_ids)
@@ -161,10 +161,10 @@ class _Batch:
 
         # These tables have a row for each pair, and a column for each fold and for no fold.
         pair_of = ragged.repeated(np.arange(len(problems)), problems.starts)
-        self._holds_sample = np.zeros((len(problems), _FOLDS + 1), bool)
+        self._holds_sample = np.zeros((len(problems), N_FOLDS + 1), bool)
         self._holds_sample[pair_of[self._is_sampled], self._fold_of[self._is_sampled]] = True
         self._is_solved = self._holds_sample.copy()
-        self._is_solved[~is_small, :_FOLDS] = True
+        self._is_solved[~is_small, :N_FOLDS] = True
         self._is_solved[is_small, _NO_FOLD] = True
 
     def solve(self, backend: Backend, solutions: Solutions, settings: Settings) -> None:

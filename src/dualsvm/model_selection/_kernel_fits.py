@@ -9,9 +9,9 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 
 from dualsvm._estimators.inputs import shape_of
-from dualsvm._kernels.cache import bytes_for_all
-from dualsvm._kernels.costs import EXPENSIVE, LINK_COST, SMALL
+from dualsvm._kernels.costs import EXPENSIVE, OUTER_FUNCTION_COST, SMALL
 from dualsvm._kernels.given import count_rows
+from dualsvm._kernels.stored import bytes_for_all
 from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm.model_selection._candidates import key_of
@@ -90,7 +90,7 @@ def _problems_at_once(job: list[Path]) -> float:
 def _divided(job: list[Path]) -> list[list[Path]]:
     """A job for each kernel, if each has one problem at a time and they have nothing to share."""
     # With more features, every gamma would read one cache of inner products.
-    is_cheap = LINK_COST + shape_of(job[0].fold.dataset.X)[1] < EXPENSIVE
+    is_cheap = OUTER_FUNCTION_COST + shape_of(job[0].fold.dataset.X)[1] < EXPENSIVE
     if _count_rows(job) <= SMALL or not is_cheap or _problems_at_once(job) > 1:
         return [job]
     return list(grouped(job, _kernel_key).values())

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from dualsvm._backends.cpu.linear.batch import open_batch
 from dualsvm._backends.moments import Moments, distant_origin, moments, moved_to
 from dualsvm._backends.protocol import Backend, Batch, Drive, Workload
-from dualsvm._kernels.cache import KernelCache, bytes_for_all, cache_memory
 from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.class_blocks import ClassBlocks
 from dualsvm._kernels.costs import SMALL
@@ -20,8 +19,10 @@ from dualsvm._kernels.linear import EXTENSION, ExtendedMatrix, LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.products import CachedProductsMatrix, InvertedMatrix
 from dualsvm._kernels.rows import as_rows, narrowed
-from dualsvm._kernels.stored import StoredMatrix
-from dualsvm._plan import has_room_for_matrix, make_plan
+from dualsvm._kernels.shared_rows import SharedRows
+from dualsvm._kernels.stored import StoredMatrix, bytes_for_all
+from dualsvm._kernels.wide import wide_gram
+from dualsvm._plan import MOST_ISOLATED_ROWS, has_room_for_matrix, make_plan
 from dualsvm._qp import pivoting
 from dualsvm._qp.problems import MARGIN, ProblemSet
 from dualsvm._qp.state import State
@@ -33,6 +34,7 @@ _MEMORY_PER_THREAD = 16 << 20
 # A batch needs enough rows to hide Python's overhead, and few enough to stay in the CPU's cache.
 _FEWEST_BATCH_ROWS = 2048
 _MOST_BATCH_ROWS = 1 << 15
+_MOST_SHARING_ROWS = 1 << 17  # Their variables take about 25 MB.
 
 
 class CpuBackend(Backend):
@@ -46,11 +48,11 @@ class CpuBackend(Backend):
         self._free_memory = memory  # What the shared caches leave for the problems.
         self._buffers = Buffers()
         self._computed: KernelMatrix  # `matrix` without its cache.
-        self._products: KernelCache | None = None  # It outlives a change of kernel.
+        self._products: SharedRows | None = None  # It outlives a change of kernel.
         self._blocks: ClassBlocks | None = None
 
     def moments(self, weights: Floats | None) -> Moments:
-        return moments(self._X, weights)
+        return moments(self._X, weights, self.pool)
 
     def take(self, rows: Ints) -> Matrix:
         return take_rows(self._X, rows, self.pool)
@@ -113,19 +115,26 @@ class CpuBackend(Backend):
             return GivenMatrix(call_kernel(kernel.function, X, X))
         return CalledMatrix(kernel.function, X, X)
 
+    def _isolated_share(self, matrix: KernelMatrix, n_rows: int) -> float:
+        is_measurable = isinstance(matrix, FormulaMatrix) and self.kernel.is_normalised
+        if not (is_measurable and SMALL < n_rows <= MOST_ISOLATED_ROWS):
+            return 0.0
+        assert isinstance(matrix, FormulaMatrix)
+        return matrix.isolated_share(self.pool) if matrix.accuracy().suits_float32 else 0.0
+
     def _as_planned(self, matrix: KernelMatrix) -> KernelMatrix:
         self._free_memory = self.memory
         self._blocks = None
         if isinstance(matrix, FormulaMatrix):
             if self.plan.inverted_index:
-                matrix = InvertedMatrix(matrix)
+                matrix = InvertedMatrix(matrix.kernel, matrix.left, matrix.right)
             if self.kernel.is_linear:
                 matrix = LinearMatrix(matrix)
         self._computed = matrix
         if isinstance(matrix, GivenMatrix):
             return matrix
         if self.plan.cache == "whole matrix":
-            return StoredMatrix.whole(matrix, self.shape.n_rows, self.pool)
+            return self._whole_matrix(matrix)
         if self.plan.cache == "shared rows":
             return self._shared_rows(matrix)
         return matrix
@@ -182,7 +191,13 @@ class CpuBackend(Backend):
             # Every thread gets as many batches, of about equal size.
             n_rows = int(ends[-1])
             n_threads = max(1, min(n_at_once, n_rows // _FEWEST_BATCH_ROWS))
-            n_batches = n_threads * math.ceil(n_rows / (n_threads * _MOST_BATCH_ROWS))
+            most_rows = _MOST_BATCH_ROWS
+            if self.plan.cache == "nothing" and len(sizes) <= self.shape.n_fits:
+                # These few problems on the same rows share their checks' values if they stay
+                # together, and the threads share those sweeps.
+                n_threads = 1
+                most_rows = _MOST_SHARING_ROWS
+            n_batches = n_threads * math.ceil(n_rows / (n_threads * most_rows))
             middles = ends - sizes[order] // 2
             batch_of = middles * n_batches // (n_rows + 1)
         return np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
@@ -197,7 +212,14 @@ class CpuBackend(Backend):
         self._blocks = blocks if fits and blocks.largest_class <= sizes.max() else None
         return self._blocks
 
-    def _shared_rows(self, matrix: KernelMatrix) -> KernelCache:
+    def _whole_matrix(self, matrix: KernelMatrix) -> StoredMatrix:
+        rows = np.arange(self.shape.n_rows)
+        values = matrix.values if isinstance(matrix, LinearMatrix) else matrix
+        if self.plan.blas_products and isinstance(values, FormulaMatrix):
+            return StoredMatrix(matrix, wide_gram(values, self.pool), rows, rows)
+        return StoredMatrix.whole(matrix, rows if len(rows) <= SMALL else self._layout(), self.pool)
+
+    def _shared_rows(self, matrix: KernelMatrix) -> SharedRows:
         if self.plan.product_cache and isinstance(matrix, FormulaMatrix):
             matrix = CachedProductsMatrix(matrix, self._product_cache(matrix))
         rows = self._products.rows if self._products else self._layout()
@@ -205,7 +227,7 @@ class CpuBackend(Backend):
         self._free_memory -= n_caches * bytes_for_all(len(rows))
         return self._shared_cache("kernel rows", matrix, rows)
 
-    def _product_cache(self, matrix: FormulaMatrix) -> KernelCache:
+    def _product_cache(self, matrix: FormulaMatrix) -> SharedRows:
         """The inner products of the rows, measured from the kernel's centre."""
         if self._products is None:
             rows = matrix.left
@@ -215,9 +237,10 @@ class CpuBackend(Backend):
             self._products = self._shared_cache("inner products", source, self._layout())
         return self._products
 
-    def _shared_cache(self, name: str, source: KernelMatrix, rows: Ints) -> KernelCache:
-        memory = cache_memory(self._buffers, name, self.memory, len(rows), np.float64)
-        return KernelCache(source, rows, memory, is_shared=True)
+    def _shared_cache(self, name: str, source: KernelMatrix, rows: Ints) -> SharedRows:
+        # Pages count as used only once they are written, so room for every row costs nothing.
+        memory = self._buffers.take(name, bytes_for_all(len(rows)) // 8, np.float64)
+        return SharedRows(source, rows, memory)
 
     def _layout(self) -> Ints:
         """The rows by class and then by fold, so that a problem's make a few unbroken runs."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from dualsvm._backends.cpu.screening import Screening
-from dualsvm._kernels.cache import KernelCache, cache_memory
 from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.matrix import KernelMatrix, Precision, Products
+from dualsvm._kernels.recent_rows import RecentRows
+from dualsvm._kernels.stored import cache_memory
 from dualsvm._plan import Plan
 from dualsvm._qp import working_set
 from dualsvm._qp.kkt import find_extremes, violation_of
@@ -58,7 +59,7 @@ class CpuBatch:
         self._change, self._added = np.zeros((2, len(every.rows)))
         self._moves = np.empty(len(every.rows), np.int64), np.empty(len(every.rows))
         self._is_alone, self._precise = len(state.problems) == 1, state.round.requests["precise"]
-        self._cache: KernelCache | None = None
+        self._cache: RecentRows | None = None
         self._screening: Screening | None = None
 
     def select(self, places: Ints) -> Ints:
@@ -120,7 +121,7 @@ class CpuBatch:
             memory = cache_memory(
                 self._buffers, "cache", self._sizing.memory // 2, n_rows, precision
             )
-            self._cache = KernelCache(self._matrix, rows, memory, is_shared=False)
+            self._cache = RecentRows(self._matrix, rows, memory)
         return self._cache or self._matrix
 
 

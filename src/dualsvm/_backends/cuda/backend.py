@@ -19,7 +19,6 @@ from dualsvm._backends.cuda.sparse import DeviceCsr, SparseValues, squared_norms
 from dualsvm._backends.cuda.values import KernelValues, StoredValues
 from dualsvm._backends.moments import Moments, distant_origin, moments, moved_to
 from dualsvm._backends.protocol import Backend, Drive, Workload
-from dualsvm._kernels.formula import accuracy_of
 from dualsvm._kernels.given import (
     call_kernel,
     count_rows,
@@ -30,6 +29,7 @@ from dualsvm._kernels.given import (
 )
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import Accuracy
+from dualsvm._kernels.rounding import accuracy_of
 from dualsvm._qp.problems import ProblemSet
 from dualsvm._qp.state import State
 from dualsvm._runtime.buffers import Buffers
