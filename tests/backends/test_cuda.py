@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
 import dualsvm
+import dualsvm.model_selection
 from dualsvm import SVC
 from dualsvm._backends.cuda import pacing, rounds, sums
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues
@@ -325,3 +326,5 @@ def test_a_kernel_that_the_device_lacks_is_refused_by_name(kernel):
     for call in (lambda: model.predict(abs(X)), lambda: model.fit(abs(X), y)):
         with pytest.raises(ValueError, match=f"{kernel}.*device='cpu'"):
             call()
+    with pytest.raises(ValueError, match=f"{kernel}.*device='cpu'"):
+        dualsvm.model_selection.cross_val_score(model, abs(X), y)

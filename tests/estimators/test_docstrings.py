@@ -13,7 +13,6 @@ import dualsvm
 import dualsvm._estimators
 
 ESTIMATORS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVDD", "LinearSVC", "LinearSVR"]
-ESTIMATORS += ["SVCCV", "SVRCV"]
 MODULES = [
     *(each.name for each in pkgutil.iter_modules(dualsvm._estimators.__path__, "_estimators.")),
     "_io.predictor",
