@@ -1,4 +1,4 @@
-"""Time a fit on one and on two worker processes, and extrapolate to large clusters.
+"""Time a fit on one and on two worker processes.
 
     python benchmarks/cluster.py
 
@@ -20,9 +20,7 @@ from dualsvm import SVC
 from dualsvm._backends.cluster.workers import Workers
 
 FEATURES = 50
-LINK = 1.25e9  # bytes a second at the client: 10 Gbit/s
-MODELLED_ROWS = 10**7, 10**8
-MODELLED_WORKERS = 8, 16, 32, 64, 128, 256
+LINK = 1.25e9  # The client's link carries this many bytes a second, which is 10 Gbit/s.
 
 
 @dataclass
@@ -30,14 +28,14 @@ class Timing:
     rows: int
     workers: int
     seconds: float = 0.0
-    waiting: float = 0.0  # for the workers, in rounds and checks
-    in_rounds: float = 0.0  # the part of that spent in rounds
-    solving: float = 0.0  # on the client, between the trips of two rounds
+    waiting: float = 0.0  # The seconds spent waiting for the workers, in rounds and checks.
+    in_rounds: float = 0.0  # The part of those spent in rounds.
+    solving: float = 0.0  # The client's seconds between the trips of two rounds.
     rounds: int = 0
-    sent: float = 0.0  # bytes to each worker, in rounds
-    received: float = 0.0  # bytes from all workers, in rounds
-    other_bytes: float = 0.0  # to each worker, outside rounds
-    trip: float = math.inf  # the quickest exchange
+    sent: float = 0.0  # The bytes sent to each worker in rounds.
+    received: float = 0.0  # The bytes received from all workers in rounds.
+    other_bytes: float = 0.0  # The bytes sent to each worker outside rounds.
+    trip: float = math.inf  # The seconds of the quickest exchange.
     dual: float = 0.0
     gap: float = 0.0
 
@@ -53,23 +51,28 @@ def generated(n_rows: int) -> tuple[da.Array, da.Array]:
 def timed_fit(client: Client, n_rows: int, n_workers: int) -> Timing:
     X, y = client.persist(list(generated(n_rows)))
     wait([X, y])
-    timing, exchange, last_round = Timing(n_rows, n_workers), Workers._exchange, [math.nan]
+    timing = Timing(n_rows, n_workers)
+    exchange = Workers._exchange
+    last_round_end = None
 
     def counted(workers: Workers, requests: list[bytes]) -> list[bytes]:
+        nonlocal last_round_end
         began = time.perf_counter()
         replies = exchange(workers, requests)
         seconds = time.perf_counter() - began
-        timing.waiting, timing.trip = timing.waiting + seconds, min(timing.trip, seconds)
+        timing.waiting += seconds
+        timing.trip = min(timing.trip, seconds)
         if pickle.loads(requests[0])[0] == "advance":
             timing.rounds += 1
             timing.in_rounds += seconds
-            timing.solving += np.nan_to_num(began - last_round[0])
+            if last_round_end is not None:
+                timing.solving += began - last_round_end
             timing.sent += len(requests[0])
             timing.received += sum(map(len, replies))
-            last_round[0] = began + seconds
+            last_round_end = began + seconds
         else:
             timing.other_bytes += len(requests[0])
-            last_round[0] = math.nan
+            last_round_end = None
         return replies
 
     with patch.object(Workers, "_exchange", counted):
@@ -77,7 +80,8 @@ def timed_fit(client: Client, n_rows: int, n_workers: int) -> Timing:
         certificate = SVC(gamma=0.01, n_jobs=1).fit(X, y).certificate_
         timing.seconds = time.perf_counter() - began
     assert certificate.status == "optimal"
-    timing.dual, timing.gap = certificate.dual, certificate.gap
+    timing.dual = certificate.dual
+    timing.gap = certificate.gap
     return timing
 
 
@@ -87,16 +91,8 @@ def measure(sizes: list[int], n_workers: int) -> list[Timing]:
         LocalCluster(n_workers=n_workers, **local) as cluster,
         Client(cluster, direct_to_workers=True) as client,
     ):
-        timed_fit(client, 10_000, n_workers)  # loads the compiled loops in every process
+        timed_fit(client, 10_000, n_workers)  # This imports dualsvm in every process.
         return [timed_fit(client, n_rows, n_workers) for n_rows in sizes]
-
-
-def model_terms(one: Timing, n_rows: int) -> tuple[float, float, float]:
-    """Seconds: the work that the workers share, the client's own, and its cost for each worker."""
-    growth = n_rows / one.rows
-    own = one.seconds - one.waiting + one.received / LINK
-    each = one.rounds * one.trip + (one.sent + one.other_bytes) / LINK
-    return one.waiting * growth**2, own * growth, each * growth
 
 
 def print_table(header: list[str], lines: list[list[str]]) -> None:
@@ -106,37 +102,42 @@ def print_table(header: list[str], lines: list[list[str]]) -> None:
 
 
 def print_measurements(alone: list[Timing], paired: list[Timing]) -> None:
-    fits, rounds = [], []
+    fits = []
+    rounds = []
     for one, two in zip(alone, paired, strict=True):
-        for each in (one, two):
-            case, count = [f"{each.rows:,}", str(each.workers)], each.rounds
-            speed = [f"{each.seconds:.1f}", f"{one.seconds / each.seconds:.2f}"]
-            fits.append([*case, *speed, f"{each.dual:.3f}", f"{each.gap:.2g}"])
-            sizes = [f"{total / count / 1e3:.0f}" for total in (each.sent, each.received)]
-            times = [f"{total / count * 1e3:.1f}" for total in (each.in_rounds, each.solving)]
-            rounds.append([*case, str(count), *sizes, *times])
+        for timing in (one, two):
+            case = [f"{timing.rows:,}", str(timing.workers)]
+            speed = [f"{timing.seconds:.1f}", f"{one.seconds / timing.seconds:.2f}"]
+            fits.append(case + speed + [f"{timing.dual:.3f}", f"{timing.gap:.2g}"])
+            per_round = [
+                str(timing.rounds),
+                f"{timing.sent / timing.rounds / 1e3:.0f}",
+                f"{timing.received / timing.rounds / 1e3:.0f}",
+                f"{timing.in_rounds / timing.rounds * 1e3:.1f}",
+                f"{timing.solving / timing.rounds * 1e3:.1f}",
+            ]
+            rounds.append(case + per_round)
     print_table(["Rows", "Workers", "Seconds", "Speed-up", "Dual objective", "Gap"], fits)
-    per_round = ["kB to each worker", "kB from all", "ms on workers", "ms on client"]
-    print_table(["Rows", "Workers", "Rounds", *per_round], rounds)
+    traffic = ["Rounds", "kB to each worker", "kB from all", "ms on workers", "ms on client"]
+    print_table(["Rows", "Workers", *traffic], rounds)
 
 
 def print_model(one: Timing) -> None:
-    constants = model_terms(one, one.rows)
-    print("At {:,} rows: A = {:.3g} s, B = {:.3g} s, C = {:.3g} s\n".format(one.rows, *constants))
-    lines = []
-    for n_rows in MODELLED_ROWS:
-        shared, own, each = model_terms(one, n_rows)
-        hours = [(shared / count + own + each * count) / 3600 for count in MODELLED_WORKERS]
-        best = f"{math.sqrt(shared / each):.0f}"
-        lines.append([f"{n_rows:,}", *(f"{time:.3g} h" for time in hours), best])
-    print_table(["Rows", *(f"W = {count}" for count in MODELLED_WORKERS), "Best W"], lines)
+    """The three terms of the formula for larger clusters, from the fit on one worker."""
+    shared = one.waiting
+    on_client = one.seconds - one.waiting + one.received / LINK
+    per_worker = one.rounds * one.trip + (one.sent + one.other_bytes) / LINK
+    print(
+        f"At {one.rows:,} rows: A = {shared:.3g} s, B = {on_client:.3g} s, C = {per_worker:.3g} s"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=600_000, help="the larger of the two sizes")
     rows = parser.parse_args().rows
-    alone, paired = (measure([rows // 10, rows], n_workers) for n_workers in (1, 2))
+    alone = measure([rows // 10, rows], n_workers=1)
+    paired = measure([rows // 10, rows], n_workers=2)
     print_measurements(alone, paired)
     print_model(alone[-1])
 

@@ -1,7 +1,8 @@
 """Check device="cuda" on this machine's GPU, then time and profile it: python benchmarks/gpu.py
 
-It needs the extras cuda and test, and no downloaded data. Each job is a process with a share of the
-time, so one that fails or hangs does not stop the rest. It exits with 1 unless every job passed.
+It tests the installed dualsvm, downloads nothing and needs no compiler. docs/gpu.md says what to
+bring to a machine without a network. Each job is a process with a share of the time, so one that
+fails or hangs does not stop the rest. It exits with 1 unless every job passed.
 """
 
 import argparse
@@ -23,13 +24,15 @@ BY_WORKLOAD = "timings", "profile"
 class Job(NamedTuple):
     name: str
     share: float
-    command: list[str]  # it is also given its seconds
+    command: list[str]  # `outcome_of` adds the seconds that the job may take.
 
 
 def jobs_of(options: argparse.Namespace) -> list[Job]:
     command = [sys.executable, str(Path(__file__).with_name("gpu_stages.py"))]
-    command += ["--emulated"] * options.emulated
-    command += ["--data", str(options.data.resolve())] if options.data else []
+    if options.emulated:
+        command.append("--emulated")
+    if options.data:
+        command += ["--data", str(options.data.resolve())]
     jobs = []
     for stage in options.stages:
         names = [f"{stage} {each}" for each in options.only] if stage in BY_WORKLOAD else [stage]
@@ -38,7 +41,7 @@ def jobs_of(options: argparse.Namespace) -> list[Job]:
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
-    """With its children. A hung CUDA kernel heeds no gentler signal."""
+    """Kill the process and its children. A hung CUDA kernel heeds no gentler signal."""
     for each in process, *psutil.Process(process.pid).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             each.kill()
@@ -58,11 +61,13 @@ def outcome_of(job: Job, seconds: float) -> str:
 
 
 def run(jobs: list[Job], seconds: float) -> bool:
-    """Whether all passed."""
-    deadline, rows = time.monotonic() + seconds, []
+    """Run the jobs and print a summary. Returns whether all passed."""
+    deadline = time.monotonic() + seconds
+    rows = []
     for number, job in enumerate(jobs):
         print(f"\n## {job.name}\n", flush=True)
-        started, shares_left = time.monotonic(), sum(each.share for each in jobs[number:])
+        started = time.monotonic()
+        shares_left = sum(each.share for each in jobs[number:])
         outcome = outcome_of(job, max(0.0, deadline - started) * job.share / shares_left)
         rows.append((job.name, outcome, time.monotonic() - started))
     print("\n## Summary\n\n| Job | Outcome | Seconds |\n|---|---|---|")
@@ -85,7 +90,8 @@ def main() -> None:
         parser.error(f"{options.data} is not a folder. Leave --data out to use generated data.")
     if options.emulated:
         print("This is the emulator: its times say nothing about a GPU.")
-    sys.exit(not run(jobs_of(options), options.seconds))
+    all_passed = run(jobs_of(options), options.seconds)
+    sys.exit(0 if all_passed else 1)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pstats
 import sys
 import time
 from collections import Counter, defaultdict
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -25,15 +26,19 @@ from dualsvm._runtime.machine import thread_count
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))
 
+# The commands' tests are left out, since they need the `tables` extra.
+BACKEND_TESTS = "cuda", "cuda_features", "every_backend"
 HARD_CASES = "hard_cases", "exact_answers", "against_clarabel", "no_free_multiplier"
 SCALED = "a9a", "banking", "mnist"
-MOST_FUZZED, FUZZER_PATIENCE = 1000, 0.75  # fits; and the share of its time in which one may start
+MOST_FUZZED = 1000
+FUZZER_PATIENCE = 0.75  # No fit starts after this share of the fuzzer's time.
 
 
 def backend(options: argparse.Namespace) -> bool:
     """Tests for the other kind of device, the CPU and the cluster say nothing about this one."""
     kind = "emulated" if options.emulated else "real"
-    return _pass(["tests/backends", "-k", f"{kind} and not test_gpu_command"])
+    files = [f"tests/backends/test_{name}.py" for name in BACKEND_TESTS]
+    return _pass([*files, "-k", kind])
 
 
 def hard_cases(options: argparse.Namespace) -> bool:
@@ -45,7 +50,8 @@ def _pass(arguments: list[str]) -> bool:
     """Each failure is named as it happens, in case the time runs out. A crash loses one test."""
     os.chdir(ROOT)
     workers = min(6, thread_count(None))
-    listed = ["-q", "--tb=short", f"--numprocesses={workers}", "-m", "", *arguments]  # slow too
+    # The empty marker expression lets the slow tests run too.
+    listed = ["-q", "--tb=short", f"--numprocesses={workers}", "-m", "", *arguments]
     return pytest.main(listed, plugins=[_FailuresAtOnce()]) == pytest.ExitCode.OK
 
 
@@ -86,22 +92,26 @@ def fuzzer(options: argparse.Namespace) -> bool:
 def timings(options: argparse.Namespace) -> bool:
     """Warm, from host arrays, with the certificate. The CPU comes last, as it may take too long."""
     model, X, y = _warmed_up(options)
-    rows, budget = X[:PREDICTED_ROWS], options.seconds / 10
+    rows = X[:PREDICTED_ROWS]
+    budget = options.seconds / 10
     print("| Device | Fit, s | Predict, s | Status | Relative gap |\n|---|---|---|---|---|")
 
     def measured(device: str) -> tuple[float, Any]:
         fit = timed(lambda: model.set_params(device=device).fit(X, y), budget)
-        predict, best = timed(lambda: model.predict(rows), budget / 4), _best(model)
+        predict = timed(lambda: model.predict(rows), budget / 4)
+        best = _best(model)
         told = best.certificate_
         print(f"| {device} | {fit:.3g} | {predict:.3g} | {told.status} | {told.relative_gap:.0e} |")
         return fit, best._model
 
-    (ours, fitted), rate = measured("cuda"), _product_rate(256 if options.emulated else 4096)
-    told, floor = fitted.certificate, 2 * X.size * len(fitted.support) / rate
+    ours, fitted = measured("cuda")
+    rate = _product_rate(256 if options.emulated else 4096)
+    told = fitted.certificate
+    floor = 2 * X.size * len(fitted.support) / rate
     lines = [f"Rows × support vectors take {floor:.3g} s at {rate / 1e12:.2g} TFLOP/s in float64."]
     is_sound = told.status == "optimal"
-    if WORKLOADS[options.workload] is not GENERATED:  # which would take the CPU minutes
-        model.set_params(device="cpu").fit(*_few(X, y)).predict(rows[:100])
+    if WORKLOADS[options.workload] is not GENERATED:  # Those would take the CPU minutes.
+        _warm_up_cpu(model.set_params(device="cpu"), X, y)
         theirs, other = measured("cpu")
         # Searches may choose different points of the grid where scores are nearly tied.
         if fitted.kernel == other.kernel and np.array_equal(fitted.cost, other.cost):
@@ -119,11 +129,14 @@ def timings(options: argparse.Namespace) -> bool:
 def profile(options: argparse.Namespace) -> bool:
     """Events time each launch on the device, so the host need not wait for it."""
     model, X, y = _warmed_up(options)
-    device, events = open_device(), defaultdict(list)
-    cuda, profiler = device.xp.cuda, cProfile.Profile()
+    device = open_device()
+    cuda = device.xp.cuda
+    events = defaultdict(list)
+    profiler = cProfile.Profile()
 
     def launch(program: Any, name: str, *arguments: Any, **settings: Any) -> None:
-        before, after = cuda.Event(), cuda.Event()
+        before = cuda.Event()
+        after = cuda.Event()
         before.record()
         Device.launch(device, program, name, *arguments, **settings)
         after.record()
@@ -152,18 +165,23 @@ def profile(options: argparse.Namespace) -> bool:
 
 def threads(options: argparse.Namespace) -> bool:
     """As many workloads as there is time for, each from the most threads to one."""
-    cores, is_sound, took = thread_count(None), True, 0.0
+    cores = thread_count(None)
+    is_sound = True
+    took = 0.0
     counts = sorted({cores, *(2**power for power in range(cores.bit_length()))}, reverse=True)
     print("| Data | Threads | Fit, s | Times as long as with all |\n|---|---|---|---|")
     for name in SCALED:
         title, X, y = data_for(name, options.data, options.emulated)
-        model, seconds = model_for(name, options.emulated).fit(*_few(X, y)), []
+        model = model_for(name, options.emulated)
+        _warm_up_cpu(model, X, y)
+        seconds = []
         for n_jobs in counts:
             if time.time() + 2.5 * took > options.started + options.seconds:
                 print("\nThere is no time for more.")
                 return is_sound
             model.set_params(n_jobs=n_jobs)
-            seconds.append(took := timed(lambda m=model, X=X, y=y: m.fit(X, y), 1))
+            took = timed(partial(model.fit, X, y), 1)
+            seconds.append(took)
             is_sound &= model.certificate_.status == "optimal"
             print(f"| {title} | {n_jobs} | {took:.3g} | {took / seconds[0]:.2f} |")
     return is_sound
@@ -177,10 +195,10 @@ def _warmed_up(options: argparse.Namespace) -> tuple[Any, Any, Any]:
     return model, X, y
 
 
-def _few(X: Any, y: Any) -> tuple[Any, Any]:
-    """Enough to load the CPU's compiled code for large problems."""
+def _warm_up_cpu(model: Any, X: Any, y: Any) -> None:
+    """A small fit starts the threads and loads the native library, which should not be timed."""
     rows = np.random.default_rng(0).permutation(len(y))[:3000]
-    return X[rows], y[rows]
+    model.fit(X[rows], y[rows]).predict(X[:100])
 
 
 def _best(model: Any) -> Any:
@@ -204,7 +222,7 @@ def _open(is_emulated: bool) -> None:
     if is_emulated:
         from emulator.cupy import emulated_cupy
 
-        folder = ROOT / ".pytest_cache" / "d" / "emulator"  # where the tests keep it
+        folder = ROOT / ".pytest_cache" / "d" / "emulator"  # The tests keep their builds here.
         folder.mkdir(parents=True, exist_ok=True)
         sys.modules["cupy"] = emulated_cupy(90, folder)
     try:
@@ -229,11 +247,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path)
     parser.add_argument("--emulated", action="store_true")
     options = parser.parse_args()
-    options.started = psutil.Process().create_time()  # the imports count too
-    sys.stdout.reconfigure(line_buffering=True)  # what is printed must survive a kill
+    options.started = psutil.Process().create_time()  # The imports count too.
+    sys.stdout.reconfigure(line_buffering=True)  # What is printed must survive a kill.
     if options.stage != "threads":
         _open(options.emulated)
-    sys.exit(not STAGES[options.stage](options))
+    passed = STAGES[options.stage](options)
+    sys.exit(0 if passed else 1)
 
 
 if __name__ == "__main__":

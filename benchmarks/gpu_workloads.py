@@ -19,13 +19,16 @@ WORKLOADS = {name: KERNEL[name] for name in ("mnist", "a9a", "banking", "classes
     "generated-10m": GENERATED,
 }
 NAMES = list(WORKLOADS)
-DEFAULT = [name for name in NAMES if name != "generated-10m"]  # which alone needs minutes and 4 GB
-TINY_ROWS, TINY_FEATURES, TINY_CLASSES = 700, 24, 6
+DEFAULT = [name for name in NAMES if name != "generated-10m"]  # That one needs minutes and 4 GB.
+TINY_ROWS = 700
+TINY_FEATURES = 24
+TINY_CLASSES = 6
 
 
 def embedded(n_rows: int, width: int, n_classes: int, depth: int, spread: float) -> Data:
     """Normal classes in `depth` dimensions, turned into `width` features of about unit variance."""
-    random, y = np.random.default_rng(0), np.arange(n_rows) % n_classes
+    random = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
     hidden = spread * random.standard_normal((n_classes, depth))[y]
     hidden += random.standard_normal((n_rows, depth))
     return hidden @ random.standard_normal((depth, width)) / np.sqrt(depth * (1 + spread**2)), y
@@ -39,7 +42,8 @@ def images(n_rows: int, width: int) -> Data:
 
 def indicators() -> Data:
     """Fourteen one-hot attributes and noisy labels, a quarter of them positive."""
-    random, X = np.random.default_rng(0), np.zeros((32_561, 123))
+    random = np.random.default_rng(0)
+    X = np.zeros((32_561, 123))
     for columns in np.array_split(np.arange(123), 14):
         shares = random.dirichlet(np.full(len(columns), 0.3))
         X[np.arange(len(X)), random.choice(columns, len(X), p=shares)] = 1
@@ -69,14 +73,18 @@ STAND_INS: dict[str, Callable[[], Data]] = {
 def data_for(name: str, folder: Path | None, is_tiny: bool) -> tuple[str, Any, Any]:
     """A title that says whether they stand in, then X and y."""
     if name in STAND_INS and folder is None:
-        title, (X, y) = f"a stand-in for {name}", STAND_INS[name]()
+        title = f"a stand-in for {name}"
+        X, y = STAND_INS[name]()
     elif WORKLOADS[name] is GENERATED:
         millions = int(name.removeprefix("generated-").removesuffix("m"))
-        title, (X, y) = name, generated(TINY_ROWS if is_tiny else millions * 10**6)
+        title = name
+        X, y = generated(TINY_ROWS if is_tiny else millions * 10**6)
     else:
-        title, (X, y) = name, load(WORKLOADS[name], folder or Path())
+        title = name
+        X, y = load(WORKLOADS[name], folder or Path())
     if is_tiny:
-        X, y = X[:TINY_ROWS, :TINY_FEATURES].copy(), y[:TINY_ROWS] % TINY_CLASSES
+        X = X[:TINY_ROWS, :TINY_FEATURES].copy()
+        y = y[:TINY_ROWS] % TINY_CLASSES
     return f"{title}, {X.shape[0]:,} × {X.shape[1]}", X, y
 
 
