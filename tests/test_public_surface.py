@@ -69,6 +69,10 @@ def surface():
     yield f"history_ has {', '.join(model.history_)}"
     yield f"diagnose has {', '.join(model.diagnose(X, y))}"
     yield f"explain has {', '.join(model.explain(X))}"
+    many = dualsvm.SVC().fit(X, pd.get_dummies(y))
+    added = sorted(set(public_names(many)) - set(public_names(model)))
+    yield f"a model of many outputs also has {', '.join(added)}"
+    yield f"its history_ has {', '.join(many.history_)}"
     yield from members("table model", dualsvm.load(HERE / "io" / "formats" / "1" / "table.dsvm"))
 
 

@@ -48,6 +48,8 @@ def test_scikit_learns_checks(estimator, check):
 def test_parameters_and_defaults_are_scikit_learns(kind):
     ours, theirs = kind().get_params(), getattr(svm, kind.__name__)().get_params()
     added = {"n_jobs", "device", "warm_start", "max_time", "checkpoint"}
+    if kind.__name__ == "SVR":
+        added.add("quantile")
     assert ours.keys() - {"probability"} == (theirs.keys() | added) - {"probability"}
     assert {key for key in theirs if ours[key] != theirs[key]} <= {"cache_size", "probability"}
 

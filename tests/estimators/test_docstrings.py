@@ -41,6 +41,7 @@ def test_an_estimator_lists_its_parameters_and_attributes(name):
     model = kind(**{key: revealing[key] for key in revealing.keys() & kind().get_params().keys()})
     model.fit(*blobs(20))
     fitted = {each for each in dir(model) if re.fullmatch(r"[a-z]\w*_", each)}
+    fitted |= {"estimators_"} if hasattr(kind, "estimators_") else set()
     assert set(entries(kind.__doc__, "Attributes")) == fitted | {"feature_names_in_"}
 
 

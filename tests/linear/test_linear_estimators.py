@@ -42,6 +42,8 @@ def peer_of(model, **settings):
     return peer.set_params(**shared | {"random_state": 0} | settings)
 
 
+# One check fits ten rows of unscaled targets, on which that warning is right.
+@pytest.mark.filterwarnings("ignore:LinearSVR penalises the intercept")
 @parametrize_with_checks([LinearSVC(), LinearSVR()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -62,7 +62,9 @@ def _cause(certificate: Certificate, tol: float) -> str:
 
 
 @contextmanager
-def explaining_unbounded(classes: Any = None, are_folds: bool = False) -> Iterator[None]:
+def explaining_unbounded(
+    classes: Any = None, are_folds: bool = False, outputs: Any = None
+) -> Iterator[None]:
     """Turn the solver's UnboundedError into a ValueError that says why C=inf failed."""
     try:
         yield
@@ -70,6 +72,9 @@ def explaining_unbounded(classes: Any = None, are_folds: bool = False) -> Iterat
         cure = "Use a finite C"
         if are_folds:
             cause = "allows no error on the training rows, and with this kernel no fit avoids one"
+        elif outputs is not None:
+            column = outputs[error.problem_id]
+            cause = f"allows no error in column {column} of y, and this kernel cannot avoid one"
         elif classes is None:
             cause = "needs every target within epsilon of the fit, which this kernel cannot do"
             cure = "Use a finite C or a larger epsilon"

@@ -18,6 +18,7 @@ from dualsvm._estimators.inputs import computed, is_dask
 from dualsvm._estimators.parameters import check_parameter, check_parameters
 from dualsvm._problems.answers import Answers
 from dualsvm._problems.model import LinearModel, Model
+from dualsvm._problems.outputs import require_one_output
 from dualsvm._problems.probabilities import model_probabilities
 from dualsvm._runtime.machine import thread_count
 from dualsvm._runtime.threads import ThreadPool
@@ -44,6 +45,7 @@ class SVMEstimator(BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]]
+    _takes_many_outputs: ClassVar[bool] = False
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of an `__init__`, untouched, as scikit-learn requires."""
@@ -67,8 +69,10 @@ class SVMEstimator(BaseEstimator):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, which may also be a Dask collection. With `kernel="precomputed"` it
             is their kernel matrix, of shape (n_samples, n_samples). It is never written to.
-        y : array-like of shape (n_samples,)
-            The class labels, or the targets of a regression.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The class labels, or the targets of a regression. SVR, NuSVR and LinearSVR also take a
+            column for each target. SVC and LinearSVC also take a matrix, dense or sparse, with a
+            column of 0 and 1 for each label. Each column is then fitted as if it were alone.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k counts a row k times, and 0 leaves it out.
 
@@ -112,6 +116,7 @@ class SVMEstimator(BaseEstimator):
         """
         from dualsvm._explain.shapley import shapley_array  # It needs pandas, which is slow.
 
+        require_one_output(self._fitted(), "shapley_values")
         X_new, background = computed(X_new, background)
         return shapley_array(self, X_new, background)
 
@@ -209,8 +214,9 @@ class SVMClassifier(ClassifierMixin, SVMEstimator):
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
-            Labels from `classes_`.
+        y : ndarray of shape (n_samples,) or (n_samples, n_labels)
+            Labels from `classes_`. After a fit to a matrix of labels it is such a matrix, dense,
+            with a 1 wherever the decision value is positive.
         """
         answers = self._fitted_answers()
         answers.check_tie_rule()
@@ -229,7 +235,8 @@ class SVMClassifier(ClassifierMixin, SVMEstimator):
         values : ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
             With two classes there is one value, which is positive for `classes_[1]`. With more
             there is a score for each class. With `decision_function_shape="ovo"` there is a value
-            for each pair instead, which is positive for the pair's first class.
+            for each pair instead, which is positive for the pair's first class. After a fit to a
+            matrix of labels there is a value for each label.
         """
         return self._decide(X, self._fitted_answers().decisions)
 
@@ -246,6 +253,8 @@ class SVMClassifier(ClassifierMixin, SVMEstimator):
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`. The most probable class can differ from that of `predict`.
+            After a fit to a matrix of labels, each column is the probability that a label is
+            present, so a row need not sum to 1.
         """
         check_is_fitted(self, "_model")
         if self._model.prob_a is None:
@@ -278,7 +287,7 @@ class SVMClassifier(ClassifierMixin, SVMEstimator):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows, as for `predict`.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
             Their true labels.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts.
@@ -286,7 +295,7 @@ class SVMClassifier(ClassifierMixin, SVMEstimator):
         Returns
         -------
         score : float
-            The share of the rows that are predicted correctly.
+            The share of the rows that are predicted correctly, in all their labels.
         """
         from sklearn.metrics import accuracy_score  # It is slow to import.
 
@@ -313,7 +322,7 @@ class SVMRegressor(RegressorMixin, SVMEstimator):
 
         Returns
         -------
-        y : ndarray of shape (n_samples,)
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predicted targets.
         """
         return self._decide(X, self._fitted_answers().predictions)
@@ -325,7 +334,7 @@ class SVMRegressor(RegressorMixin, SVMEstimator):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The rows, as for `predict`.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their true targets.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts.
@@ -333,7 +342,8 @@ class SVMRegressor(RegressorMixin, SVMEstimator):
         Returns
         -------
         score : float
-            The share of the variance of y that the predictions explain. It is 1 at best.
+            The share of the variance of y that the predictions explain. It is 1 at best. With
+            many outputs it is the mean over them.
         """
         from sklearn.metrics import r2_score  # It is slow to import.
 

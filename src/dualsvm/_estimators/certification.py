@@ -2,17 +2,25 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from dualsvm._estimators.classifiers import SVC, NuSVC
-from dualsvm._estimators.inputs import computed
+from dualsvm._estimators.inputs import checked_weights, computed
 from dualsvm._estimators.kernel_audit import audit_kernel_model
 from dualsvm._estimators.linear import LinearSVC, LinearSVR
 from dualsvm._estimators.linear_audit import audit_linear_model
 from dualsvm._estimators.linear_base import LinearEstimator
+from dualsvm._estimators.many_outputs import (
+    ManyOutputs,
+    checked_label_matrix,
+    checked_target_matrix,
+    has_many_columns,
+)
 from dualsvm._estimators.one_class import SVDD, OneClassSVM
 from dualsvm._estimators.pipelines import split_model, training_rows
 from dualsvm._estimators.regressors import SVR, NuSVR
+from dualsvm._problems.outputs import constant_certificate, joined_certificates
 from dualsvm._solvers.certificate import Certificate
 
 _KINDS = {
@@ -47,7 +55,7 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
         steps are then applied to X. A search stands for its `best_estimator_`.
     X : array-like or sparse matrix of shape (n_samples, n_features)
         The rows that the model was fitted on, in the same order.
-    y : array-like of shape (n_samples,), default=None
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
         Their labels or targets. One-class models need none.
     sample_weight : array-like of shape (n_samples,), default=None
         The weights that the model was fitted with.
@@ -74,15 +82,54 @@ def certify(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Cer
     True
     """
     steps, model = split_model(model)
-    auditor = _auditor_for(model)
+    _kind_of(model)  # A model that cannot be certified is refused before the steps run.
     X, y = computed(training_rows(steps, X), y)
+    if isinstance(model, ManyOutputs) and hasattr(model, "estimators_"):
+        return _audit_outputs(model, X, y, sample_weight)
+    return _audit(model, X, y, sample_weight)
+
+
+def _audit_outputs(model: Any, X: Any, y: Any, sample_weight: Any) -> Certificate:
+    """Each column of y is a problem of its own."""
+    fitted = model._fitted()
+    n_rows = fitted.shape_fit[0]
+    if not has_many_columns(y) or np.shape(y) != (n_rows, fitted.n_outputs):
+        raise ValueError(
+            f"y must be the matrix of shape {(n_rows, fitted.n_outputs)} that the model was fitted "
+            "on."
+        )
+    constants = np.zeros(fitted.n_outputs)
+    columns: Any
+    if fitted.classes is None:
+        columns = checked_target_matrix(model, y, n_rows)
+    else:
+        weights = checked_weights(sample_weight, n_rows)
+        labels = checked_label_matrix(
+            model, y, n_rows, np.ones(n_rows) if weights is None else weights
+        )
+        columns = labels.is_present.astype(np.int8)
+        constants = labels.constants
+
+    certificates = []
+    for estimator, column, constant in zip(model.estimators_, columns, constants, strict=True):
+        if constant == 0:
+            certificates.append(_audit(estimator, X, column, sample_weight))
+        elif (constant * estimator.decision_function(X) >= 1).all():
+            certificates.append(constant_certificate())
+        else:
+            raise ValueError("y must be the labels that the model was fitted on, and these differ.")
+    return joined_certificates(certificates)
+
+
+def _audit(model: Any, X: Any, y: Any, sample_weight: Any) -> Certificate:
+    auditor = _auditor_for(model)
     if isinstance(auditor, LinearEstimator):
         return audit_linear_model(auditor, model, X, y, sample_weight)
     return audit_kernel_model(auditor, model, X, y, sample_weight)
 
 
-def _auditor_for(model: Any) -> Any:
-    """An unfitted estimator of ours that poses the same problem as the model did."""
+def _kind_of(model: Any) -> Any:
+    """Our class for the same problem as this fitted model's."""
     names = [kind.__name__ for kind in type(model).__mro__ if kind.__name__ in _KINDS]
     if not names:
         raise TypeError(
@@ -90,7 +137,12 @@ def _auditor_for(model: Any) -> Any:
             "be alone, or the last step of a Pipeline."
         )
     check_is_fitted(model)
-    auditor = _KINDS[names[0]]()
+    return _KINDS[names[0]]
+
+
+def _auditor_for(model: Any) -> Any:
+    """An unfitted estimator of ours that poses the same problem as the model did."""
+    auditor = _kind_of(model)()
     for name in auditor.get_params().keys() - _INCIDENTAL:
         if hasattr(model, name):
             setattr(auditor, name, getattr(model, name))

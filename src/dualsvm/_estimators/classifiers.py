@@ -14,22 +14,36 @@ from dualsvm._estimators.docstrings import CLASSES, KERNEL_ATTRIBUTES, KERNEL_PA
 from dualsvm._estimators.inputs import TrainingData, checked_targets, shape_of
 from dualsvm._estimators.kernel_base import Fit, KernelEstimator
 from dualsvm._estimators.labels import Labels, encode_labels
+from dualsvm._estimators.many_outputs import (
+    ESTIMATORS_ATTRIBUTE,
+    LabelMatrix,
+    ManyOutputs,
+    checked_label_matrix,
+    has_many_columns,
+)
 from dualsvm._estimators.parameters import FRACTION, KERNEL_CONSTRAINTS, POSITIVE_OR_INFINITE
-from dualsvm._problems.calibration import N_FOLDS, deal_folds, draw_sample, fit_sigmoids
-from dualsvm._problems.decoding import model_of
+from dualsvm._problems.calibration import (
+    N_FOLDS,
+    deal_folds,
+    draw_sample,
+    fit_label_sigmoids,
+    fit_sigmoids,
+)
+from dualsvm._problems.decoding import model_of, model_without_functions
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs, PairProblems
+from dualsvm._problems.outputs import OutputProblems, with_constant_labels
 from dualsvm._qp.problems import Problems
 from dualsvm._runtime import ragged
-from dualsvm._runtime.types import Ints
+from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.solutions import Solutions
 
 _ATTRIBUTES = {
     **CLASSES,
     **KERNEL_ATTRIBUTES,
-    "class_weight_": """ndarray of shape (n_classes,)
-        Each class's factor of C.""",
+    "class_weight_": """ndarray of shape (n_classes,) or (n_labels, 2)
+        Each class's factor of C, or for each label, that of its absence and its presence.""",
     "probA_": """ndarray of shape (n_functions,)
         The slopes of the sigmoids behind `predict_proba`. Without probabilities it is empty.""",
     "probB_": """ndarray of shape (n_functions,)
@@ -56,6 +70,8 @@ class BaseSVC(SVMClassifier, KernelEstimator):
     _fits_power = True  # `dualsvm-train` turns it off, since LIBSVM's model file cannot hold it.
 
     def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
+        if self._takes_many_outputs and has_many_columns(y):
+            return self._fit_label_matrix(data, y, started)
         y = checked_targets(self, y, shape_of(data.X)[0])
         labels = encode_labels(y, data.weights, self.class_weight)
         pairs = self._pairs(labels, np.arange(len(y)))
@@ -74,6 +90,42 @@ class BaseSVC(SVMClassifier, KernelEstimator):
         if self._wants_probabilities:
             return self._with_probabilities(model, fit, pairs, problems, solutions)
         return model
+
+    def _fit_label_matrix(self, data: TrainingData, y: Any, started: float) -> Model:
+        n_rows = shape_of(data.X)[0]
+        weights = np.ones(n_rows) if data.weights is None else data.weights
+        labels = checked_label_matrix(self, y, n_rows, weights)
+        fit = self._open(data, started, Workload(uses=max(1, len(labels.varying))))
+        if len(labels.varying):
+            model = self._solve_labels(fit, labels, weights)
+        else:
+            model = model_without_functions(fit.backend, fit.kernel, fit.shape)
+            if self._wants_probabilities:
+                model = replace(model, prob_a=np.empty(0), prob_b=np.empty(0))
+        model = with_constant_labels(model, labels.constants)
+        return replace(model, sample_weight=data.weights, **labels.model_fields())
+
+    def _solve_labels(self, fit: Fit, labels: LabelMatrix, weights: Floats) -> Model:
+        """A model with a function for each label that varies."""
+        rows = np.flatnonzero(weights)
+        varying = labels.varying
+
+        def examples_of(problem_id: int) -> Examples:
+            is_present = labels.is_present[varying[problem_id], rows]
+            absent_weight, present_weight = labels.class_weight[varying[problem_id]]
+            signs = np.where(is_present, 1.0, -1.0)
+            class_weights = np.where(is_present, present_weight, absent_weight)
+            return Examples.of_one(rows, signs, class_weights * weights[rows])
+
+        problems = OutputProblems(rows, len(varying), examples_of, self._formulate)
+        solutions = self._solve(fit, problems, self._cost, outputs=varying)
+        model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost)
+        if not self._wants_probabilities:
+            return model
+        slopes, shifts = fit_label_sigmoids(
+            fit.backend, problems, solutions, fit.settings, weights, self._seed()
+        )
+        return replace(model, prob_a=slopes, prob_b=shifts)
 
     def _with_probabilities(
         self,
@@ -118,13 +170,16 @@ class BaseSVC(SVMClassifier, KernelEstimator):
         return self
 
 
-@documented(KERNEL_PARAMETERS, _ATTRIBUTES)
-class SVC(BaseSVC):
+@documented(KERNEL_PARAMETERS, _ATTRIBUTES | ESTIMATORS_ATTRIBUTE)
+class SVC(ManyOutputs, BaseSVC):
     """Support vector classification, as `sklearn.svm.SVC`, with a proof of each fit.
 
     It finds the boundary with the widest margin between two classes, and pays `C` for each unit by
     which a row falls short of the margin. With more classes it does so for each pair, and the pairs
     vote. Scale the features first, for example with `StandardScaler`.
+
+    y may be a matrix with a column of 0 and 1 for each label. The labels share kernel values and
+    support vectors, and the predictions are those of `OneVsRestClassifier`.
 
     {reference}
 

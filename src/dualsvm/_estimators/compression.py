@@ -18,6 +18,7 @@ from dualsvm._kernels.reference import pieces
 from dualsvm._problems.compression import Sample, candidates_of, reduced, without_certificate
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
+from dualsvm._problems.outputs import require_one_output
 from dualsvm._problems.pairs import pair_number
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -117,6 +118,7 @@ def _check_arguments(model: Any, n_vectors: int) -> None:
             f"{type(model).__name__}. Of a table's model, give it `model.estimator` and rows from "
             "`model.transform`."
         )
+    require_one_output(model._fitted(), "compress")
     kernel = model._fitted().kernel
     if not kernel.is_formula:
         raise ValueError(

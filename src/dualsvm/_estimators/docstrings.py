@@ -12,7 +12,8 @@ Estimator = TypeVar("Estimator", bound=type)
 
 _PARAMETERS = {
     "class_weight": """dict or "balanced"
-        A factor of C for each label. "balanced" gives each class the same total weight.""",
+        A factor of C for each label. "balanced" gives each class the same total weight. With a
+        matrix of labels it applies within each column, whose classes are 0 and 1.""",
     "n_jobs": """int
         The number of threads. None means all the cores that this process may use, and a negative
         number counts back from those, as in joblib.""",
@@ -121,11 +122,11 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
         Those rows, sparse if X was. It is empty for a precomputed kernel.""",
     "n_support_": """ndarray of shape (n_classes,) or (1,)
         The number of support vectors, for each class if there are classes.""",
-    "dual_coef_": """ndarray or sparse matrix of shape (n_classes - 1, n_SV) or (1, n_SV)
+    "dual_coef_": """ndarray or sparse matrix of shape (n_classes - 1, n_SV) or (n_outputs, n_SV)
         The support vectors' signed multipliers, in scikit-learn's layout.""",
     "intercept_": """ndarray of shape (n_functions,)
-        The constant of each decision function. There is a function for each pair of classes, and
-        without classes there is one.""",
+        The constant of each decision function. There is a function for each pair of classes, or
+        for each column of a matrix y, and otherwise there is one.""",
     "coef_": """ndarray or sparse matrix of shape (n_functions, n_features)
         Each function's weight vector, for the linear kernel only. It is read-only.""",
     "alpha_": """ndarray of shape (n_samples,), or sparse matrix of shape (n_functions, n_samples)
@@ -136,8 +137,8 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
         The value of `gamma` that was used.""",
     "history_": """DataFrame
         The `steps`, `seconds`, `dual` objective and `violation` after each round of the solver.""",
-    "n_iter_": """int, or for a classifier ndarray of shape (n_functions,)
-        The steps that the solver took.""",
+    "n_iter_": """int or ndarray of shape (n_functions,)
+        The steps that the solver took. It is an array for a classifier and for many outputs.""",
     "fit_status_": """int
         0 if the fit converged, and otherwise 1.""",
     "shape_fit_": """tuple of int
@@ -146,7 +147,8 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
 
 CLASSES = {
     "classes_": """ndarray of shape (n_classes,)
-        The sorted labels. A class without weight is left out.""",
+        The sorted labels. A class without weight is left out. For a matrix of labels, the numbers
+        of its columns.""",
 }
 
 LINEAR_ATTRIBUTES = _ATTRIBUTES | {

@@ -121,19 +121,23 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    y = _in_this_process(y)
+    y = in_this_process(y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
     if not (is_plain and np.isfinite(y).all()):  # scikit-learn's checks are slow for a tiny fit.
         y = column_or_1d(y, warn=True)
         if y.dtype == object:
             _require_present(y)
         y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator)
-    if len(y) != n_rows:
+    require_one_for_each_row(len(y), n_rows)
+    return y if dtype is None else y.astype(dtype, copy=False)
+
+
+def require_one_for_each_row(n_targets: int, n_rows: int) -> None:
+    if n_targets != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
-            f"and y has {len(y)}. Give one label for each row."
+            f"and y has {n_targets}. Give one label for each row."
         )
-    return y if dtype is None else y.astype(dtype, copy=False)
 
 
 def shape_of(X: Matrix) -> tuple[int, int]:
@@ -151,7 +155,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
             "sample_weight must hold a number for each row. For a weight for each class, or "
             "'balanced', use the parameter class_weight of a classifier."
         )
-    sample_weight = _in_this_process(sample_weight)
+    sample_weight = in_this_process(sample_weight)
     if isinstance(sample_weight, Number):
         sample_weight = np.full(n_rows, sample_weight)
     weights: Floats = check_array(
@@ -177,7 +181,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def _in_this_process(values: Any) -> Any:
+def in_this_process(values: Any) -> Any:
     """The values, fetched from a Dask cluster or a GPU if they are there."""
     (values,) = computed(values)
     return on_host(values)

@@ -23,11 +23,12 @@ from dualsvm._problems.answers import Answers, kernel_answers
 from dualsvm._problems.decoding import model_of
 from dualsvm._problems.formulations import Examples
 from dualsvm._problems.model import Model
+from dualsvm._problems.outputs import with_outputs
 from dualsvm._problems.warm_start import warm_started
 from dualsvm._qp.problems import Problems, ProblemSet
 from dualsvm._qp.state import Settings
 from dualsvm._runtime.machine import cache_bytes, thread_count
-from dualsvm._runtime.types import Floats
+from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.checkpoint import Checkpoint
 from dualsvm._solvers.loop import Observer
 from dualsvm._solvers.solutions import Solutions
@@ -112,13 +113,22 @@ class KernelEstimator(FittedKernelEstimator):
         n_rows = shape[0] if data.weights is None else int(np.count_nonzero(data.weights))
         return Fit(backend, kernel, shape, self._settings(started, n_rows))
 
-    def _solve(self, fit: Fit, problems: ProblemSet, cost: float, classes: Any = None) -> Solutions:
-        """Solve, from a warm start or a checkpoint if there is one. Errors name the `classes`."""
+    def _solve(
+        self,
+        fit: Fit,
+        problems: ProblemSet,
+        cost: float,
+        classes: Any = None,
+        outputs: Ints | None = None,
+    ) -> Solutions:
+        """Solve, from a warm start or a checkpoint if there is one.
+
+        The problems are those of the pairs of `classes`, or of these `outputs`, or there is one.
+        """
         n_problems = len(problems.starts) - 1
-        started_problems = problems
-        if self.warm_start and self._can_resume(fit, n_problems):
-            started_problems = warm_started(problems, self._model, cost)
-        with ExitStack() as stack, explaining_unbounded(classes):
+        previous = self._model_to_resume(fit, n_problems, outputs)
+        started_problems = problems if previous is None else warm_started(problems, previous, cost)
+        with ExitStack() as stack, explaining_unbounded(classes, outputs=outputs):
             observers: list[Observer] = []
             if self.checkpoint is not None:
                 checkpoint = Checkpoint(
@@ -174,12 +184,16 @@ class KernelEstimator(FittedKernelEstimator):
             )
         return gamma
 
-    def _can_resume(self, fit: Fit, n_problems: int) -> bool:
+    def _model_to_resume(self, fit: Fit, n_problems: int, outputs: Ints | None) -> Model | None:
         """Any start is correct, and one from a fit of the same shape is likely to be good."""
-        previous = getattr(self, "_model", None)
-        return (
-            previous is not None
-            and previous.cost is not None
-            and previous.shape_fit == fit.shape
-            and previous.n_functions == n_problems
-        )
+        if not (self.warm_start and hasattr(self, "_model")):
+            return None
+        previous = self._model
+        if previous.cost is None or previous.shape_fit != fit.shape:
+            return None
+        if outputs is None:
+            is_alike = previous.n_outputs is None and previous.n_functions == n_problems
+            return previous if is_alike else None
+        if previous.n_outputs is None or previous.n_outputs <= outputs.max():
+            return None
+        return with_outputs(previous, outputs)

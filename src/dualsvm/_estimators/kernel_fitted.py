@@ -19,6 +19,7 @@ from dualsvm._estimators.width import at_one_width
 from dualsvm._problems.answers import Answers, answers_of
 from dualsvm._problems.decision import decider_of
 from dualsvm._problems.model import Model
+from dualsvm._problems.outputs import require_one_output
 from dualsvm._runtime.machine import cache_bytes
 from dualsvm._runtime.types import Floats, Matrix
 from dualsvm._solvers.certificate import CONVERGED
@@ -58,10 +59,9 @@ class FittedKernelEstimator(SVMEstimator):
         """Each training row's multiplier. With several functions, a sparse row for each."""
         model = self._fitted()
         weights = decider_of(model).weights.tocoo()
-        is_regression = model.epsilon is not None
         alpha = sp.csr_array(
             (
-                weights.data if is_regression else np.abs(weights.data),
+                weights.data if model.is_regression else np.abs(weights.data),
                 (weights.col, model.support[weights.row]),
             ),
             shape=(model.n_functions, model.shape_fit[0]),
@@ -112,6 +112,7 @@ class FittedKernelEstimator(SVMEstimator):
         from dualsvm._explain.diagnosis import diagnosis_table
 
         model = self._fitted()
+        require_one_output(model, "diagnose")
         X, y = computed(X, y)
         return diagnosis_table(model, checked_rows(self, X, reset=False), y, self._pool())
 
@@ -144,6 +145,7 @@ class FittedKernelEstimator(SVMEstimator):
         """
         from dualsvm._explain.explanation import vote_table
 
+        require_one_output(self._fitted(), "explain")
         return vote_table(self, X_new, top, side)
 
     def to_sklearn(self) -> BaseEstimator:
@@ -161,6 +163,7 @@ class FittedKernelEstimator(SVMEstimator):
         """
         from dualsvm._estimators.export import as_sklearn  # sklearn.svm is slow to import.
 
+        require_one_output(self._fitted(), "to_sklearn")
         return as_sklearn(self, self._fitted())
 
     def _adopt(self, model: Model) -> Self:
@@ -177,7 +180,9 @@ class FittedKernelEstimator(SVMEstimator):
         self._gamma = self.gamma_  # scikit-learn's exporters read it under this name.
         has_converged = model.certificate is None or model.certificate.status in CONVERGED
         self.fit_status_ = 0 if has_converged else 1
-        self.n_iter_: Any = 0 if model.n_iter is None else int(model.n_iter[0])
+        self.n_iter_: Any = model.n_iter
+        if model.n_outputs is None:
+            self.n_iter_ = 0 if model.n_iter is None else int(model.n_iter[0])
         self._set_or_remove("agreement_", model.agreement)
         return self
 

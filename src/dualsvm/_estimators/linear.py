@@ -16,6 +16,14 @@ from dualsvm._estimators.docstrings import CLASSES, LINEAR_ATTRIBUTES, LINEAR_PA
 from dualsvm._estimators.inputs import checked_targets
 from dualsvm._estimators.labels import encode_labels
 from dualsvm._estimators.linear_base import LinearEstimator, Solved, Task
+from dualsvm._estimators.many_outputs import (
+    ESTIMATORS_ATTRIBUTE,
+    LabelMatrix,
+    ManyOutputs,
+    checked_label_matrix,
+    checked_target_matrix,
+    has_many_columns,
+)
 from dualsvm._estimators.parameters import NOT_NEGATIVE
 from dualsvm._linear.intercept import withheld_intercept
 from dualsvm._linear.problem import (
@@ -23,13 +31,21 @@ from dualsvm._linear.problem import (
     CrammerSinger,
     LinearForm,
     LinearProblems,
+    ManyLabels,
+    ManyTargets,
     OneVsRest,
     Regression,
 )
 from dualsvm._linear.run import LinearSettings
 from dualsvm._linear.solve import Start, resume, solve
 from dualsvm._problems.answers import Answers
-from dualsvm._problems.linear_probability import N_FOLDS, calibration_of, held_out_values
+from dualsvm._problems.linear_probability import (
+    N_FOLDS,
+    calibration_of,
+    held_out_values,
+    label_calibration,
+    rarest_labels,
+)
 from dualsvm._problems.model import LinearModel
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.threads import ThreadPool
@@ -61,8 +77,8 @@ _CLASSIFIER_PARAMETERS = LINEAR_PARAMETERS | {
 _CLASSIFIER_ATTRIBUTES = {
     **CLASSES,
     "coef_": """ndarray of shape (n_functions, n_features)
-        The weights. Beyond two classes there is a decision function for each class, and otherwise
-        there is one.""",
+        The weights. Beyond two classes there is a decision function for each class, with a matrix
+        of labels one for each label, and otherwise there is one.""",
     "intercept_": """ndarray of shape (n_functions,)
         The functions' constants. With `fit_intercept=False` it is the number 0.0.""",
     "probA_": """ndarray of shape (n_functions,)
@@ -70,26 +86,31 @@ _CLASSIFIER_ATTRIBUTES = {
     "probB_": """ndarray of shape (n_functions,)
         The shifts that go with those slopes.""",
     **LINEAR_ATTRIBUTES,
+    **ESTIMATORS_ATTRIBUTE,
 }
 _REGRESSOR_PARAMETERS = LINEAR_PARAMETERS | {
     "loss": """{"epsilon_insensitive", "squared_epsilon_insensitive"}
         What a row pays for its error beyond `epsilon`: that excess, or its square.""",
 }
 _REGRESSOR_ATTRIBUTES = {
-    "coef_": """ndarray of shape (n_features,)
+    "coef_": """ndarray of shape (n_features,) or (n_outputs, n_features)
         The weights.""",
-    "intercept_": """ndarray of shape (1,)
+    "intercept_": """ndarray of shape (1,) or (n_outputs,)
         The function's constant. With `fit_intercept=False` it is the number 0.0.""",
     **LINEAR_ATTRIBUTES,
+    **ESTIMATORS_ATTRIBUTE,
 }
 
 
 @documented(_CLASSIFIER_PARAMETERS, _CLASSIFIER_ATTRIBUTES)
-class LinearSVC(SVMClassifier, LinearEstimator):
+class LinearSVC(ManyOutputs, SVMClassifier, LinearEstimator):
     """Linear support vector classification, as `sklearn.svm.LinearSVC`, with a proof of each fit.
 
     It suits text, embeddings, and any data with many features, rows or classes. The model is a
     weight vector for each class, and holds no training rows.
+
+    y may be a matrix with a column of 0 and 1 for each label. The labels share the passes over the
+    rows, and the predictions are those of `OneVsRestClassifier`.
 
     {reference}
 
@@ -196,6 +217,10 @@ class LinearSVC(SVMClassifier, LinearEstimator):
     def _pose(
         self, y: Any, n_rows: int, weights: Floats | None
     ) -> tuple[LinearProblems, dict[str, Any]]:
+        if has_many_columns(y):
+            weights = np.ones(n_rows) if weights is None else weights
+            matrix = checked_label_matrix(self, y, n_rows, weights)
+            return self._label_problems(matrix, weights), matrix.model_fields()
         y = checked_targets(self, y, n_rows)
         labels = encode_labels(y, weights, self.class_weight, by_pairs=False)
         weights = np.ones(n_rows) if labels.sample_weight is None else labels.sample_weight
@@ -207,23 +232,33 @@ class LinearSVC(SVMClassifier, LinearEstimator):
         self, codes: Ints, weights: Floats, class_weight: Floats
     ) -> OneVsRest | CrammerSinger:
         n_classes = len(class_weight)
-        own = float(self.C) * class_weight
         if n_classes == 2:
-            if self._is_joint:
-                own = 2 * own  # Crammer and Singer's problem is half of the hinge's at twice the C.
+            own = self._binary_cost * class_weight
             return OneVsRest(self._form, codes, weights, own, rest=own, positives=np.array([1]))
+        own = float(self.C) * class_weight
         if self._is_joint:
             return CrammerSinger(codes, weights, own)
         rest = np.full(n_classes, float(self.C))
         return OneVsRest(self._form, codes, weights, own, rest, positives=np.arange(n_classes))
 
-    def _ws(self, functions: Floats) -> list[Floats]:
-        if self._is_joint and functions.shape[1] > 1:
-            return [np.ascontiguousarray(functions)]
-        return super()._ws(functions)
+    def _label_problems(self, labels: LabelMatrix, weights: Floats) -> ManyLabels:
+        costs = self._binary_cost * labels.class_weight[labels.varying]
+        return ManyLabels(
+            self._form,
+            labels.is_present,
+            weights,
+            own=costs[:, 1],
+            rest=costs[:, 0],
+            label_ids=labels.varying,
+        )
 
-    def _objective_scale(self, n_functions: int) -> float:
-        return 0.5 if self._is_joint and n_functions == 1 else 1.0
+    @property
+    def _binary_cost(self) -> float:
+        """With two classes, Crammer and Singer's problem is half of the hinge's at twice the C."""
+        return 2 * float(self.C) if self._is_joint else float(self.C)
+
+    def _objective_scale(self, problems: LinearProblems) -> float:
+        return 0.5 if self._is_joint and not isinstance(problems, CrammerSinger) else 1.0
 
     def _solve(
         self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
@@ -231,7 +266,11 @@ class LinearSVC(SVMClassifier, LinearEstimator):
         """With probabilities, the fit and each fold get an equal share of `max_time`."""
         design = task.design
         problems = task.problems
-        if not self.probability or isinstance(problems, Regression):
+        assert not isinstance(problems, Regression | ManyTargets)
+        if problems.size == 0:  # Every label is constant.
+            no_sigmoids = {"prob_a": np.empty(0), "prob_b": np.empty(0)}
+            return Solved([], no_sigmoids if self.probability else {})
+        if not self.probability:
             return super()._solve(task, settings, pool, starts)
         runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), pool, starts)
         tolerance = max(settings.tol, _FOLD_TOLERANCE)
@@ -247,8 +286,16 @@ class LinearSVC(SVMClassifier, LinearEstimator):
             return design.times(np.column_stack([run.answer()[0] for run in fold_runs]))
 
         generator = np.random.default_rng(settings.seed)
-        values = held_out_values(problems.codes, problems.weights, generator, fit_fold)
-        slopes, shifts = calibration_of(values, problems.codes, problems.weights)
+        if isinstance(problems, ManyLabels):
+            # All labels have the same folds, so that they can share the passes over the rows.
+            is_present = problems.is_present[problems.label_ids]
+            values = held_out_values(
+                rarest_labels(is_present), problems.weights, generator, fit_fold
+            )
+            slopes, shifts = label_calibration(values, is_present, problems.weights)
+        else:
+            values = held_out_values(problems.codes, problems.weights, generator, fit_fold)
+            slopes, shifts = calibration_of(values, problems.codes, problems.weights)
         interrupted = [run for run in runs if run.status == MAX_TIME]
         if interrupted:  # They get the time that the folds did not use.
             resume(design, problems, interrupted, settings, pool)
@@ -265,11 +312,14 @@ class LinearSVC(SVMClassifier, LinearEstimator):
 
 
 @documented(_REGRESSOR_PARAMETERS, _REGRESSOR_ATTRIBUTES)
-class LinearSVR(SVMRegressor, LinearEstimator):
+class LinearSVR(ManyOutputs, SVMRegressor, LinearEstimator):
     """Linear support vector regression, as `sklearn.svm.LinearSVR`, with a proof of each fit.
 
     With the defaults it minimises the absolute errors, so outlying targets do little harm. The
     penalty applies to the intercept too, so standardise the features and the targets.
+
+    y may have a column for each of many targets. The predictions are those of
+    `MultiOutputRegressor`.
 
     {reference}
 
@@ -319,23 +369,33 @@ class LinearSVR(SVMRegressor, LinearEstimator):
     def _pose(
         self, y: Any, n_rows: int, weights: Floats | None
     ) -> tuple[LinearProblems, dict[str, Any]]:
-        targets = np.array(checked_targets(self, y, n_rows, np.float64))
         weights = np.ones(n_rows) if weights is None else weights
+        if has_many_columns(y):
+            matrix = checked_target_matrix(self, y, n_rows)
+            problems = ManyTargets(self._form, matrix, weights, float(self.C))
+            return problems, {"n_outputs": len(matrix)}
+        targets = np.array(checked_targets(self, y, n_rows, np.float64))
         return Regression(self._form, targets, weights, float(self.C)), {}
 
     def _solve(
         self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Solved:
-        assert isinstance(task.problems, Regression)
         solved = super()._solve(task, settings, pool, starts)
-        intercept = withheld_intercept(task.design, task.problems, solved.runs[0], pool)
-        if intercept is None:
-            return solved
-        scaling = 10.0 ** math.ceil(math.log10(max(abs(intercept), 10 * self._constant)))
-        message = _WITHHELD_INTERCEPT.format(intercept=intercept, scaling=scaling)
-        return solved._replace(advice=UserWarning(message))
+        problems = task.problems
+        for run in solved.runs:
+            regression = (
+                problems.alone(run.problem_id) if isinstance(problems, ManyTargets) else problems
+            )
+            assert isinstance(regression, Regression)
+            intercept = withheld_intercept(task.design, regression, run, pool)
+            if intercept is not None:
+                scaling = 10.0 ** math.ceil(math.log10(max(abs(intercept), 10 * self._constant)))
+                message = _WITHHELD_INTERCEPT.format(intercept=intercept, scaling=scaling)
+                return solved._replace(advice=UserWarning(message))
+        return solved
 
     def _adopt(self, model: LinearModel) -> Self:
         super()._adopt(model)
-        self.coef_ = model.coef[0]
+        if model.n_outputs is None:
+            self.coef_ = model.coef[0]
         return self

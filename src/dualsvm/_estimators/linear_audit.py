@@ -25,4 +25,4 @@ def audit_linear_model(
         betas = best_multipliers(task.design, task.problems, ws, tol, auditor._pool())
         bounds = bounds_of(task.design, task.problems, ws, betas, tol)
     statuses = [OPTIMAL if each.meets(tol) else SUBOPTIMAL for each in bounds]
-    return certificate_of(statuses, bounds, auditor._objective_scale(task.problems.n_functions))
+    return certificate_of(statuses, bounds, auditor._objective_scale(task.problems))

@@ -19,11 +19,12 @@ from dualsvm._estimators.progress import falling_bar
 from dualsvm._kernels.columns import gather_columns, select_columns, used_columns
 from dualsvm._kernels.costs import SMALL
 from dualsvm._linear.design import Design, design_of
-from dualsvm._linear.problem import LinearProblems
-from dualsvm._linear.run import LinearRun, LinearSettings, certificate_of
+from dualsvm._linear.problem import LinearProblems, ManyLabels, ws_of
+from dualsvm._linear.run import HistoryRow, LinearRun, LinearSettings, certificate_of
 from dualsvm._linear.solve import Start, solve
 from dualsvm._problems.answers import Answers, decision_values
 from dualsvm._problems.model import LinearModel
+from dualsvm._problems.outputs import constant_certificate, require_one_output, with_constant_labels
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -119,6 +120,7 @@ class LinearEstimator(SVMEstimator):
         """
         from dualsvm._explain.linear_diagnosis import diagnosis_table  # It needs pandas.
 
+        require_one_output(self._fitted(), "diagnose")
         return diagnosis_table(self, X, y, sample_weight)
 
     def to_sklearn(self) -> BaseEstimator:
@@ -132,6 +134,8 @@ class LinearEstimator(SVMEstimator):
         from sklearn import svm  # It is slow to import.
 
         check_is_fitted(self)
+        if hasattr(self, "_model"):
+            require_one_output(self._model, "to_sklearn")
         exported = svm.LinearSVC() if hasattr(self, "classes_") else svm.LinearSVR()
         parameters = {name: getattr(self, name) for name in exported.get_params()}
         parameters["dual"] = "auto"
@@ -149,11 +153,7 @@ class LinearEstimator(SVMEstimator):
         """The problems, and the model's fields that come from y."""
         raise NotImplementedError
 
-    def _ws(self, functions: Floats) -> list[Floats]:
-        """Each problem's w, from a matrix with a column for each function."""
-        return list(functions.T.copy())
-
-    def _objective_scale(self, n_functions: int) -> float:
+    def _objective_scale(self, problems: LinearProblems) -> float:
         """The estimator's objective over that of the problems that it poses."""
         return 1.0
 
@@ -183,8 +183,15 @@ class LinearEstimator(SVMEstimator):
         starts = self._starts(task.problems, task.fields["shape_fit"], task.columns)
         with self._settings(started, task.problems.size, polish) as settings:
             solved = self._solve(task, settings, pool, starts)
-        model = self._model_of(solved.runs, task.fields | solved.fields, task.columns)
-        self._multipliers = [run.answer()[1] for run in solved.runs]
+        fields = task.fields | solved.fields
+        model = self._model_of(task.problems, solved.runs, fields, task.columns)
+        multipliers = [run.answer()[1] for run in solved.runs]
+        if isinstance(task.problems, ManyLabels):
+            model = with_constant_labels(model, _constants_of(task.problems))
+            by_label = dict(zip(task.problems.label_ids, multipliers, strict=True))
+            zeros = np.zeros(rows.n_rows)
+            multipliers = [by_label.get(label, zeros) for label in range(model.n_functions)]
+        self._multipliers = multipliers
         self._weights = task.problems.weights
         return Trained(model, solved.advice)
 
@@ -239,11 +246,14 @@ class LinearEstimator(SVMEstimator):
         functions = self._stacked(columns)
         if functions.shape[1] != problems.n_functions:
             return []
-        ws = self._ws(functions)
+        ws = ws_of(problems, functions)
         betas = self._multipliers
-        if len(betas) != len(ws) or betas[0].shape != (n_rows, *ws[0].shape[1:]):
-            return [(w, None) for w in ws]
-        return list(zip(ws, betas, strict=True))
+        starts: list[Start] = [(w, None) for w in ws]
+        if len(betas) == len(ws) and betas[0].shape == (n_rows, *ws[0].shape[1:]):
+            starts = list(zip(ws, betas, strict=True))
+        if isinstance(problems, ManyLabels):
+            return [starts[label] for label in problems.label_ids]
+        return starts
 
     def _stacked(self, columns: Ints | None) -> Floats:
         """The weights of these columns and then the constant one's, with a column per function."""
@@ -262,14 +272,27 @@ class LinearEstimator(SVMEstimator):
         return np.vstack([coef.T, constant_weights])
 
     def _model_of(
-        self, runs: Sequence[LinearRun], fields: dict[str, Any], columns: Ints | None
+        self,
+        problems: LinearProblems,
+        runs: Sequence[LinearRun],
+        fields: dict[str, Any],
+        columns: Ints | None,
     ) -> LinearModel:
+        if not runs:  # Every label is constant.
+            return LinearModel(
+                coef=np.empty((0, fields["shape_fit"][1])),
+                intercept=np.empty(0),
+                certificate=constant_certificate(),
+                n_iter=np.empty(0, np.int64),
+                history=np.empty((0, len(HistoryRow._fields))),
+                **fields,
+            )
         functions = np.column_stack([run.answer()[0] for run in runs])
         by_feature = functions[:-1]
         if columns is not None:
             by_feature = np.zeros((fields["shape_fit"][1], functions.shape[1]))
             by_feature[columns] = functions[:-1]
-        scale = self._objective_scale(functions.shape[1])
+        scale = self._objective_scale(problems)
         history = np.array([row for run in runs for row in run.history])
         history[:, 3:] *= scale  # These columns are the primal and the dual objective.
         statuses = [run.status for run in runs]
@@ -299,7 +322,8 @@ class LinearEstimator(SVMEstimator):
     def _fitted_answers(self) -> Answers:
         if not hasattr(self, "coef_"):  # scikit-learn's check takes longer than a tiny prediction.
             check_is_fitted(self, "coef_")
-        return Answers(one_vs_rest=True)
+        has_many_outputs = hasattr(self, "_model") and self._model.n_outputs is not None
+        return Answers(one_vs_rest=True, by_output=has_many_outputs)
 
     def _checked_rows(self, X: Any) -> Matrix:
         (X,) = computed(X)
@@ -317,6 +341,14 @@ class LinearEstimator(SVMEstimator):
         products = X @ coef.T
         products = products.toarray() if sp.issparse(products) else np.asarray(products)
         return read(decision_values(products.reshape(len(products), -1), self.intercept_))
+
+
+def _constants_of(problems: ManyLabels) -> Floats:
+    """+1 for a label that is always present, −1 for one that never is, and 0 for the others."""
+    weighted_row = problems.weights.argmax()
+    constants = np.where(problems.is_present[:, weighted_row], 1.0, -1.0)
+    constants[problems.label_ids] = 0
+    return constants
 
 
 def _is_mostly_empty_columns(X: Matrix) -> bool:

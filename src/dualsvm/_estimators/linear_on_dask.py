@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from dualsvm._estimators.inputs import checked_targets, checked_weights, float_rows, is_dask
 from dualsvm._estimators.labels import refuse_row_numbers
+from dualsvm._estimators.many_outputs import has_many_columns
 from dualsvm._estimators.on_dask import chunks_of, current_client, scipy_or_dense
 from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
@@ -34,6 +35,11 @@ def fit_on_cluster(
     estimator: Any, X: Any, y: Any, sample_weight: Any, started: float
 ) -> LinearModel:
     _refuse_other_forms(estimator)
+    if has_many_columns(y):
+        raise ValueError(
+            f"On a Dask collection {type(estimator).__name__} takes one column as y, and not many "
+            "outputs. Fit each column in turn, or fit X.compute() on this machine."
+        )
     client = current_client()
     lazy_chunks = chunks_of(X)
     blank = clone(estimator)
@@ -83,7 +89,7 @@ def fit_on_cluster(
             runs = runs_from(problems.size, settings, starts)
             with np.errstate(all="ignore"):
                 solve_on_cluster(chunks, runs)
-    return estimator._model_of(runs, fields, columns=None)
+    return estimator._model_of(problems, runs, fields, columns=None)
 
 
 def _refuse_other_forms(estimator: Any) -> None:

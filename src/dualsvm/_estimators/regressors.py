@@ -14,6 +14,12 @@ from dualsvm._estimators.constraints import Interval
 from dualsvm._estimators.docstrings import KERNEL_ATTRIBUTES, KERNEL_PARAMETERS, documented
 from dualsvm._estimators.inputs import TrainingData, checked_targets, shape_of
 from dualsvm._estimators.kernel_base import KernelEstimator
+from dualsvm._estimators.many_outputs import (
+    ESTIMATORS_ATTRIBUTE,
+    ManyOutputs,
+    checked_target_matrix,
+    has_many_columns,
+)
 from dualsvm._estimators.parameters import (
     FRACTION,
     KERNEL_CONSTRAINTS,
@@ -21,8 +27,10 @@ from dualsvm._estimators.parameters import (
     POSITIVE,
     POSITIVE_OR_INFINITE,
 )
+from dualsvm._problems.decoding import model_of, with_epsilons
 from dualsvm._problems.formulations import Examples, epsilon_regression, nu_regression
 from dualsvm._problems.model import Model
+from dualsvm._problems.outputs import OutputProblems
 from dualsvm._qp.problems import Problems
 
 _QUANTILE = {
@@ -44,6 +52,8 @@ class BaseSVR(SVMRegressor, KernelEstimator):
     """A kernel regressor fits a tube around the targets."""
 
     def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
+        if self._takes_many_outputs and has_many_columns(y):
+            return self._fit_target_matrix(data, y, started)
         y = checked_targets(self, y, shape_of(data.X)[0], np.float64)
         rows, weights = data.weighted_rows()
         fit = self._open(data, started, Workload())
@@ -51,13 +61,37 @@ class BaseSVR(SVMRegressor, KernelEstimator):
         epsilon = float(self.epsilon) if model.epsilon is None else model.epsilon
         return replace(model, epsilon=epsilon, targets=y[model.support], sample_weight=data.weights)
 
+    def _fit_target_matrix(self, data: TrainingData, y: Any, started: float) -> Model:
+        targets = checked_target_matrix(self, y, shape_of(data.X)[0])
+        n_outputs = len(targets)
+        rows, weights = data.weighted_rows()
 
-@documented(KERNEL_PARAMETERS | _QUANTILE, KERNEL_ATTRIBUTES)
-class SVR(BaseSVR):
+        def examples_of(output: int) -> Examples:
+            return Examples.of_one(rows, targets[output, rows], weights)
+
+        fit = self._open(data, started, Workload(uses=n_outputs))
+        problems = OutputProblems(rows, n_outputs, examples_of, self._formulate)
+        solutions = self._solve(fit, problems, self._cost, outputs=np.arange(n_outputs))
+        model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost)
+        if model.epsilons is None:
+            model = with_epsilons(model, np.full(n_outputs, float(self.epsilon)))
+        return replace(
+            model,
+            n_outputs=n_outputs,
+            targets=targets[:, model.support],
+            sample_weight=data.weights,
+        )
+
+
+@documented(KERNEL_PARAMETERS | _QUANTILE, KERNEL_ATTRIBUTES | ESTIMATORS_ATTRIBUTE)
+class SVR(ManyOutputs, BaseSVR):
     """Support vector regression, as `sklearn.svm.SVR`, with a proof of each fit.
 
     It finds a smooth function whose errors are mostly within `epsilon`, and pays `C` for each unit
     beyond that. Both are in the units of y, so scale y as well as the features.
+
+    y may have a column for each of many targets. They share kernel values and support vectors, and
+    the predictions are those of `MultiOutputRegressor`.
 
     {reference}
 
@@ -121,8 +155,8 @@ class SVR(BaseSVR):
         return None if quantile is None else float(quantile)
 
 
-@documented(KERNEL_PARAMETERS | _NU_PARAMETERS, KERNEL_ATTRIBUTES)
-class NuSVR(BaseSVR):
+@documented(KERNEL_PARAMETERS | _NU_PARAMETERS, KERNEL_ATTRIBUTES | ESTIMATORS_ATTRIBUTE)
+class NuSVR(ManyOutputs, BaseSVR):
     """Support vector regression, as `sklearn.svm.NuSVR`, with a proof of each fit.
 
     It is `SVR` with another parameter: the tube is made as narrow as leaves at most a share `nu` of

@@ -31,7 +31,9 @@ def history_table(model: Model) -> pd.DataFrame:
     if history is None:
         raise AttributeError("history_ is not known after compress, or for a LIBSVM file")
     table = pd.DataFrame(history[:, 1:], columns=["steps", "seconds", "dual", "violation"])
-    if len(model.intercept) > 1:
+    if model.n_outputs is not None:
+        table.insert(0, "output", history[:, 0].astype(np.int64))
+    elif len(model.intercept) > 1:
         table.insert(0, "pair", names_of_pairs(model)[history[:, 0].astype(int)])
     return table.astype({"steps": np.int64})
 

@@ -9,7 +9,7 @@ from dualsvm._explain.margins import is_at_bound
 from dualsvm._explain.standing import standing_columns
 from dualsvm._linear.audit import best_multipliers, bounds_of
 from dualsvm._linear.joint import leads_of
-from dualsvm._linear.problem import CrammerSinger, LinearProblem
+from dualsvm._linear.problem import CrammerSinger, LinearProblem, ws_of
 from dualsvm._problems.model import LinearModel
 from dualsvm._runtime.types import Floats
 from dualsvm._solvers.certificate import parts_of
@@ -25,7 +25,9 @@ def history_table(model: LinearModel) -> pd.DataFrame:
     """The table of `history_`."""
     table = pd.DataFrame(model.history[:, 1:], columns=["steps", "seconds", "primal", "dual"])
     table["relative_gap"] = ((table.primal - table.dual) / table.primal).where(table.primal != 0, 0)
-    if len(model.n_iter) > 1 and model.classes is not None:
+    if model.n_outputs is not None:
+        table.insert(0, "output", model.history[:, 0].astype(np.int64))
+    elif len(model.n_iter) > 1 and model.classes is not None:
         table.insert(0, "class", model.classes[model.history[:, 0].astype(int)])
     return table.astype({"steps": np.int64})
 
@@ -43,7 +45,7 @@ def diagnosis_table(estimator: Any, X: Any, y: Any, sample_weight: Any) -> pd.Da
         betas = best_multipliers(design, problems, ws, estimator.tol, estimator._pool())
 
     # The model holds no training rows. Its primal objective tells whether these are the same.
-    scale = estimator._objective_scale(problems.n_functions)
+    scale = estimator._objective_scale(problems)
     bounds = bounds_of(design, problems, ws, betas, estimator.tol)
     primals = scale * np.array([each.primal for each in bounds])
     certified = parts_of(model.certificate).primal
@@ -163,7 +165,7 @@ def posed(
         or (np.any(model.intercept_) and not estimator.fit_intercept)
     ):
         raise ValueError(_MISMATCH)
-    return task, estimator._ws(functions)
+    return task, ws_of(task.problems, functions)
 
 
 def own_multipliers(model: Any, task: Any, ws: list[Floats]) -> list[Floats]:

@@ -54,12 +54,14 @@ ARRAYS = {
     "cost": StoredArray("f", ("functions",)),
     "class_weight": StoredArray("f", ("classes",)),
     "sample_weight": StoredArray("f", ("rows",)),
+    "epsilons": StoredArray("f", ("functions",)),
     "targets": StoredArray("f", ("vectors",)),
     "density_marks": StoredArray("f", ("marks",)),
     "label_order": StoredArray("i", ("classes",)),
 }
 SCALARS = {
     "epsilon": int | float,
+    "n_outputs": int,
     "quantile": int | float,
     "squared_radius": int | float,
     "laplace_scale": int | float,
@@ -67,6 +69,12 @@ SCALARS = {
     "agreement": int | float,
     "prob_power": int | float,
 }
+# With many outputs, these arrays have a row for each.
+_AXES_WITH_MANY_OUTPUTS = {
+    "class_weight": ("functions", "absent and present"),
+    "targets": ("functions", "vectors"),
+}
+_MAY_HAVE_MANY_OUTPUTS = ("SVC", "SVR", "NuSVR", *LINEAR)
 _KERNEL_FIELDS = ("name", "gamma", "degree", "coef0")
 _REQUIRED_WITH_KERNEL = ("support", "vectors", "n_support", "dual_coef", "intercept")
 _REQUIRED_IF_LINEAR = ("coef", "intercept", "n_iter", "history", "certificate")
@@ -106,6 +114,12 @@ def from_record(record: dict[str, Any], estimator_type: str) -> Model | LinearMo
     n_rows, n_features = record["shape_fit"]
     require(type(n_rows) is int and n_rows >= 0, "shape_fit")
     require(type(n_features) is int and n_features > 0, "shape_fit")
+
+    n_outputs = record.get("n_outputs")
+    if n_outputs is not None:
+        require(type(n_outputs) is int and n_outputs > 1, "n_outputs")
+        require(estimator_type in _MAY_HAVE_MANY_OUTPUTS, "n_outputs")
+        require("certificate" in record, "certificate")
 
     kind = LinearModel if is_linear else Model
     values = {name: record[name] for name in _plain_fields(kind) if name in record}
@@ -169,7 +183,19 @@ def _axis_sizes(model: Model | LinearModel) -> dict[str, int]:
         "history rows": 0 if model.history is None else len(model.history),
         "history columns": _HISTORY_COLUMNS,
         "marks": limits.DENSITY_MARKS,
+        "absent and present": 2,
     }
+    if isinstance(model, Model):
+        stores_vectors = model.kernel.is_formula
+        sizes["vectors"] = len(model.support)
+        sizes["stored vectors"] = len(model.support) if stores_vectors else 0
+        sizes["stored features"] = n_features if stores_vectors else 0
+    if model.n_outputs is not None:
+        for axis in ("classes", "coefficient lines", "functions", "problems"):
+            sizes[axis] = model.n_outputs
+        sizes["vector groups"] = 1
+        return sizes
+
     if isinstance(model, LinearModel):
         n_classes = 0 if model.classes is None else len(model.classes)
         sizes["classes"] = n_classes
@@ -178,15 +204,11 @@ def _axis_sizes(model: Model | LinearModel) -> dict[str, int]:
         return sizes
 
     n_classes = len(model.n_support)
-    stores_vectors = model.kernel.is_formula
     sizes["classes"] = n_classes
     sizes["vector groups"] = n_classes
     sizes["coefficient lines"] = max(1, n_classes - 1)
     sizes["functions"] = max(1, n_classes * (n_classes - 1) // 2)
     sizes["problems"] = sizes["functions"]
-    sizes["vectors"] = len(model.support)
-    sizes["stored vectors"] = len(model.support) if stores_vectors else 0
-    sizes["stored features"] = n_features if stores_vectors else 0
     return sizes
 
 
@@ -204,7 +226,10 @@ def _check_types_and_shapes(model: Model | LinearModel) -> None:
         require(is_sparse or type(value) is np.ndarray, name)
         require(value.dtype.kind in expected.kinds, name)
         require(expected.kinds != "f" or value.dtype in (np.float32, np.float64), name)
-        require(value.shape == tuple(sizes[axis] for axis in expected.axes), f"the shape of {name}")
+        axes = expected.axes
+        if model.n_outputs is not None:
+            axes = _AXES_WITH_MANY_OUTPUTS.get(name, axes)
+        require(value.shape == tuple(sizes[axis] for axis in axes), f"the shape of {name}")
         if expected.is_finite:
             require(np.isfinite(value.data if is_sparse else value).all(), name)
 
@@ -222,7 +247,9 @@ def _check_linear_values(model: LinearModel) -> None:
 def _check_kernel_values(model: Model) -> None:
     n_rows, n_features = model.shape_fit
     n_classes = len(model.n_support)
-    require(n_classes == 1 if model.classes is None else n_classes > 1, "the number of classes")
+    has_pairs = model.classes is not None and model.n_outputs is None
+    require(n_classes > 1 if has_pairs else n_classes == 1, "the number of classes")
+    require(model.n_outputs is None or not (model.is_svdd or model.open_width), "n_outputs")
     counts = model.n_support.tolist()  # Python's integers cannot overflow.
     require(min(counts) >= 0 and sum(counts) == len(model.support), "n_support")
     require(((model.support >= 0) & (model.support < n_rows)).all(), "support")

@@ -33,6 +33,7 @@ from dualsvm._libsvm.model_file import (
     write_model_text,
 )
 from dualsvm._problems.model import Model
+from dualsvm._problems.outputs import require_one_output
 from dualsvm._problems.pairs import coefficients_by_function
 from dualsvm._problems.weight_vectors import for_kernel_predictors
 from dualsvm._runtime.containers import csr
@@ -95,6 +96,7 @@ def save_libsvm_model(model: Any, path: FilePath, *, zero_based: bool = False) -
             f"LIBSVM's format holds support vectors, and {type_name} has none. Export it as ONNX, "
             "or fit with kernel='linear'"
         )
+    require_one_output(model._model, "save_libsvm_model")
     in_file = _as_in_file(model._model, type_name, zero_based)
     warn_if_power_is_lost(model._model, "LIBSVM's model file", stacklevel=2)
     write_model_text(_SVM_TYPE_OF[type_name], in_file, path)

@@ -10,7 +10,7 @@ from dualsvm._linear.fine_check import balanced_multipliers, fine_bounds
 from dualsvm._linear.gap import Bounds, bounds_at, reach_of
 from dualsvm._linear.joint import joint_bounds, joint_errors, residuals_of
 from dualsvm._linear.large_columns import large_columns_of
-from dualsvm._linear.problem import CrammerSinger, LinearProblems
+from dualsvm._linear.problem import CrammerSinger, LinearProblems, ManyTargets
 from dualsvm._linear.run import LinearRun
 from dualsvm._runtime.types import Floats, Ints
 
@@ -24,7 +24,11 @@ class Judge:
     def __init__(self, design: Design, problems: LinearProblems, problem_id: int) -> None:
         self.design = design
         self.problem = problems.one(problem_id)
-        self._problems = problems
+        self._problems: LinearProblems = problems
+        if isinstance(
+            problems, ManyTargets
+        ):  # What counts as a large column depends on the target.
+            self._problems = problems.alone(problem_id)
 
     def bounds(self, w: Floats, beta: Floats) -> Bounds:
         if isinstance(self.problem, CrammerSinger):

@@ -14,7 +14,7 @@ from scipy.linalg import qr, solve_triangular
 
 from dualsvm._linear.design import Design, design_of, matrix_of
 from dualsvm._linear.outliers import typical_size
-from dualsvm._linear.problem import LinearProblems, Regression
+from dualsvm._linear.problem import LinearProblems, ManyTargets, Regression
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Floats, Ints
 
@@ -38,7 +38,7 @@ def large_columns_of(design: Design, problems: LinearProblems) -> Ints:
 def penalised_norm(problems: LinearProblems) -> float:
     """The norm of a column at which the penalty holds its weight back as much as the loss does."""
     weight = _rough_median(problems.weights)
-    if isinstance(problems, Regression):
+    if isinstance(problems, Regression | ManyTargets):
         curvature = problems.cost * weight
         if not problems.form.is_squared:
             curvature /= _rough_median(problems.targets) or 1.0

@@ -25,7 +25,8 @@ from dualsvm._linear.problem import (
     LinearForm,
     LinearProblem,
     LinearProblems,
-    OneVsRest,
+    ManyTargets,
+    ParallelProblems,
     Regression,
 )
 from dualsvm._linear.proximal import ProximalNewton
@@ -65,7 +66,7 @@ def run_methods(
         if runs[0].settings.polish and is_small(design):
             may_descend = False
         if may_descend and _gains_from_lanes(design, problems, len(runs), newton_cost):
-            assert isinstance(problems, OneVsRest)
+            assert not isinstance(problems, Regression)
             indices = np.array_split(np.arange(len(runs)), _group_count(len(runs)))
             groups = [[runs[index] for index in group] for group in indices]
             _share_out(partial(_solve_in_lanes, design, problems, newton_cost), groups, pool)
@@ -98,10 +99,10 @@ def _group_count(n_problems: int) -> int:
     return 1 if n_problems < 6 else 2 * math.ceil(n_problems / (2 * LANES))
 
 
-def _newton_cost(design: Design, problems: OneVsRest | Regression) -> float:
+def _newton_cost(design: Design, problems: ParallelProblems | Regression) -> float:
     """Roughly the nanoseconds that Newton's method takes for one problem."""
     n_rows = design.rows.n_rows
-    cost = problems.cost if isinstance(problems, Regression) else problems.own.mean()
+    cost = problems.cost if isinstance(problems, Regression | ManyTargets) else problems.own.mean()
     stiffness = 1 + cost * (problems.weights @ design.squared_lengths) / n_rows
     if problems.form.is_squared:
         n_steps = _SMOOTH_STEPS
@@ -127,38 +128,42 @@ def _least_descent_cost(design: Design, form: LinearForm, entry_cost: float) -> 
 
 
 def _gains_from_lanes(
-    design: Design, classes: OneVsRest | Regression, n_problems: int, newton_cost: float
+    design: Design, problems: ParallelProblems | Regression, n_problems: int, newton_cost: float
 ) -> bool:
-    if isinstance(classes, Regression) or n_problems < 3:
+    if isinstance(problems, Regression) or n_problems < 3:
         return False
-    if classes.form.is_l1 or not suits_lanes(design, classes):
+    if problems.form.is_l1 or not suits_lanes(design, problems):
         return False
-    group_cost = _least_descent_cost(design, classes.form, lane_entry_cost(design))
+    group_cost = _least_descent_cost(design, problems.form, lane_entry_cost(design))
     return group_cost * _group_count(n_problems) < newton_cost * n_problems
 
 
 def _solve_in_lanes(
-    design: Design, classes: OneVsRest, newton_cost: float, runs: list[LinearRun], pool: ThreadPool
+    design: Design,
+    problems: ParallelProblems,
+    newton_cost: float,
+    runs: list[LinearRun],
+    pool: ThreadPool,
 ) -> None:
     starts: list[Floats | None] = [None] * len(runs)
     if all(run.w is not None and run.beta is not None for run in runs):
         ws = np.array([run.answer()[0] for run in runs])
-        betas = [classes.one(run.problem_id).feasible(run.answer()[1]) for run in runs]
+        betas = [problems.one(run.problem_id).feasible(run.answer()[1]) for run in runs]
         all_values = multiply_wide(design, ws)
         all_combined = combine_wide(design, betas)
         for lane, run in enumerate(runs):
-            problem = classes.one(run.problem_id)
+            problem = problems.one(run.problem_id)
             values = np.ascontiguousarray(all_values[lane])
             bounds = bounds_from(design, problem, ws[lane], betas[lane], values, all_combined[lane])
             run.offer(ws[lane], betas[lane], bounds)
             starts[lane] = _dual_start(problem, run)
     problem_ids = np.array([run.problem_id for run in runs])
-    descend(LaneDescent(design, classes, problem_ids, starts), design, runs, newton_cost, pool)
+    descend(LaneDescent(design, problems, problem_ids, starts), design, runs, newton_cost, pool)
 
 
 def _solve_alone(
     design: Design,
-    problems: OneVsRest | Regression,
+    problems: ParallelProblems | Regression,
     descent_budget: float,
     runs: list[LinearRun],
     pool: ThreadPool,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._runtime.native import helper
-from dualsvm._runtime.types import Floats, Floats1D, Ints
+from dualsvm._runtime.types import Bools, Floats, Floats1D, Ints
 
 
 class LinearForm(NamedTuple):
@@ -74,15 +74,54 @@ class OneVsRest(NamedTuple):
         return self.size
 
     def one(self, problem_id: int) -> LinearProblem:
-        signs, costs = self.tables(self.positives[problem_id : problem_id + 1])
+        signs, costs = self.tables(np.array([problem_id]))
         cost = costs.take(self.codes) * self.weights
         return LinearProblem(self.form, signs.take(self.codes), cost)
 
-    def tables(self, positives: Ints) -> tuple[Floats, Floats]:
-        """The targets and the costs, each (n_classes, n_positives), in these classes' problems."""
-        is_own = np.arange(len(self.own))[:, None] == positives
+    def tables(self, problem_ids: Ints) -> tuple[Floats, Floats]:
+        """The targets and the costs in these problems, each with a row for each of `codes`."""
+        is_own = np.arange(len(self.own))[:, None] == self.positives[problem_ids]
         signs = np.where(is_own, 1.0, -1.0)
         costs = np.where(is_own, self.own[:, None], self.rest[:, None])
+        return signs, costs
+
+
+class ManyLabels(NamedTuple):
+    """Problem p sets the rows that have the label `label_ids[p]` against the other rows.
+
+    A row's cost there is its weight times `own[p]` if it has the label, and otherwise `rest[p]`.
+    """
+
+    form: LinearForm
+    is_present: Bools  # (n_labels, n_rows)
+    weights: Floats
+    own: Floats
+    rest: Floats
+    label_ids: Ints  # A label that is constant has no problem.
+
+    @property
+    def size(self) -> int:
+        return len(self.label_ids)
+
+    @property
+    def n_functions(self) -> int:
+        return len(self.is_present)
+
+    @property
+    def codes(self) -> Ints:
+        """Each row has its own line in `tables`."""
+        return np.arange(len(self.weights))
+
+    def one(self, problem_id: int) -> LinearProblem:
+        is_present = self.is_present[self.label_ids[problem_id]]
+        cost = np.where(is_present, self.own[problem_id], self.rest[problem_id]) * self.weights
+        return LinearProblem(self.form, np.where(is_present, 1.0, -1.0), cost)
+
+    def tables(self, problem_ids: Ints) -> tuple[Floats, Floats]:
+        """The targets and the costs in these problems, each (n_rows, n_problems)."""
+        is_present = np.ascontiguousarray(self.is_present[self.label_ids[problem_ids]].T)
+        signs = np.where(is_present, 1.0, -1.0)
+        costs = np.where(is_present, self.own[problem_ids], self.rest[problem_ids])
         return signs, costs
 
 
@@ -106,6 +145,39 @@ class Regression(NamedTuple):
         # Targets that have crossed a network may be unaligned.
         targets = np.require(self.targets, requirements="A")
         return LinearProblem(self.form, targets, self.cost * self.weights)
+
+
+class ManyTargets(NamedTuple):
+    """The problems of LinearSVR on a matrix y, one for each column."""
+
+    form: LinearForm
+    targets: Floats  # (n_outputs, n_rows)
+    weights: Floats
+    cost: float
+
+    @property
+    def size(self) -> int:
+        return len(self.targets)
+
+    @property
+    def n_functions(self) -> int:
+        return self.size
+
+    @property
+    def codes(self) -> Ints:
+        """Each row has its own line in `tables`."""
+        return np.arange(len(self.weights))
+
+    def alone(self, problem_id: int) -> Regression:
+        return Regression(self.form, self.targets[problem_id], self.weights, self.cost)
+
+    def one(self, problem_id: int) -> LinearProblem:
+        return self.alone(problem_id).one(0)
+
+    def tables(self, problem_ids: Ints) -> tuple[Floats, Floats]:
+        """The targets and the costs in these problems, each (n_rows, n_problems)."""
+        targets = np.ascontiguousarray(self.targets[problem_ids].T)
+        return targets, np.full(targets.shape, self.cost)
 
 
 class CrammerSinger(NamedTuple):
@@ -157,7 +229,16 @@ class CrammerSinger(NamedTuple):
         return float(-np.minimum(beta, 0).sum())
 
 
-LinearProblems = OneVsRest | Regression | CrammerSinger
+# The problems of these sets can be solved side by side, one in each SIMD lane.
+ParallelProblems = OneVsRest | ManyLabels | ManyTargets
+LinearProblems = ParallelProblems | Regression | CrammerSinger
+
+
+def ws_of(problems: LinearProblems, functions: Floats) -> list[Floats]:
+    """The w of each function, from a matrix with a column for each. A joint problem has one w."""
+    if isinstance(problems, CrammerSinger):
+        return [np.ascontiguousarray(functions)]
+    return list(functions.T.copy())
 
 
 @helper

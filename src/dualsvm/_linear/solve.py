@@ -16,7 +16,7 @@ from dualsvm._linear.judge import Judge
 from dualsvm._linear.large_columns import Rescaling, large_columns_of, penalised_norm, rescaling_of
 from dualsvm._linear.methods import run_methods
 from dualsvm._linear.outliers import with_far_targets_clipped
-from dualsvm._linear.problem import LinearProblems, Regression
+from dualsvm._linear.problem import LinearProblems, ManyTargets, Regression
 from dualsvm._linear.run import LinearRun, LinearSettings
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
@@ -70,6 +70,9 @@ def resume(
         run.settings = settings
         run.deadline = settings.deadline
     with np.errstate(all="ignore"):
+        if isinstance(problems, ManyTargets):
+            _solve_targets(design, problems, runs, settings, pool)
+            return
         may_descend = True
         for stand_in in _stand_ins(design, problems, pool):
             # Beside a large column all rows are nearly parallel, and coordinate descent crawls.
@@ -79,6 +82,26 @@ def resume(
             if not runs:
                 return
         run_methods(design, problems, runs, pool, may_descend)
+
+
+def _solve_targets(
+    design: Design,
+    problems: ManyTargets,
+    runs: Sequence[LinearRun],
+    settings: LinearSettings,
+    pool: ThreadPool,
+) -> None:
+    """A target that needs stand-ins of its own is solved alone, and the others side by side."""
+    together = []
+    for index, run in enumerate(runs):
+        regression = problems.alone(run.problem_id)
+        if next(_stand_ins(design, regression, pool), None) is None:
+            together.append(run)
+        else:
+            n_shares = len(together) + len(runs) - index
+            resume(design, regression, [run], settings.with_share_of_time(n_shares), pool)
+    if together:
+        run_methods(design, problems, together, pool, may_descend=True)
 
 
 def _stand_ins(design: Design, problems: LinearProblems, pool: ThreadPool) -> Iterator[_StandIn]:

@@ -21,7 +21,7 @@ from dualsvm._onnx import wrappers
 from dualsvm._onnx.columns import FLOAT64, Block, add_inputs, dense, feed_of, merged
 from dualsvm._onnx.functions import decision_values
 from dualsvm._onnx.graph import Graph, Tensor
-from dualsvm._onnx.outputs import add_classes, add_verdicts, single_values
+from dualsvm._onnx.outputs import add_classes, add_outputs, add_verdicts, single_values
 from dualsvm._onnx.probes import estimator_probes
 from dualsvm._onnx.steps import add_steps, refusing
 from dualsvm._onnx.trial import (
@@ -131,6 +131,9 @@ def add_estimator(
     """
     answers = answers_of(model, estimator.get_params(), is_outlier_detector(estimator))
     values = decision_values(g, model, X)
+    if answers.by_output:
+        add_outputs(g, values, model)
+        return
     if is_classifier(estimator):
         add_classes(g, values, model, answers)
         return

@@ -116,7 +116,7 @@ def _distances(g: Graph, kernel: Kernel, vectors: Floats, X: str) -> str:
 def _weighted_sums(g: Graph, model: Model, values: str) -> str:
     """A vector has a coefficient against each other class, and a pair adds up its two classes."""
     coefficients = model.dual_coef.T.astype(float)
-    if len(model.intercept) == 1:
+    if len(model.n_support) <= 2:
         return g("MatMul", values, coefficients)
     n_rivals = len(model.dual_coef)
     sums_by_class = []

@@ -31,6 +31,21 @@ def add_verdicts(g: Graph, scores: str, verdicts: NDArray[Any]) -> None:
     g.output("scores", scores, float)
 
 
+def add_outputs(g: Graph, values: str, model: Model | LinearModel) -> None:
+    """The outputs of a model that was fitted on a matrix of labels or of targets."""
+    shape = (model.n_functions,)
+    if model.classes is None:
+        g.output("variable", values, float, shape)
+        return
+    g.output("label", g.cast(g("Greater", values, 0.0), np.int64), np.int64, shape)
+    if model.prob_a is not None and model.prob_b is not None:
+        log_odds = g(
+            "Add", g("Mul", values, model.prob_a.astype(float)), model.prob_b.astype(float)
+        )
+        g.output("probabilities", g("Div", 1.0, g("Add", g("Exp", log_odds), 1.0)), float, shape)
+    g.output("scores", values, float, shape)
+
+
 def add_classes(g: Graph, values: str, model: Model | LinearModel, answers: Answers) -> None:
     assert model.classes is not None
     n_classes = len(model.classes)

@@ -52,9 +52,12 @@ class Answers(NamedTuple):
     label_order: Ints | None = None
     offset: float | None = None  # Only a one-class model has one.
     one_vs_rest: bool = False  # The functions belong to classes, as in LinearSVC, and not to pairs.
+    by_output: bool = False  # The functions belong to the columns of a matrix y.
 
     def predictions(self, values: Floats) -> NDArray[Any]:
         """What `predict` returns."""
+        if self.by_output:
+            return values if self.classes is None else (values > 0).astype(np.int64)
         if self.classes is not None:
             return self.classes[self._class_indices(values, len(self.classes))]
         decisions = self.decisions(values)
@@ -68,7 +71,7 @@ class Answers(NamedTuple):
         if n_functions == 0:  # A fold with a single class has no function.
             return np.zeros(len(values))
         if n_functions > 1:
-            if self.classes is None or self.by_pair or self.one_vs_rest:
+            if self.classes is None or self.by_pair or self.one_vs_rest or self.by_output:
                 return values
             return class_scores(values, len(self.classes))
         if self.offset is None:
@@ -95,6 +98,8 @@ def answers_of(
     model: Model | LinearModel, parameters: Mapping[str, Any], is_one_class: bool
 ) -> Answers:
     """The rules of a model, given the parameters of its estimator."""
+    if model.n_outputs is not None:
+        return Answers(model.classes, by_output=True)
     if isinstance(model, LinearModel):
         return Answers(model.classes, one_vs_rest=True)
     offset = None

@@ -132,6 +132,43 @@ def fit_sigmoids(
     return sigmoids.T.copy()
 
 
+def fit_label_sigmoids(
+    backend: Backend,
+    problems: ProblemSet,
+    solutions: Solutions,
+    settings: Settings,
+    weights: Floats,
+    seed: int,
+) -> Floats:
+    """A row of A and a row of B, where a label's P(present) = 1 / (1 + exp(A f + B)).
+
+    Each label gets the folds that a fit to its column alone would get. `weights` has one for each
+    training row.
+    """
+    n_labels = len(solutions.results)
+    step = 1 + _ROWS_AT_ONCE // (N_FOLDS * problems.starts[1])
+    sigmoids = np.empty((n_labels, 2))
+    for label_ids in np.split(np.arange(n_labels), np.arange(step, n_labels, step)):
+        taken = problems.take(label_ids)
+        rows = taken.rows[: taken.starts[1]]
+        fold_of = []
+        is_small = []
+        for is_present in (taken.upper > 0).reshape(len(label_ids), -1):
+            pair = ClassPairs(rows, is_present.astype(np.int64), weights[rows])
+            fold_of.append(deal_folds(pair, weights, np.random.default_rng(seed)).fold_of[rows])
+            is_small.append(pair.sizes.min() < N_FOLDS)
+        batch = _Batch(
+            taken,
+            fold_of=np.concatenate(fold_of),
+            weights=weights[taken.rows],
+            is_sampled=np.zeros(len(taken.rows), bool),
+            is_small=np.array(is_small),
+        )
+        batch.solve(backend, solutions.take(label_ids), settings)
+        sigmoids[label_ids] = batch.sigmoids()
+    return sigmoids.T.copy()
+
+
 class _Refits(NamedTuple):
     """Problems that each repeat a pair without one fold. `entries` index the pairs' rows."""
 

@@ -46,7 +46,8 @@ class Decider:
         self._model = replace(model)
         self._on_devices: dict[devices.Device, DeviceSums] = {}
         self._uses_w = model.coef is not None or (model.kernel.is_linear and _is_w_quicker(model))
-        self._holds_kernel_values = model.n_functions > _MOST_FUSED_FUNCTIONS
+        has_pairs = model.n_outputs is None
+        self._holds_kernel_values = has_pairs and model.n_functions > _MOST_FUSED_FUNCTIONS
 
     def values(
         self, X: Matrix, pool: ThreadPool, device: str = "cpu", signs_only: bool = False

@@ -15,7 +15,7 @@ from dualsvm._problems.formulations import BALL
 from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs
 from dualsvm._problems.weight_vectors import with_weight_vectors
-from dualsvm._qp.problems import MARGIN, NU_MARGIN, TUBE, Problems, ProblemSet, whole
+from dualsvm._qp.problems import MARGIN, NU_MARGIN, TUBE, Problems, ProblemSet
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.curvature import searched_convexity
 from dualsvm._solvers.solutions import Solutions, certificate_of
@@ -86,15 +86,20 @@ def model_of(
     cost: float,
     pairs: ClassPairs | None = None,
 ) -> Model:
-    """The model of a fit to data of this `shape`. A classifier passes its `pairs`."""
+    """The model of a fit to data of this `shape`.
+
+    A fit to classes passes their `pairs`. Otherwise each problem is one output.
+    """
     results = solutions.results
     form = solutions.form
     is_binary = pairs is not None and len(results) == 1
     scales, intercept = Functions.of(solutions, is_binary)
     if pairs is None:
-        problem = whole(problems)
-        by_row = problem.by_row(solutions.beta)[None] + 0.0  # Adding 0 turns -0.0 into 0.0.
-        coefficients = _Coefficients.of(problem.rows, problem.starts, by_row)
+        # The problems have the same rows, and in regression two variables for each.
+        first = problems.take(np.arange(1))
+        by_row = solutions.beta.reshape(len(results), form.copies, -1).sum(axis=1)
+        by_row += 0.0  # Adding 0 turns -0.0 into 0.0.
+        coefficients = _Coefficients.of(first.rows, first.starts, by_row)
     else:
         by_row = pairs.layout(solutions.beta, scales, backend.pool)
         coefficients = _Coefficients.of(pairs.rows, pairs.class_starts, by_row)
@@ -116,7 +121,7 @@ def model_of(
         cost=cost * np.abs(scales) if is_classifier else np.full(len(results), cost),
     )
     if form.kind == TUBE and form.n_groups == 2:
-        model = replace(model, epsilon=float(tube_half_widths(results["equality_multipliers"])[0]))
+        model = with_epsilons(model, tube_half_widths(results["equality_multipliers"]))
     if form == BALL:
         squared_radius = float(intercept[0] + results["quadratic"][0])
         if kernel.is_convex:  # With other kernels, squared distances can really be negative.
@@ -128,6 +133,31 @@ def model_of(
         problem_id: w * scales[problem_id] for problem_id, w in solutions.weight_vectors.items()
     }
     return with_weight_vectors(model, backend.origin, solved_ws)
+
+
+def model_without_functions(backend: Backend, kernel: Kernel, shape: tuple[int, int]) -> Model:
+    """What `model_of` would give for no problems, as when every label is constant."""
+    support = np.empty(0, np.int32)
+    return Model(
+        kernel=kernel,
+        shape_fit=shape,
+        support=support,
+        vectors=np.empty((0, 0)) if kernel.name == "precomputed" else backend.take(support),
+        n_support=np.zeros(1, np.int32),
+        dual_coef=np.empty((0, 0)),
+        intercept=np.empty(0),
+        history=np.empty((0, 5)),
+        n_iter=np.empty(0, np.int32),
+        squared_norm=np.empty(0),
+        cost=np.empty(0),
+    )
+
+
+def with_epsilons(model: Model, half_widths: Floats) -> Model:
+    """The model of a regression, with the half-width of each output's tube."""
+    if len(half_widths) == 1:
+        return replace(model, epsilon=float(half_widths[0]))
+    return replace(model, epsilons=half_widths)
 
 
 def tube_half_widths(equality_multipliers: Floats) -> Floats:

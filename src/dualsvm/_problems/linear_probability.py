@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualsvm._problems.sigmoid import sigmoids_of
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Bools, Floats, Ints
 
 N_FOLDS = 5
 
@@ -57,6 +57,28 @@ def held_out_values(
         is_held_out = folds.fold_of == fold
         values[is_held_out] = fit_fold(folds.training_weights(fold), fold)[is_held_out]
     return values
+
+
+def rarest_labels(is_present: Bools) -> Ints:
+    """Each row's rarest label, or one more than the last if it has none, to stratify folds by.
+
+    `is_present` is (n_labels, n_rows).
+    """
+    n_labels, n_rows = is_present.shape
+    rarest = np.full(n_rows, n_labels)
+    for label in np.argsort(-is_present.sum(axis=1), kind="stable"):
+        rarest[is_present[label]] = label
+    return rarest
+
+
+def label_calibration(values: Floats, is_present: Bools, weights: Floats) -> tuple[Floats, Floats]:
+    """Each label's slope A and shift B, from `values` of shape (n_rows, n_labels)."""
+    sigmoids = [
+        calibration_of(values[:, [label]], column.astype(np.int64), weights)
+        for label, column in enumerate(is_present)
+    ]
+    slopes, shifts = zip(*sigmoids, strict=True)
+    return np.concatenate(slopes), np.concatenate(shifts)
 
 
 def calibration_of(values: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Floats]:

@@ -25,6 +25,9 @@ class FittedModel:
     feature_names: NDArray[Any] | None = None  # (n_features,)
     prob_a: Floats | None = None  # (n_functions,), as scikit-learn's probA_
     prob_b: Floats | None = None  # (n_functions,), as scikit-learn's probB_
+    # After a fit to a matrix y, its number of columns. Each column then has a function. For labels,
+    # `classes` numbers the columns, and `class_weight` is (n_outputs, 2), for absent and present.
+    n_outputs: int | None = None
 
     @property
     def n_functions(self) -> int:
@@ -36,7 +39,8 @@ class FittedModel:
 class LinearModel(FittedModel):
     """A fitted LinearSVC or LinearSVR. Nothing in it grows with the training rows.
 
-    Beyond two classes there is a decision function for each class, and otherwise there is one.
+    Beyond two classes there is a decision function for each class, and otherwise there is one
+    for each output.
     """
 
     coef: Matrix  # (n_functions, n_features)
@@ -50,7 +54,8 @@ class Model(FittedModel):
     """A fitted kernel SVM.
 
     With k classes there is a decision function for each of the k(k − 1)/2 pairs of classes, and
-    otherwise there is one.
+    otherwise there is one for each output. The outputs share one group of support vectors, and
+    `dual_coef` and `targets` have a row for each.
     """
 
     kernel: Kernel
@@ -76,6 +81,7 @@ class Model(FittedModel):
     cost: Floats | None = None  # (n_functions,) C, or for NuSVC the C that gives the same model
     sample_weight: Floats | None = None  # (n_training_rows,)
     epsilon: float | None = None  # In regression, the tube's half-width, which NuSVR solves for.
+    epsilons: Floats | None = None  # (n_outputs,) It takes the place of `epsilon` for many targets.
     quantile: float | None = None  # SVR's, which makes the two sides of the tube cost differently.
     targets: Floats | None = None  # (n_vectors,) In regression, the support vectors' y.
     squared_radius: float | None = None  # SVDD's R². No other model has one.
@@ -91,6 +97,10 @@ class Model(FittedModel):
     def is_binary(self) -> bool:
         """Whether it has two classes. Its function then has the opposite sign of its QP's."""
         return len(self.n_support) == 2
+
+    @property
+    def is_regression(self) -> bool:
+        return self.epsilon is not None or self.epsilons is not None
 
     @property
     def is_svdd(self) -> bool:

@@ -12,6 +12,8 @@ SMALLEST_POWERED = float(np.finfo(np.float64).tiny)  # It keeps `predict_log_pro
 def model_probabilities(model: Model | LinearModel, values: Floats) -> Floats:
     """What `predict_proba` returns. `values` has the shape (n_rows, n_functions)."""
     assert model.prob_a is not None and model.prob_b is not None
+    if model.n_outputs is not None:  # Each label has a sigmoid, written here so as not to overflow.
+        return np.asarray(np.exp(-np.logaddexp(0, values * model.prob_a + model.prob_b)))
     if isinstance(model, LinearModel):
         return softmax_probabilities(values, model.prob_a, model.prob_b)
     if model.is_binary:  # The sigmoid takes values that are positive for the first class.

@@ -13,6 +13,7 @@ from dualsvm._explain.diagnosis import names_of_pairs
 from dualsvm._explain.shapley import has_kernel
 from dualsvm._io.saved_model import is_table_model
 from dualsvm._problems.model import Model
+from dualsvm._problems.outputs import require_one_output
 from dualsvm._runtime.types import Matrix
 from dualsvm.plot._canvas import class_name
 
@@ -75,7 +76,7 @@ class Subject:
 def subject_of(model: Any) -> Subject:
     """Find the kernel SVM in an estimator, a table model, a search or a Pipeline."""
     if isinstance(model, KernelEstimator):
-        model._fitted()  # This raises an error if the model is not fitted.
+        require_one_output(model._fitted(), "A plot")
         return Subject(model)
     if type(model).__name__ in ("LinearSVC", "LinearSVR"):
         raise TypeError(

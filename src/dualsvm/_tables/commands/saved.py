@@ -100,6 +100,11 @@ def load_model(path: Path, machine: MachineOptions) -> Saved:
             background=background_of(model),
             held_out=held_out_of(model),
         )
+    if saved.estimator._fitted().n_outputs is not None:
+        raise ValueError(
+            f"{path} holds a model of many outputs, which this command does not take. Open it in "
+            "Python with dualsvm.load, or write it as ONNX with `dualsvm export`"
+        )
     saved.estimator.set_params(
         **machine_settings(machine, has_kernel(saved.estimator)), verbose=False
     )
