@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
-from dualsvm._kernels.costs import EXPENSIVE, SMALL, VERY_EXPENSIVE
+from dualsvm._kernels.costs import EXPENSIVE, READING_COST, SMALL, VERY_EXPENSIVE
 from dualsvm._kernels.kernel import PRODUCT, Kernel
 from dualsvm._kernels.stored import bytes_for_all
 
@@ -29,17 +29,16 @@ Device = Literal["cpu", "cuda", "cluster"]
 Cache = Literal["nothing", "whole matrix", "shared rows", "class blocks", "recent rows"]
 
 _SHARED_MEMORY = 0.75  # Caches that all the problems share may take this part of the memory.
-# Sharing kernel rows pays from the first number of uses if values are expensive, and otherwise
-# from the second.
-_FEW_USES = 3
-_MANY_USES = 10
-_MOST_READ_ROWS = 5000  # Larger problems shrink so well that cheap values are better recomputed.
-_MOST_INTERIOR_FEATURES = 4096
-# Working sets would ask for most of the values of so few rows.
-_MODEST = 2500
-# Beyond this size, a whole matrix is slower to read than float32 values are to compute.
-MOST_ISOLATED_ROWS = 8000
+_FEW_FITS = 3  # As with the folds of `probability=True`.
+_MANY_FITS = 10  # As in a search.
+
+# These sizes are in rows.
+_MODEST = 2500  # Working sets would ask for most of the values of so small a problem.
+_LARGE = 5000  # Larger problems shrink so well that they ask for few of their values.
+MOST_WHOLE_ROWS = 8000  # The whole matrix then takes 500 MB, and fresh memory is slow to touch.
+
 _BLAS_FEATURES = 1000
+_MOST_INTERIOR_FEATURES = 4096
 
 
 class Shape(NamedTuple):
@@ -73,6 +72,7 @@ class Plan:
 
     # Kernel values.
     cache: Cache
+    class_blocks_from: float  # The share of support vectors that the first pairs must show.
     product_cache: bool  # Shared rows for every gamma come from one cache of inner products.
     blas_products: bool  # The whole matrix comes from BLAS, which is quicker on very wide rows.
     inverted_index: bool  # Inner products of sparse rows are made feature by feature.
@@ -133,13 +133,13 @@ def make_plan(shape: Shape) -> Plan:
         # A GPU solves many small problems at once, and gains from float32 even on those.
         float64_up_to=0 if shape.device == "cuda" else SMALL,
         cache=cache,
+        class_blocks_from=_class_blocks_from(shape) if cache == "class blocks" else 0.0,
         product_cache=cache == "shared rows" and _gains_from_product_cache(shape),
         blas_products=(
             cache == "whole matrix" and shape.suits_blas and shape.n_features >= _BLAS_FEATURES
         ),
         inverted_index=shape.shares_few_features,
-        # Each round on a cluster pays for a trip to the workers.
-        working_set=2048 if shape.device == "cluster" else 512,
+        working_set=_working_set(shape),
         # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
         batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),
         spinning=True,
@@ -180,37 +180,66 @@ def _cache(shape: Shape) -> Cache:
 
 
 def _gains_from_whole_matrix(shape: Shape) -> bool:
+    """The cheaper a value is, the more often it must be used for keeping it to pay."""
     kernel = shape.kernel
     if shape.n_rows <= SMALL or kernel.name == "precomputed":
         return True
     if not has_room_for_matrix(shape.n_rows, shape.memory):
         return False
+    if not kernel.is_formula:
+        return True
     if kernel.is_linear:
         # With twice as many features as rows, reading the matrix is quicker than going through w.
         return shape.value_cost >= 2 * shape.n_rows
-    if shape.isolated_share > 0.5:
+    if shape.n_rows <= _MODEST and shape.value_cost >= VERY_EXPENSIVE:
         return True
-    return not kernel.is_formula or (shape.n_rows <= _MODEST and shape.value_cost >= VERY_EXPENSIVE)
+    is_too_large = shape.n_rows > MOST_WHOLE_ROWS or shape.mean_problem > _LARGE
+    if is_too_large or shape.value_cost < 2 * READING_COST:
+        return False
+    # Isolated rows end as free support vectors, whose values come back in every round.
+    if shape.isolated_share > 0.5 and not _gains_from_class_blocks(shape):
+        return True
+    return _FEW_FITS <= shape.n_fits < _MANY_FITS and shape.n_kernels == 1
 
 
 def _gains_from_shared_rows(shape: Shape) -> bool:
-    n_uses = shape.n_fits * shape.n_kernels
-    if n_uses < _FEW_USES or bytes_for_all(shape.n_rows) > _SHARED_MEMORY * shape.memory:
+    if bytes_for_all(shape.n_rows) > _SHARED_MEMORY * shape.memory:
         return False
+    is_search = shape.n_fits * shape.n_kernels >= _MANY_FITS
+    if shape.value_cost >= VERY_EXPENSIVE:
+        # Modest pairs would fetch nearly every row, which costs as much as class blocks twice.
+        has_blocks = shape.n_problems > 1 and _gains_from_class_blocks(shape)
+        return is_search or (shape.n_fits >= _FEW_FITS and not has_blocks)
     # The linear kernel's own methods need no kernel values, so they are harder to beat.
-    is_linear = shape.kernel.is_linear
-    if shape.value_cost >= (VERY_EXPENSIVE if is_linear else EXPENSIVE):
-        return shape.n_fits >= _FEW_USES or n_uses >= _MANY_USES
-    if shape.mean_problem <= _MOST_READ_ROWS and not is_linear:
-        return shape.n_fits >= _MANY_USES
-    return shape.n_fits >= _MANY_USES**2
+    if not shape.kernel.is_linear:
+        if shape.value_cost >= EXPENSIVE:
+            return is_search
+        if shape.mean_problem <= _LARGE:
+            return shape.n_fits >= _MANY_FITS
+    return shape.n_fits >= _MANY_FITS**2
 
 
 def _gains_from_class_blocks(shape: Shape) -> bool:
-    if shape.n_problems * shape.n_fits < 2 * _FEW_USES:
+    if shape.n_problems == 1 or shape.n_problems * shape.n_fits < 2 * _FEW_FITS:
         return False
-    is_expensive = shape.value_cost >= EXPENSIVE and not shape.kernel.is_linear
-    return shape.largest_problem <= (_MODEST if is_expensive else SMALL)
+    if shape.largest_problem <= SMALL:
+        return True
+    is_worth_keeping = shape.value_cost >= EXPENSIVE or shape.n_fits >= _FEW_FITS
+    return is_worth_keeping and shape.largest_problem <= _MODEST and not shape.kernel.is_linear
+
+
+def _class_blocks_from(shape: Shape) -> float:
+    """With few support vectors, float32 rounds compute less than the blocks do in float64."""
+    has_choice = shape.n_fits == 1 and shape.mean_problem > SMALL and shape.suits_float32
+    return 0.1 if has_choice and shape.value_cost >= VERY_EXPENSIVE else 0.0
+
+
+def _working_set(shape: Shape) -> int:
+    if shape.device == "cluster":  # Each round pays for a trip to the workers.
+        return 2048
+    # Few members of a working set move, so much of its Gram submatrix is computed in vain.
+    is_gram_costly = shape.value_cost >= VERY_EXPENSIVE and shape.largest_problem <= _LARGE
+    return 256 if is_gram_costly and not shape.kernel.is_linear else 512
 
 
 def _gains_from_product_cache(shape: Shape) -> bool:

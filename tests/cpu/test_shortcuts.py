@@ -17,6 +17,7 @@ from dualsvm._kernels.class_blocks import ClassBlocks
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.recent_rows import RecentRows
 from dualsvm._kernels.rows import as_rows
+from dualsvm._plan import forced_plan
 from dualsvm._problems.formulations import Examples, c_classification, nu_classification
 from dualsvm._qp.feasibility import feasible
 from dualsvm._qp.kkt import equality_multiplier, extremes_of, violation_of
@@ -108,7 +109,8 @@ def test_pairs_that_share_class_blocks_match_pairs_fitted_alone(n_rows, n_classe
     X, between = random.normal(size=(n_rows, 80)) + 0.1 * y[:, None], ClassBlocks.between
     monkeypatch.setattr(ClassBlocks, "between", lambda *given: used.append(1) or between(*given))
     model = SVC(gamma=0.01, decision_function_shape="ovo", tol=1e-10)
-    together = model.fit(X, y).decision_function(X[:50])
+    with forced_plan(cache="class blocks"):
+        together = model.fit(X, y).decision_function(X[:50])
     assert len(used) > 2
     for pair, classes in enumerate(zip(*np.triu_indices(n_classes, 1), strict=True)):
         rows = np.isin(y, classes)

@@ -15,8 +15,10 @@ from dualsvm._kernels.few_rows import FewRows
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix, GivenMatrix
 from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.matrix import Products
 from dualsvm._kernels.products import InvertedMatrix
 from dualsvm._kernels.rows import as_rows
+from dualsvm._kernels.wide import wide_gram
 from dualsvm._runtime.buffers import padded, stride
 from dualsvm._runtime.threads import ThreadPool
 
@@ -121,6 +123,34 @@ def test_symmetric_sweeps_match_the_definition(dense, kind, count, width, monkey
     matrix.fill_mirrored(rows[:left], rows, out, first, ThreadPool(2))
     for block in out[:left, first : first + count], out[first:, :left].T:
         np.testing.assert_allclose(block, K[:left], rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(("count", "shift"), [(1, 0), (70, 0), (70, 50), (600, 0)])
+def test_the_whole_matrix_from_blas_matches_the_definition(kernel, count, shift):
+    X = np.random.default_rng(count).normal(size=(count, 9)) + shift
+    X = np.abs(X) if kernel.family.needs_nonnegative else X
+    X[-1] = X[0]
+    matrix = matrix_of(kernel, X, X, True, FormulaMatrix)
+    K = by_definition(kernel, X, X)
+    alone, shared = (wide_gram(matrix, ThreadPool(size))[:, :count] for size in (1, 3))
+    np.testing.assert_allclose(alone, K, rtol=0, atol=1e-12 * np.abs(K).max())
+    np.testing.assert_array_equal(alone, shared)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+def test_products_on_the_same_rows_share_a_sweep_and_get_their_own_sums(dense):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(90, 5))
+    K = rbf_kernel(X, gamma=0.2)
+    first_rows = [0, 0, 0, 10, 0, 0]
+    n_columns = [30, 0, 30, 30, 30, 5]
+    spans = np.array([[first_rows[p], 80, 30 * p, n_columns[p], 80 * p] for p in range(6)])
+    columns = np.concatenate([random.permutation(90)[:30] for _ in spans])
+    products = Products(np.arange(90), columns, random.normal(size=180), spans, np.ones(480))
+    matrix_of(Kernel("rbf", 0.2), X, X, dense).add_products(products, np.float64, ThreadPool(2))
+    for rows, own_columns, weights, out in products.each():
+        np.testing.assert_allclose(out, 1 + K[np.ix_(rows, own_columns)] @ weights, atol=1e-13)
 
 
 def test_tanimoto_against_nothing_but_zeros():

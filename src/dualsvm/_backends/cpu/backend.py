@@ -1,11 +1,12 @@
 """Training rows in this process: where kernel values come from, and how threads share problems."""
 
-import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
+from dualsvm._backends.cpu import batching
 from dualsvm._backends.cpu.linear.batch import open_batch
 from dualsvm._backends.moments import Moments, distant_origin, moments, moved_to
 from dualsvm._backends.protocol import Backend, Batch, Drive, Workload
@@ -22,7 +23,7 @@ from dualsvm._kernels.rows import as_rows, narrowed
 from dualsvm._kernels.shared_rows import SharedRows
 from dualsvm._kernels.stored import StoredMatrix, bytes_for_all
 from dualsvm._kernels.wide import wide_gram
-from dualsvm._plan import MOST_ISOLATED_ROWS, has_room_for_matrix, make_plan
+from dualsvm._plan import MOST_WHOLE_ROWS, has_room_for_matrix, make_plan
 from dualsvm._qp import pivoting
 from dualsvm._qp.problems import MARGIN, ProblemSet
 from dualsvm._qp.state import State
@@ -31,10 +32,7 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 _MEMORY_PER_THREAD = 16 << 20
-# A batch needs enough rows to hide Python's overhead, and few enough to stay in the CPU's cache.
-_FEWEST_BATCH_ROWS = 2048
-_MOST_BATCH_ROWS = 1 << 15
-_MOST_SHARING_ROWS = 1 << 17  # Their variables take about 25 MB.
+_FIRST_PAIRS = 2  # Their support vectors show whether class blocks pay.
 
 
 class CpuBackend(Backend):
@@ -58,36 +56,79 @@ class CpuBackend(Backend):
         return take_rows(self._X, rows, self.pool)
 
     def run(self, problems: ProblemSet, drive: Drive) -> None:
-        """Many batches run side by side, largest first. A few take all the threads in turn."""
         sizes = np.diff(problems.starts)
+        problem_ids = np.arange(len(sizes))
         if len(sizes) == 1:
-            drive(np.arange(1), partial(self._open, self.matrix, n_at_once=1, may_pivot=False))
+            drive(problem_ids, partial(self._open, self.matrix, n_at_once=1, may_pivot=False))
             return
-        most_at_once = max(1, min(self.pool.size, self._free_memory // _MEMORY_PER_THREAD))
-        if isinstance(self._computed, CalledMatrix):  # The user's function may not be thread-safe.
-            most_at_once = 1
-        blocks = self._class_blocks(sizes, most_at_once)
-        pairs = self._pairs(problems, blocks)
-        batches = self._batches(sizes, pairs, blocks is not None, most_at_once)
+        blocks = self._class_blocks(sizes)
+        if blocks and self.plan.class_blocks_from > 0 and len(sizes) > _FIRST_PAIRS:
+            share = self._run_first_pairs(problems, blocks, drive)
+            problem_ids = problem_ids[_FIRST_PAIRS:]
+            if share < self.plan.class_blocks_from:
+                blocks = self._blocks = None
+        self._run_batches(problems, problem_ids, blocks, drive)
+
+    def _run_first_pairs(self, problems: ProblemSet, blocks: ClassBlocks, drive: Drive) -> float:
+        """Solve the first problems. Returns the share of their rows that are support vectors."""
+        states: list[State] = []
+
+        def drive_and_keep(problem_ids: Ints, open_batch: Callable[[State], Batch]) -> None:
+            def open_and_keep(state: State) -> Batch:
+                states.append(state)
+                return open_batch(state)
+
+            drive(problem_ids, open_and_keep)
+
+        self._run_batches(problems, np.arange(_FIRST_PAIRS), blocks, drive_and_keep)
+        return float(np.concatenate([state.variables.beta != 0 for state in states]).mean())
+
+    def _run_batches(
+        self, problems: ProblemSet, problem_ids: Ints, blocks: ClassBlocks | None, drive: Drive
+    ) -> None:
+        """Many batches run side by side, largest first. A few take all the threads in turn."""
+        sizes = np.diff(problems.starts)[problem_ids]
+        pairs = np.zeros((len(sizes), 2), np.int64)
+        if self.workload.classes is not None:
+            pairs = self.workload.classes[problems.ends[problem_ids]]
+        if blocks:
+            pairs = blocks.group_of[pairs]
+        batches = self._batches(sizes, pairs, has_blocks=blocks is not None)
         loads = [int(sizes[batch].sum()) for batch in batches]
-        n_at_once = min(most_at_once, len(batches))
+        n_at_once = min(self._most_at_once, len(batches))
         # With values in memory, a single problem has little for a second thread to do. Otherwise
         # a batch that dwarfs the others needs all the threads.
         if not isinstance(self.matrix, StoredMatrix):
             n_at_once = min(n_at_once, max(1, sum(loads) // max(loads) // 2))
         may_pivot = self.plan.pivoting and len(sizes) >= pivoting.LANES
 
-        def solve(problem_ids: Ints) -> None:
+        def solve(batch: Ints) -> None:
             matrix = self.matrix
-            if blocks and pairs is not None:
-                first, second = pairs[problem_ids[0]]
+            if blocks:
+                first, second = pairs[batch[0]]
                 matrix = blocks.between(first, second, self.pool.split(n_at_once))
             opener = partial(self._open, matrix, n_at_once=n_at_once, may_pivot=may_pivot)
-            drive(problem_ids, opener)
+            drive(problem_ids[batch], opener)
 
         if not blocks:  # With blocks, the present order lets each batch reuse the last one's.
             batches = [batches[index] for index in np.argsort(loads, kind="stable")[::-1]]
         self.pool.limited(n_at_once).map(solve, batches)
+
+    def _batches(self, sizes: Ints, pairs: Ints, has_blocks: bool) -> list[Ints]:
+        if not self.plan.batching:
+            return batching.one_by_one(sizes)
+        # Without a cache, the folds of a pair share kernel values only if they are in one batch.
+        shares_checks = self.plan.cache == "nothing" and self.workload.uses > 1
+        if has_blocks or shares_checks:
+            return batching.by_pair(sizes, pairs)
+        return batching.evenly(sizes, pairs, self._most_at_once)
+
+    @property
+    def _most_at_once(self) -> int:
+        """How many batches may run side by side."""
+        if isinstance(self._computed, CalledMatrix):  # The user's function may not be thread-safe.
+            return 1
+        return max(1, min(self.pool.size, self._free_memory // _MEMORY_PER_THREAD))
 
     def extended(self) -> Backend | None:
         if type(self._computed) is not LinearMatrix:
@@ -116,10 +157,10 @@ class CpuBackend(Backend):
         return CalledMatrix(kernel.function, X, X)
 
     def _isolated_share(self, matrix: KernelMatrix, n_rows: int) -> float:
-        is_measurable = isinstance(matrix, FormulaMatrix) and self.kernel.is_normalised
-        if not (is_measurable and SMALL < n_rows <= MOST_ISOLATED_ROWS):
+        if not (isinstance(matrix, FormulaMatrix) and self.kernel.is_normalised):
             return 0.0
-        assert isinstance(matrix, FormulaMatrix)
+        if not SMALL < n_rows <= MOST_WHOLE_ROWS:
+            return 0.0
         return matrix.isolated_share(self.pool) if matrix.accuracy().suits_float32 else 0.0
 
     def _as_planned(self, matrix: KernelMatrix) -> KernelMatrix:
@@ -164,51 +205,14 @@ class CpuBackend(Backend):
             )
             state.round.progress["steps"] = steps
 
-    def _pairs(self, problems: ProblemSet, blocks: ClassBlocks | None) -> Ints | None:
-        """Each problem's two classes, or with blocks their two groups."""
-        if self.workload.classes is None:
-            return None
-        pairs = self.workload.classes[problems.ends]
-        return blocks.group_of[pairs] if blocks else pairs
-
-    def _batches(
-        self, sizes: Ints, pairs: Ints | None, by_blocks: bool, n_at_once: int
-    ) -> list[Ints]:
-        """The problem ids of each batch. Problems that read the same values are neighbours."""
-        pair_codes = np.zeros(len(sizes), np.int64)
-        if pairs is not None:
-            pair_codes = pairs[:, 0] << 32 | pairs[:, 1]
-        order = pair_codes.argsort(kind="stable")
-        pair_codes = pair_codes[order]
-        ends = sizes[order].cumsum()
-        if not self.plan.batching:
-            batch_of = ends
-        elif by_blocks:
-            # A batch has the problems of one pair of groups, or a part if they are very many.
-            firsts = np.searchsorted(pair_codes, pair_codes)
-            batch_of = firsts + (ends - ends[firsts]) // (2 * _MOST_BATCH_ROWS)
-        else:
-            # Every thread gets as many batches, of about equal size.
-            n_rows = int(ends[-1])
-            n_threads = max(1, min(n_at_once, n_rows // _FEWEST_BATCH_ROWS))
-            most_rows = _MOST_BATCH_ROWS
-            if self.plan.cache == "nothing" and len(sizes) <= self.shape.n_fits:
-                # These few problems on the same rows share their checks' values if they stay
-                # together, and the threads share those sweeps.
-                n_threads = 1
-                most_rows = _MOST_SHARING_ROWS
-            n_batches = n_threads * math.ceil(n_rows / (n_threads * most_rows))
-            middles = ends - sizes[order] // 2
-            batch_of = middles * n_batches // (n_rows + 1)
-        return np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
-
-    def _class_blocks(self, sizes: Ints, n_at_once: int) -> ClassBlocks | None:
+    def _class_blocks(self, sizes: Ints) -> ClassBlocks | None:
         """The blocks, if the plan has them and they fit in memory."""
         classes = self.workload.classes
         if self.plan.cache != "class blocks" or classes is None:
             return None
         blocks = self._blocks or ClassBlocks(self.matrix, classes)
-        fits = sizes.max() <= SMALL or blocks.bytes_for(n_at_once) <= self._free_memory // 2
+        n_bytes = blocks.bytes_for(self._most_at_once)
+        fits = sizes.max() <= SMALL or n_bytes <= self._free_memory // 2
         self._blocks = blocks if fits and blocks.largest_class <= sizes.max() else None
         return self._blocks
 
