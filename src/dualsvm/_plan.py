@@ -1,6 +1,7 @@
 """How a fit will run, decided in one place from the shape of its data.
 
-`make_plan` turns a `Shape` into a `Plan`, and the solver and the backends follow the plan. No plan
+`make_plan` turns a `Shape` into a `Plan`, and the solver and the backends follow the plan.
+`make_linear_plan` does the same for `LinearSVC` and `LinearSVR`, which have other solvers. No plan
 can change an answer beyond `tol`, since a float64 check ends every fit.
 
 `benchmarks/shortcuts.py` times each shortcut against a plan without it.
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from dualsvm._kernels.costs import EXPENSIVE, READING_COST, SMALL, VERY_EXPENSIVE
 from dualsvm._kernels.kernel import PRODUCT, Kernel
@@ -27,6 +28,7 @@ Device = Literal["cpu", "cuda", "cluster"]
 # - "class blocks": each class's values against itself, for all the pairs of that class.
 # - "recent rows": each problem's recently used kernel rows, against its active rows.
 Cache = Literal["nothing", "whole matrix", "shared rows", "class blocks", "recent rows"]
+FirstStage = Literal["none", "dual descent", "lanes", "joint descent", "proximal Newton"]
 
 _SHARED_MEMORY = 0.75  # Caches that all the problems share may take this part of the memory.
 _FEW_FITS = 3  # As with the folds of `probability=True`.
@@ -38,6 +40,7 @@ _LARGE = 5000  # Larger problems shrink so well that they ask for few of their v
 MOST_WHOLE_ROWS = 8000  # The whole matrix then takes 500 MB, and fresh memory is slow to touch.
 
 _BLAS_FEATURES = 1000
+_TINY = 1 << 15  # With fewer entries in the data, threads cost a linear fit more than they save.
 _MOST_INTERIOR_FEATURES = 4096
 
 
@@ -94,20 +97,42 @@ class Plan:
     coordinate_descent: bool  # The first round is dual coordinate descent.
     interior_point_after: float  # Working sets first spend this part of that method's cost.
 
-    def __str__(self) -> str:
-        lines = []
-        for field in fields(self):
-            value = getattr(self, field.name)
-            lines.append(f"  {field.name}: {'never' if value == NEVER else value}")
-        return "\n".join(["Plan", *lines])
+
+class LinearShape(NamedTuple):
+    """What the plan of `LinearSVC` or `LinearSVR` is made from. See `_linear/costs.py`."""
+
+    n_entries: int
+    is_joint: bool  # Crammer and Singer's problem, for all the classes at once.
+    is_l1: bool
+    is_small: bool  # Newton's equations have few unknowns.
+    polish: bool  # The fit goes on until only round-off is left.
+    suits_descent: bool  # No column dwarfs the others.
+    # The nanoseconds for one problem, if all goes well.
+    newton_cost: float
+    descent_cost: float
+    lanes_cost: float
 
 
+@dataclass(frozen=True)
+class LinearPlan:
+    """A second-order method finishes whatever the first stage leaves."""
+
+    first_stage: FirstStage
+    descent_budget: float  # A descent gives way once it expects to take more nanoseconds.
+    threads: bool
+    uses_blas: bool
+
+
+_AnyPlan = TypeVar("_AnyPlan", Plan, LinearPlan)
 _forced: ContextVar[Mapping[str, Any] | None] = ContextVar("forced_plan", default=None)
 
 
 @contextmanager
 def forced_plan(**decisions: Any) -> Iterator[None]:
-    """Pass these fields of `Plan` to every fit in the block. It is for tests and benchmarks."""
+    """Pass these fields of a plan to every fit in the block. It is for tests and benchmarks."""
+    known = {field.name for field in (*fields(Plan), *fields(LinearPlan))}
+    if unknown := decisions.keys() - known:
+        raise TypeError(f"No plan has {', '.join(sorted(unknown))}.")
     token = _forced.set({**(_forced.get() or {}), **decisions})
     try:
         yield
@@ -150,13 +175,43 @@ def make_plan(shape: Shape) -> Plan:
         coordinate_descent=goes_through_w and shape.value_cost >= EXPENSIVE,
         interior_point_after=0.25 if goes_through_w and _fits_interior_point(shape) else NEVER,
     )
-    forced = _forced.get()
-    return replace(plan, **forced) if forced else plan
+    return _as_forced(plan)
+
+
+def make_linear_plan(shape: LinearShape) -> LinearPlan:
+    is_tiny = shape.is_small and shape.n_entries < _TINY
+    plan = LinearPlan(
+        first_stage=_first_stage(shape),
+        descent_budget=shape.newton_cost * (2 if shape.is_joint else 1),
+        threads=not is_tiny,
+        uses_blas=shape.is_joint or shape.is_l1 or not is_tiny,
+    )
+    return _as_forced(plan)
 
 
 def has_room_for_matrix(n_rows: int, memory: int) -> bool:
     """Whether the whole kernel matrix leaves half of the memory for working sets."""
     return n_rows <= SMALL or 2 * bytes_for_all(n_rows) <= memory
+
+
+def _as_forced(plan: _AnyPlan) -> _AnyPlan:
+    forced = _forced.get()
+    if not forced:
+        return plan
+    return replace(plan, **{name: forced[name] for name in forced if hasattr(plan, name)})
+
+
+def _first_stage(shape: LinearShape) -> FirstStage:
+    if shape.is_l1:
+        return "proximal Newton"
+    # Coordinate descent would take far too long to come down to round-off.
+    if not shape.suits_descent or (shape.polish and shape.is_small):
+        return "none"
+    if shape.lanes_cost < shape.newton_cost:
+        return "lanes"
+    if shape.descent_cost < shape.newton_cost:
+        return "joint descent" if shape.is_joint else "dual descent"
+    return "none"
 
 
 def _fits_interior_point(shape: Shape) -> bool:

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 
-from dualsvm import SVC
+from dualsvm import SVC, LinearSVC
 from dualsvm._backends.cpu.backend import CpuBackend
 from dualsvm._backends.moments import moments
 from dualsvm._backends.protocol import Workload
@@ -82,9 +82,13 @@ def test_class_blocks_are_given_up_if_support_vectors_are_few(apart, n_blocks, m
 
 
 @pytest.mark.parametrize("verbose", [True, 2])
-def test_verbose_two_prints_the_plan(verbose, capsys):
-    SVC(verbose=verbose, device="cpu").fit(*clouds(40, 2))
-    assert ("cache: whole matrix" in capsys.readouterr().err) == (verbose == 2)
+@pytest.mark.parametrize(
+    ("model", "line"),
+    [(SVC(device="cpu"), "cache: whole matrix"), (LinearSVC(), "first_stage: none")],
+)
+def test_verbose_two_prints_the_plan(verbose, model, line, capsys):
+    model.set_params(verbose=verbose).fit(*clouds(40, 2))
+    assert (line in capsys.readouterr().err) == (verbose == 2)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])

@@ -14,6 +14,7 @@ from dualsvm import LinearSVC, LinearSVR, certify
 from dualsvm._estimators import linear_base
 from dualsvm._linear import descent, joint_newton, methods, primal, systems
 from dualsvm._linear.design import design_of
+from dualsvm._plan import forced_plan
 from dualsvm._runtime.threads import ThreadPool
 
 
@@ -31,23 +32,22 @@ def refuse(*_):
     raise AssertionError("another method was wanted")
 
 
-def force(method, patch):
+def force(form, method, patch):
+    """The plan for this method. How each Newton step is solved is decided later, so is patched."""
     patch.setattr(linear_base, "SMALL", 0)
     if method in ("descent", "lanes"):
-        patch.setattr(methods, "_FEWEST_SWEEPS", 0)
+        patch.setattr(methods, "by_newton", refuse)
         patch.setattr(descent, "_should_leave", lambda *_: False)
         patch.setattr(primal, "interior_cost", lambda *_: np.inf)
-        patch.setattr(methods, "by_newton", refuse)
-        patch.setattr(methods, "_gains_from_lanes", lambda *_: method == "lanes")
-        patch.setattr(methods, "DualDescent" if method == "lanes" else "LaneDescent", refuse)
-        return
-    patch.setattr(methods, "_FEWEST_SWEEPS", np.inf)
-    patch.setattr(primal, "interior_cost", lambda *_: -1)
+        descents = {"l1": "proximal Newton", "crammer-singer": "joint descent"}
+        stage = "lanes" if method == "lanes" else descents.get(form, "dual descent")
+        return forced_plan(first_stage=stage)
     if method != "small":
         costs = {"columns": (0, np.inf), "rows": (np.inf, 0), "gradients": (np.inf, np.inf)}[method]
         patch.setattr("dualsvm._linear.newton.is_small", lambda _: False)
         patch.setattr(systems, "direct_costs", lambda *_: costs)
         patch.setattr(joint_newton, "system_costs", lambda *_: (*costs, 1))
+    return forced_plan(first_stage="none")
 
 
 METHODS = {
@@ -62,13 +62,14 @@ METHODS |= {"squared hinge": METHODS["hinge"], "squared tube": METHODS["tube"]}
 @pytest.mark.parametrize("shape", ["tall", "wide and sparse"])
 @pytest.mark.parametrize(("form", "method"), [(f, m) for f in FORMS for m in METHODS[f]])
 def test_each_method_agrees_with_clarabel(form, method, shape, monkeypatch):
-    force(method, monkeypatch)
     model = model_of(form, C=0.7, tol=1e-5, intercept_scaling=0.5)
     model.set_params(**{"epsilon": 0.2} if "tube" in form else {"class_weight": {0: 2, 2: 0.3}})
     X, y = data_for(model, 60, 5 if shape == "tall" else 90, classes=3)
     X = X / 2 if shape == "tall" else sp.csr_array(X * (np.abs(X) > 1.8) / 5)
     weights = np.arange(60) % 4 / 2
-    assert_agrees_with_clarabel(model.fit(X, y, weights), X, y, weights)
+    with force(form, method, monkeypatch):
+        model.fit(X, y, weights)
+    assert_agrees_with_clarabel(model, X, y, weights)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -100,10 +101,10 @@ def test_a_stiff_squared_loss_on_separable_rows_takes_few_steps():
 
 
 def test_interior_points_add_columns_until_none_is_missing(monkeypatch):
-    force("columns", monkeypatch)
     monkeypatch.setattr("dualsvm._linear.l1_interior._FEWEST_COLUMNS", 4)
     X, y = blobs(40, features=120)
-    model = LinearSVC("l1", C=100, tol=1e-7).fit(X, y)
+    with force("l1", "columns", monkeypatch):
+        model = LinearSVC("l1", C=100, tol=1e-7).fit(X, y)
     assert 8 < np.count_nonzero(model.coef_) <= 40
     assert_agrees_with_clarabel(model, X, y, None)
 

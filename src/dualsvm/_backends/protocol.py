@@ -79,11 +79,6 @@ class Backend(ABC):
     matrix: KernelMatrix
     round_off: RoundOff
 
-    @property
-    def team(self) -> ThreadPool:
-        """The former name, for callers that have yet to change."""
-        return self.pool
-
     @abstractmethod
     def moments(self, weights: Floats | None) -> Moments:
         """The moments of all the data's entries, with each row counted `weights` times."""

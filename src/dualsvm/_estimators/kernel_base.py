@@ -1,7 +1,6 @@
 """The course of a kernel estimator's fit."""
 
 import math
-import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +15,7 @@ from dualsvm._estimators.base import Trained
 from dualsvm._estimators.inputs import TrainingData, checked_input, is_dask, on_float_rows, shape_of
 from dualsvm._estimators.kernel_fitted import FittedKernelEstimator
 from dualsvm._estimators.parameters import KERNEL_CONSTRAINTS
-from dualsvm._estimators.progress import progress_bar
+from dualsvm._estimators.progress import print_plan, progress_bar
 from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.kernel import NAMES, Kernel, family_of
 from dualsvm._problems.answers import Answers, kernel_answers
@@ -109,7 +108,7 @@ class KernelEstimator(FittedKernelEstimator):
         kernel = self._resolve_kernel(backend, shape[1], data.weights)
         backend.use(kernel, self._shift_invariant)
         if self.verbose >= 2:
-            print(backend.plan, file=sys.stderr)
+            print_plan(backend.plan)
         n_rows = shape[0] if data.weights is None else int(np.count_nonzero(data.weights))
         return Fit(backend, kernel, shape, self._settings(started, n_rows))
 

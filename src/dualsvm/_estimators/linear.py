@@ -274,7 +274,9 @@ class LinearSVC(ManyOutputs, SVMClassifier, LinearEstimator):
             return super()._solve(task, settings, pool, starts)
         runs = solve(design, problems, settings.with_share_of_time(1 + N_FOLDS), pool, starts)
         tolerance = max(settings.tol, _FOLD_TOLERANCE)
-        fold_settings = replace(settings, tol=tolerance, polish=False, observer=None)
+        fold_settings = replace(
+            settings, tol=tolerance, polish=False, observer=None, plan_observer=None
+        )
         fold_statuses: set[int] = set()
 
         def fit_fold(weights: Floats, fold: int) -> Floats:

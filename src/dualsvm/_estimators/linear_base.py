@@ -15,7 +15,7 @@ from dualsvm._estimators.base import Reader, SVMEstimator, Trained
 from dualsvm._estimators.constraints import StrOptions
 from dualsvm._estimators.inputs import checked_weights, computed, float_rows, is_dask
 from dualsvm._estimators.parameters import POSITIVE, SHARED_CONSTRAINTS
-from dualsvm._estimators.progress import falling_bar
+from dualsvm._estimators.progress import falling_bar, print_plan
 from dualsvm._kernels.columns import gather_columns, select_columns, used_columns
 from dualsvm._kernels.costs import SMALL
 from dualsvm._linear.design import Design, design_of
@@ -234,7 +234,8 @@ class LinearEstimator(SVMEstimator):
                 note = f"gap {gap:.1e}" if gap else ""
                 show(np.array([problem_id]), np.array([gap]), settings.tol, note)
 
-            yield replace(settings, observer=observe)
+            plan_observer = print_plan if self.verbose >= 2 else None
+            yield replace(settings, observer=observe, plan_observer=plan_observer)
 
     def _starts(
         self, problems: LinearProblems, shape: tuple[int, int], columns: Ints | None

@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import timedelta
 
 import numpy as np
 
+from dualsvm._plan import NEVER, LinearPlan, Plan
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.loop import Observer, Run
 from dualsvm._solvers.stopping import STEPPING
@@ -108,3 +110,12 @@ def progress_bar(name: str, n_problems: int) -> Iterator[Observer]:
 
     with falling_bar(name, n_problems) as show:
         yield observe
+
+
+def print_plan(plan: Plan | LinearPlan) -> None:
+    """Show how a fit will run, for `verbose=2`."""
+    lines = ["Plan"]
+    for name, value in asdict(plan).items():
+        shown = f"{value:g}" if isinstance(value, float) else value
+        lines.append(f"  {name}: {'never' if value == NEVER else shown}")
+    print("\n".join(lines), file=sys.stderr)

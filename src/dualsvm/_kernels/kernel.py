@@ -53,16 +53,6 @@ class Family(NamedTuple):
     in_libsvm: bool = True  # LIBSVM has this kernel, and so do scikit-learn's estimators.
     on_gpu: bool = True
 
-    @property
-    def link(self) -> int | None:
-        """The former name, for callers that have yet to change."""
-        return self.outer_function
-
-    @property
-    def overlap(self) -> int:
-        """The former name, for callers that have yet to change."""
-        return self.inner_sum
-
 
 FAMILIES = {
     "linear": Family(POWER),

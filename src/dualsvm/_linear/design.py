@@ -14,7 +14,7 @@ from dualsvm._kernels.precise import precise_sum
 from dualsvm._kernels.rows import DENSE_FROM, Rows, as_rows, read_only
 from dualsvm._qp.feasibility import EPSILON
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Ints, Matrix, Writable
 
 _LARGEST_NORM = 1e75  # The fourth power of a column's norm must not overflow.
@@ -134,9 +134,9 @@ def matrix_of(rows: Rows) -> Matrix:
     return rows._replace(starts=rows.starts.astype(np.int32)).as_matrix()
 
 
-def design_of(X: Matrix, constant: float, team: Team) -> Design:
+def design_of(X: Matrix, constant: float, pool: ThreadPool) -> Design:
     """`X` is canonical CSR, or any dense array of floats. At most one copy is made."""
-    rows = _rows_of(X, team)
+    rows = _rows_of(X, pool)
     lengths, errors = np.empty((2, rows.n_rows))
     design = Design(rows, float(constant), lengths, np.zeros(rows.n_features + 1), errors)
     if not _measure(design, np.empty(design.width)) < _LARGEST_NORM:
@@ -147,29 +147,29 @@ def design_of(X: Matrix, constant: float, team: Team) -> Design:
     return design
 
 
-def _rows_of(X: Matrix, team: Team) -> Rows:
+def _rows_of(X: Matrix, pool: ThreadPool) -> Rows:
     if sp.issparse(X):
-        return as_rows(X, team, dense=False)
+        return as_rows(X, pool, dense=False)
     if X.dtype == np.float64 and X.flags.c_contiguous:
-        return as_rows(X, team)
+        return as_rows(X, pool)
     # Any other array is converted a few rows at a time, so that a sparse one is never copied whole.
     step = 1 + _ENTRIES_AT_ONCE // X.shape[1]
     spans = [slice(first, first + step) for first in range(0, len(X), step)]
     counts = np.concatenate([np.count_nonzero(X[span], axis=1) for span in spans])
     starts = np.append(0, counts.cumsum())
     if starts[-1] >= DENSE_FROM * X.size:
-        return as_rows(np.ascontiguousarray(X, np.float64), team, dense=True)
+        return as_rows(np.ascontiguousarray(X, np.float64), pool, dense=True)
     values = np.empty(starts[-1])
     indices = np.empty(starts[-1], np.int32)
 
     def compress(span: slice) -> None:
-        piece = as_rows(X[span], Team(), dense=False)
+        piece = as_rows(X[span], ThreadPool(), dense=False)
         first = starts[span.start]
         entries = slice(first, first + len(piece.values))
         values[entries] = piece.values
         indices[entries] = piece.indices
 
-    team.map(compress, spans)
+    pool.map(compress, spans)
     return Rows(
         read_only(values, np.float64),
         read_only(indices, np.int32),

@@ -61,7 +61,12 @@ def withheld_intercept(
         return None
     freed = design_of(matrix_of(design.rows), constant, pool)
     settings = replace(
-        run.settings, tol=_TRIAL_TOLERANCE, max_steps=_TRIAL_STEPS, polish=False, observer=None
+        run.settings,
+        tol=_TRIAL_TOLERANCE,
+        max_steps=_TRIAL_STEPS,
+        polish=False,
+        observer=None,
+        plan_observer=None,
     )
     start = np.append(w[:-1], w[-1] * design.constant / constant)
     (trial,) = solve(freed, regression, settings, pool, [(start, None)])

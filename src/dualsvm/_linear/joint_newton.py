@@ -27,7 +27,7 @@ from dualsvm._linear.stages import (
     note_step,
 )
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     Bools,
     Bools2D,
@@ -76,11 +76,11 @@ class JointNewton:
     steps_per_call = 1
 
     def __init__(
-        self, design: Design, joint: CrammerSinger, w: Floats, beta: Floats, team: Team
+        self, design: Design, joint: CrammerSinger, w: Floats, beta: Floats, pool: ThreadPool
     ) -> None:
         self._design = design
         self._joint = joint
-        self._team = team
+        self._pool = pool
         self._w = w.copy()
         self._best_w = w
         self._best_beta = np.zeros_like(beta)
@@ -166,15 +166,15 @@ class JointNewton:
             self._design, downhill.shape[1], n_contrasts
         )
         affordable = min(by_columns, by_rows) / by_iteration
-        step = self._choice.iterated(partial(_iterate, equations, self._team), affordable)
+        step = self._choice.iterated(partial(_iterate, equations, self._pool), affordable)
         if step is not None:
             return step
         if by_columns <= by_rows:
-            return _solve_by_columns(equations, self._team)
+            return _solve_by_columns(equations, self._pool)
         return _solve_by_rows(equations)
 
 
-def _solve_by_columns(equations: _Equations, team: Team) -> Floats:
+def _solve_by_columns(equations: _Equations, pool: ThreadPool) -> Floats:
     """Factorise the Hessian, which has a block for each pair of classes."""
     X, is_free, curvature, right = equations
     width, n_classes = right.shape
@@ -183,7 +183,7 @@ def _solve_by_columns(equations: _Equations, team: Team) -> Floats:
     X = sp.diags_array(factors) @ X if sp.issparse(X) else factors[:, None] * X
     is_free_by_class = is_free.T.copy()
     for first, second in combinations(range(n_classes), 2):
-        team.stop_if_cancelled()
+        pool.stop_if_cancelled()
         shared = np.flatnonzero(is_free_by_class[first] & is_free_by_class[second])
         if len(shared) > 0:
             block = _gram(X[shared].T)
@@ -209,7 +209,7 @@ def _solve_by_rows(equations: _Equations) -> Floats:
     return np.asarray(right - X.T @ (amounts[:, None] * contrasts))
 
 
-def _iterate(equations: _Equations, team: Team, most_steps: int) -> tuple[Floats, int]:
+def _iterate(equations: _Equations, pool: ThreadPool, most_steps: int) -> tuple[Floats, int]:
     """Solve roughly by conjugate gradients. Returns the solution and the steps taken."""
     X, is_free, curvature, right = equations
     n_classes = right.shape[1]
@@ -217,7 +217,7 @@ def _iterate(equations: _Equations, team: Team, most_steps: int) -> tuple[Floats
     n_free = is_free.sum(axis=1)
 
     def product(vector: Floats) -> Floats:
-        team.stop_if_cancelled()
+        pool.stop_if_cancelled()
         values = X @ vector.reshape(right.shape)
         values -= (np.vecdot(values, is_free) / n_free)[:, None]
         return np.asarray(vector + (X.T @ (weights * values)).ravel())

@@ -15,7 +15,7 @@ from dualsvm._linear.design import Design, design_of, matrix_of
 from dualsvm._linear.gap import bounds_from
 from dualsvm._linear.problem import LinearProblem
 from dualsvm._qp.mehrotra import InteriorPoint, mehrotra_step
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 _FEWEST_COLUMNS = 512
@@ -45,10 +45,12 @@ class L1Interior:
     steps_per_call = 1
     _point: InteriorPoint
 
-    def __init__(self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, team: Team):
+    def __init__(
+        self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, pool: ThreadPool
+    ):
         self._design = design
         self._problem = problem
-        self._team = team
+        self._pool = pool
         self._rows = np.flatnonzero(problem.cost)
         self._signs = problem.target[self._rows]
         self._ridge = 0.5 / problem.cost[self._rows]
@@ -144,7 +146,7 @@ class L1Interior:
         correlations[self._columns] = np.inf
         n_columns = min(most, max(_FEWEST_COLUMNS, 2 * len(self._columns)))
         self._columns = np.sort(np.argsort(-correlations[:-1])[:n_columns])
-        subset = _subset_of(design, self._rows, self._columns, self._team)
+        subset = _subset_of(design, self._rows, self._columns, self._pool)
         self._subset = subset
         self._has_offset_columns = np.count_nonzero(subset.offsets() > _FAR_OFFSET) > 1
         self._column_sizes = np.where(subset.column_norms > 0, subset.column_norms / n_rows**0.5, 1)
@@ -180,10 +182,10 @@ class L1Interior:
             matrix = systems.row_gram_of(subset, np.arange(len(alpha)), column_ratio)
             solve = systems.factorised(matrix, 1 / curvature)
         elif self._has_offset_columns:
-            root = systems.root_of(subset, curvature, np.arange(subset.width), self._team)
+            root = systems.root_of(subset, curvature, np.arange(subset.width), self._pool)
             solve = systems.factorised_from_root(root, 1 / column_ratio)
         else:
-            matrix = systems.gram_of(subset, curvature, self._team, may_round=False)
+            matrix = systems.gram_of(subset, curvature, self._pool, may_round=False)
             solve = systems.factorised(matrix, 1 / column_ratio)
 
         def direction_towards(products: Floats | float) -> InteriorPoint:
@@ -206,9 +208,9 @@ class L1Interior:
         return direction_towards
 
 
-def _subset_of(design: Design, rows: Ints, columns: Ints, team: Team) -> Design:
+def _subset_of(design: Design, rows: Ints, columns: Ints, pool: ThreadPool) -> Design:
     has_all_rows = len(rows) == design.rows.n_rows
     if has_all_rows and len(columns) == design.rows.n_features:
         return design
     X = matrix_of(design.rows)[:, columns]
-    return design_of(X if has_all_rows else X[rows], design.constant, team)
+    return design_of(X if has_all_rows else X[rows], design.constant, pool)

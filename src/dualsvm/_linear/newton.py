@@ -30,7 +30,7 @@ from dualsvm._linear.stages import (
 from dualsvm._linear.systems import System, is_small, solve_small
 from dualsvm._qp.coordinate_descent import shrunk
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Writable
 
 _ENTRIES_PER_CALL = 1 << 21
@@ -61,7 +61,9 @@ class _ByColumn(NamedTuple):
 class Newton:
     """A `SecondOrderMethod`. A small problem takes many steps in each compiled call."""
 
-    def __init__(self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, team: Team):
+    def __init__(
+        self, design: Design, problem: LinearProblem, w: Floats, beta: Floats, pool: ThreadPool
+    ):
         self._design = design
         self._problem = problem
         self._rows = _ByRow._make(np.zeros((len(_ByRow._fields), len(beta))))
@@ -73,7 +75,7 @@ class Newton:
             self._matrix = np.empty((len(w), len(w)))
             self.steps_per_call = 1 + _ENTRIES_PER_CALL // (len(beta) * len(w))
         else:
-            self._system = System(design, problem.form.is_squared, team)
+            self._system = System(design, problem.form.is_squared, pool)
             self._matrix = np.empty((0, 0))
             self.steps_per_call = 1
 

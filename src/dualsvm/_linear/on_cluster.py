@@ -15,7 +15,7 @@ from dualsvm._linear.large_columns import Balancer, large_columns
 from dualsvm._linear.outliers import LossSummary
 from dualsvm._linear.run import LinearRun
 from dualsvm._linear.stages import STAGE, StepReport, note_step
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 _WIDEST_GRAM = 1024  # Wider problems take conjugate gradients.
@@ -28,7 +28,7 @@ _FLAT_SHARE = 0.05  # A line search ends where the slope has fallen to this shar
 def solve_on_cluster(chunks: Chunks, runs: Sequence[LinearRun]) -> None:
     width = len(chunks.column_norms)
     large = large_columns(chunks.column_norms, chunks.penalised_norm)
-    team = Team()
+    pool = ThreadPool()
     w = np.array([np.zeros(width) if run.w is None else run.w for run in runs])
     decrements = np.full(len(runs), np.inf)
     stages = np.zeros(len(runs), STAGE)
@@ -61,7 +61,7 @@ def solve_on_cluster(chunks: Chunks, runs: Sequence[LinearRun]) -> None:
             run.is_stalled = bool(stage["is_stuck"])
 
         is_open = np.array(
-            [runs[problem_id].wants_more(team) for problem_id in problem_ids.tolist()]
+            [runs[problem_id].wants_more(pool) for problem_id in problem_ids.tolist()]
         )
         problem_ids = problem_ids[is_open]
         if len(problem_ids) == 0:
@@ -129,7 +129,7 @@ def _iterated_directions(
         return vectors + chunks.products(vectors)
 
     def has_time() -> bool:
-        return run.steps_left(Team()) > 0
+        return run.steps_left(ThreadPool()) > 0
 
     diagonal = 1 + systems.DIAGONAL_SHARE * chunks.hold_curvatures(problem_ids, w)
     direction, _ = systems.conjugate_gradients(

@@ -13,7 +13,7 @@ from dualsvm._linear.gap import Bounds, bounds_from
 from dualsvm._linear.problem import LinearProblem
 from dualsvm._qp.coordinate_descent import shrunk
 from dualsvm._runtime.native import compiled
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
     Floats,
     Floats1D,
@@ -47,10 +47,10 @@ class _Columns(NamedTuple):
 class ProximalNewton:
     """A call of `check` must come before each call of `step`."""
 
-    def __init__(self, design: Design, problem: LinearProblem, w: Floats, team: Team) -> None:
+    def __init__(self, design: Design, problem: LinearProblem, w: Floats, pool: ThreadPool) -> None:
         self._design = design
         self._problem = problem
-        self._team = team
+        self._pool = pool
         self._values = design.values(w)
         self._column_counts = np.full(design.width, design.rows.n_rows)
         if not design.rows.is_dense:
@@ -104,7 +104,7 @@ class ProximalNewton:
         residual: Floats = self._beta[rows] / roots
         iterates = np.empty((_PASSES + 1, len(w) + len(rows)))
         for _ in range(_MOST_ROUNDS):
-            self._team.stop_if_cancelled()
+            self._pool.stop_if_cancelled()
             self.cost += _CALL_COST / 3 + 1.5 * _PASSES * n_entries
             if _make_passes(matrix, w, residual, tolerance, iterates):
                 break

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._linear.gap import NO_BOUNDS, Bounds
+from dualsvm._plan import LinearPlan
 from dualsvm._qp.gap import FINEST_TOLERANCE
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats
@@ -30,6 +31,7 @@ class LinearSettings:
     polish: bool = False  # Whether to go on past `tol`, until only round-off is left.
     seed: int = 0
     observer: GapObserver | None = None
+    plan_observer: Callable[[LinearPlan], None] | None = None
 
     @property
     def goal(self) -> float:

@@ -12,7 +12,7 @@ from dualsvm._kernels.gram import weighted_gram
 from dualsvm._kernels.linear import add_row, dot_row
 from dualsvm._linear.design import Design
 from dualsvm._runtime.native import compiled, helper
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 LARGEST_ORDER = 4096  # No larger matrix is factorised.
@@ -77,10 +77,10 @@ class SolverChoice:
 class System:
     """The equations of one problem, whose H changes from step to step."""
 
-    def __init__(self, design: Design, is_smooth: bool, team: Team) -> None:
+    def __init__(self, design: Design, is_smooth: bool, pool: ThreadPool) -> None:
         self._design = design
         self._is_smooth = is_smooth
-        self._team = team
+        self._pool = pool
         self._choice = SolverChoice()
         self._gram: Floats = np.empty((0, 0))
         self._gram_curvature: Floats = np.zeros(design.rows.n_rows)  # The H of that matrix.
@@ -115,19 +115,19 @@ class System:
         change = curvature - self._gram_curvature
         self._gram_curvature = curvature.copy()
         if may_amend:
-            self._gram += gram_of(self._design, change, self._team)
+            self._gram += gram_of(self._design, change, self._pool)
             diagonal = self._gram.diagonal()
             self._largest_diagonal = np.maximum(self._largest_diagonal, diagonal)
             if (self._largest_diagonal < _CANCELLATION * (1 + diagonal)).all():
                 return
-        self._gram = gram_of(self._design, curvature, self._team)
+        self._gram = gram_of(self._design, curvature, self._pool)
         self._largest_diagonal = self._gram.diagonal().copy()
 
     def _iterate(
         self, free: Ints, curvature: Floats, right: Floats, most_steps: int
     ) -> tuple[Floats, int]:
         def product(vector: Floats) -> Floats:
-            self._team.stop_if_cancelled()
+            self._pool.stop_if_cancelled()
             image = vector.copy()
             _add_product(self._design, free, curvature, vector, image)
             return image
@@ -181,13 +181,13 @@ def factorised(matrix: Floats, diagonal: Floats | float) -> Callable[[Floats], F
     return lambda right: right / whole_diagonal
 
 
-def root_of(design: Design, curvature: Floats, columns: Ints, team: Team) -> Floats:
+def root_of(design: Design, curvature: Floats, columns: Ints, pool: ThreadPool) -> Floats:
     """A triangular R with RᵀR = Xᵀ H X on these columns, by QR factorisations of blocks of rows."""
     free = np.flatnonzero(curvature)
     root = np.zeros((len(columns), len(columns)))
     block_size = max(4 * len(columns), 4096)
     for first in range(0, len(free), block_size):
-        team.stop_if_cancelled()
+        pool.stop_if_cancelled()
         rows = free[first : first + block_size]
         block = np.sqrt(curvature[rows, None]) * design.dense_columns(columns, rows)
         root = np.asarray(np.linalg.qr(np.vstack([root, block]), mode="r"))
@@ -212,7 +212,7 @@ def row_gram_of(design: Design, rows: Ints, weights: Floats) -> Floats:
     return np.asarray((X @ X.T).toarray())
 
 
-def gram_of(design: Design, curvature: Floats, team: Team, may_round: bool = True) -> Floats:
+def gram_of(design: Design, curvature: Floats, pool: ThreadPool, may_round: bool = True) -> Floats:
     """The lower half of Xᵀ H X. H may have either sign. `may_round` allows float32."""
     matrix = np.zeros((design.width, design.width))
     if _has_short_rows(design):
@@ -224,7 +224,7 @@ def gram_of(design: Design, curvature: Floats, team: Team, may_round: bool = Tru
         rows = np.flatnonzero(sign * curvature > 0)
         if len(rows) > 0:
             weights = sign * curvature[rows]
-            matrix[:-1, :-1] += sign * weighted_gram(design.rows, rows, weights, team, dtype)
+            matrix[:-1, :-1] += sign * weighted_gram(design.rows, rows, weights, pool, dtype)
     matrix[-1] = design.combined(design.constant * curvature)
     return matrix
 

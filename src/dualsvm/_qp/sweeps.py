@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dualsvm._kernels.rows import Rows
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
 OVERSHOOT = 1.3  # Successive over-relaxation saves a tenth to a quarter of the sweeps.
@@ -26,10 +26,10 @@ def dual_entry_cost(rows: Rows) -> float:
 class Sweeper:
     """`gains` is where a visit writes how far each row raised the dual."""
 
-    def __init__(self, gains: Floats, row_cost: float, seed: int, team: Team) -> None:
+    def __init__(self, gains: Floats, row_cost: float, seed: int, pool: ThreadPool) -> None:
         self._gains = gains
         self._row_cost = row_cost
-        self._team = team
+        self._pool = pool
         self._shuffler = np.random.default_rng(seed)
         self.spent = 0.0  # In nanoseconds, by the cost model.
 
@@ -42,7 +42,7 @@ class Sweeper:
         kept = [order[:0]]
         rows_per_call = 1 + int(_NANOSECONDS_PER_CALL / self._row_cost)
         for first in range(0, len(order), rows_per_call):
-            self._team.stop_if_cancelled()
+            self._pool.stop_if_cancelled()
             piece = order[first : first + rows_per_call]
             n_kept = visit(piece)
             kept.append(piece[:n_kept])

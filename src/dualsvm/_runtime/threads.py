@@ -93,9 +93,6 @@ class ThreadPool:
             raise
 
 
-Team = ThreadPool  # The former name, for callers that have yet to change.
-
-
 class _Shared:
     """What all fits in a process have in common."""
 

@@ -46,7 +46,7 @@ def cost_axis(data: Data, Cs: Any) -> list[Any]:
         lowest, highest = _LINEAR_COSTS
         highest *= scale.total / scale.typical
         unit /= scale.total
-    elif family_of(data.estimator.kernel).link is None:
+    elif family_of(data.estimator.kernel).outer_function is None:
         unit /= given_scale(data)
     return _spread((lowest, highest), int(Cs), unit)
 
@@ -61,7 +61,7 @@ def gamma_axis(data: Data, gammas: Any) -> list[Any] | None:
     estimator = changed(estimator, gamma="scale")
     backend = estimator._backend(data.X, Workload())
     scale = estimator._resolve_kernel(backend, shape_of(data.X)[1], data.weights).gamma
-    is_exponential = family_of(estimator.kernel).link == EXPONENTIAL
+    is_exponential = family_of(estimator.kernel).outer_function == EXPONENTIAL
     return _spread(_EXPONENTIAL_GAMMAS if is_exponential else _OTHER_GAMMAS, int(gammas), scale)
 
 

@@ -38,7 +38,7 @@ def uses_gamma(estimator: Any) -> bool:
 
 def may_have_several_optima(estimator: Any) -> bool:
     """Whether its kernel is a formula that need not be positive semidefinite."""
-    if family_of(estimator.kernel).link is None:
+    if family_of(estimator.kernel).outer_function is None:
         return False
     return not Kernel(estimator.kernel, 1.0, estimator.degree, estimator.coef0).is_convex
 

@@ -45,7 +45,7 @@ def coordinate_descent(
     order = everything
     gains = np.zeros(len(table))
     row_cost = ROW_COST + dual_entry_cost(data) * len(data.values) / data.n_rows
-    sweeper = Sweeper(gains, row_cost, seed=0, team=limits.team)
+    sweeper = Sweeper(gains, row_cost, seed=0, pool=limits.pool)
     steps = 0
     steepest = 0.0
     whole_violation = np.inf  # From the last sweep over all variables.

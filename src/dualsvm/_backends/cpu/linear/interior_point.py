@@ -18,7 +18,7 @@ from dualsvm._kernels.linear import dot_rows, weight_vector
 from dualsvm._kernels.rows import Rows
 from dualsvm._qp.mehrotra import InteriorPoint, mehrotra_step
 from dualsvm._qp.problems import Problems
-from dualsvm._runtime.threads import Team, serial_blas
+from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats
 
 _MOST_STEPS = 200
@@ -27,7 +27,7 @@ _RELATIVE_GAP = 1e-11
 
 def interior_point(data: Rows, problem: Problems, limits: Limits) -> tuple[Floats, int]:
     """A β near the optimum, and the steps taken. The bounds must be finite."""
-    equations = _NewtonEquations(data, problem, limits.team)
+    equations = _NewtonEquations(data, problem, limits.pool)
     lower = problem.lower[equations.movable]
     upper = problem.upper[equations.movable]
     target = problem.target[equations.movable]
@@ -75,10 +75,10 @@ def _nearest_vertex(lower: Floats, upper: Floats, point: InteriorPoint) -> Float
 class _NewtonEquations:
     """Z is the matrix with a row for each variable: its features, and then its group's flag."""
 
-    def __init__(self, data: Rows, problem: Problems, team: Team) -> None:
+    def __init__(self, data: Rows, problem: Problems, pool: ThreadPool) -> None:
         self._data = data
         self._problem = problem
-        self._team = team
+        self._pool = pool
         # A variable that is held at 0 has no interior, and so takes no part.
         self.movable = np.flatnonzero(problem.upper > problem.lower)
         self._target = problem.target[self.movable]
@@ -99,7 +99,7 @@ class _NewtonEquations:
         self._point = point
         self._scaling = 1 / (point.dual / point.slack).sum(axis=0)
         row_weights = problem.by_row(self.expanded(self._scaling))
-        gram = weighted_gram(self._data, problem.rows, row_weights, self._team)
+        gram = weighted_gram(self._data, problem.rows, row_weights, self._pool)
         normal = np.empty((len(point.free), len(point.free)))
         normal[:n_features, :n_features] = np.eye(n_features) + gram
         for index, flags in enumerate(self._flags, n_features):

@@ -3,17 +3,17 @@
 import time
 from typing import NamedTuple
 
-from dualsvm._runtime.threads import Team
+from dualsvm._runtime.threads import ThreadPool
 
 
 class Limits(NamedTuple):
-    goal: float  # a violation that need not be bettered
+    goal: float  # A violation that need not be bettered.
     max_steps: int
     deadline: float
     shrinking: bool
-    team: Team
+    pool: ThreadPool
 
     def allow(self, steps: int) -> bool:
-        """Whether it may go on until it has taken so many. This is also where Ctrl-C is heard."""
-        self.team.stop_if_cancelled()
+        """Whether the method may go on to so many steps. This is also where Ctrl-C is heard."""
+        self.pool.stop_if_cancelled()
         return steps <= self.max_steps and time.perf_counter() < self.deadline
