@@ -11,7 +11,9 @@ import pytest
 import dualsvm
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The site has two more pages, which only include README.md and CHANGELOG.md.
+MANUAL = [page for page in (ROOT / "docs").glob("*.md") if page.stem not in ("index", "changelog")]
+PAGES = [ROOT / "README.md", *sorted(MANUAL)]
 
 
 def test_the_demo_proves_its_answer(capsys):

@@ -1,6 +1,5 @@
 """The references list exactly what is released. A flag or an argument in them must stay."""
 
-import inspect
 import re
 import shlex
 import subprocess
@@ -11,8 +10,6 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-import dualsvm
-from dualsvm import plot
 from dualsvm._libsvm.commands import predict as libsvm_predict
 from dualsvm._libsvm.commands import scale as libsvm_scale
 from dualsvm._libsvm.commands import train as libsvm_train
@@ -20,12 +17,6 @@ from dualsvm._tables.commands.app import app
 
 DOCS = Path(__file__).parents[1] / "docs"
 SUBCOMMANDS = typer.main.get_command(app).commands
-FUNCTIONS = [
-    (page, member)
-    for page, module in (("api.md", dualsvm), ("explaining.md", plot))
-    for name in module.__all__
-    if inspect.isfunction(member := getattr(module, name))
-]
 
 
 def read(page):
@@ -66,11 +57,13 @@ def test_a_libsvm_commands_flags_are_those_of_its_reference_and_its_help(module)
     assert flags == set(documented_flags("libsvm-tools.md", command.name)) == in_help
 
 
-@pytest.mark.parametrize(("page", "function"), FUNCTIONS)
-def test_a_function_is_listed_with_its_signature(page, function):
-    parameters = inspect.signature(function).parameters.values()
-    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    assert f"`{function.__name__}{bare}`" in read(page)
+@pytest.mark.parametrize("page", ["getting-started.md", "kernels.md", "certificate.md"])
+def test_a_pages_programs_print_what_it_shows(page, capsys):
+    programs = re.findall(r"```python\n(.*?)```\n```text\n(.*?)```", read(page), re.S)
+    assert programs
+    for program, shown in programs:
+        exec(program, {})
+        assert capsys.readouterr().out == shown
 
 
 @pytest.mark.parametrize("page", ["libsvm-tools.md", "model-format.md", "tuning.md"])

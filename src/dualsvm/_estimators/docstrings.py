@@ -111,7 +111,7 @@ _ATTRIBUTES = {
         each problem.""",
     "n_features_in_": """int
         The number of columns of X.""",
-    "feature_names_in_": """ndarray of shape (n_features_in_,)
+    "feature_names_in_": """ndarray of shape (n_features,)
         The names of the columns, if X had names that are all strings.""",
 }
 
@@ -132,7 +132,7 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
     "alpha_": """ndarray of shape (n_samples,), or sparse matrix of shape (n_functions, n_samples)
         Each training row's multiplier. In regression it has the sign of the row's residual.""",
     "margin_": """float or ndarray of shape (n_functions,)
-        1 / |w| in the kernel's feature space, which is half the width of the margin's band.""",
+        1 / ‖w‖ in the kernel's feature space, which is half the width of the margin's band.""",
     "gamma_": """float
         The value of `gamma` that was used.""",
     "history_": """DataFrame

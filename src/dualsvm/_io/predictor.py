@@ -75,7 +75,7 @@ class Predictor:
     ----------
     n_features_in_ : int
         The number of columns that X must have.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The columns' names, if the model was fitted on a table with names.
     classes_ : ndarray of shape (n_classes,)
         A classifier's labels.

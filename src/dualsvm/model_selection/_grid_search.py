@@ -85,7 +85,7 @@ class GridSearchCV(model_selection.GridSearchCV):
         The labels, for a classifier.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The columns' names, if X had any.
 
     Examples
