@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dualsvm import SVC, SVR, certify, leave_one_out, model_selection
+from dualsvm import SVC, SVR, NuSVR, certify, leave_one_out, model_selection
 
 N_ROWS = 520
 
@@ -78,6 +78,20 @@ def test_probabilities_have_the_power_that_the_cpu_finds(launches):
     assert expected._model.prob_power != pytest.approx(1, abs=0.02)
     assert model._model.prob_power == pytest.approx(expected._model.prob_power, rel=0.01)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=0.01)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR, NuSVR])
+def test_many_outputs_equal_separate_fits(launches, kind):
+    X, _ = blobs(N_ROWS)
+    Y = np.column_stack([X[:, 0] + X[:, 1], np.sin(X[:, 2]), X[:, 3] - 0.5])
+    method = "predict"
+    if kind is SVC:
+        Y = (Y > 0).astype(int)
+        method = "decision_function"
+    model = kind(C=0.3, device="cuda").fit(X, Y)
+    assert model.certificate_.status == "optimal"
+    expected = [getattr(on_cpu(model).fit(X, y), method)(X) for y in Y.T]
+    assert_allclose(getattr(model, method)(X), np.column_stack(expected), atol=0.01)
 
 
 @pytest.mark.parametrize("has_scaler", [False, True])

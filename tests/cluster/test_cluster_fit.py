@@ -227,3 +227,13 @@ def test_the_certificate_is_that_of_the_returned_model(client, estimator, status
     model = clone(estimator).fit(ragged(X), y)
     assert model.certificate_.status == status
     assert_certified(model, X, y, rounding=1e-8)
+
+
+def test_many_targets_and_a_quantile_reach_the_optimum_of_one_machine(client):
+    X, y = data_for(SVR, 600)
+    Y = np.column_stack([y, X[:, 0]])
+    estimator = SVR(quantile=0.8, C=0.3)
+    model = clone(estimator).fit(ragged(X), da.from_array(Y, chunks=(250, -1)))
+    alone = clone(estimator).fit(X, Y)
+    assert_same_optimum(model, alone)
+    np.testing.assert_allclose(model.predict(ragged(X)).compute(), alone.predict(X), atol=0.01)

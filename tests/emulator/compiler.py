@@ -11,7 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 OPTIONS = [
     *("-std=c++17", "-O2", "-march=native", "-shared", "-fPIC", "-fvisibility=hidden", "-w"),
-    *("-fno-strict-aliasing", "-fcf-protection=none", "-fno-gnu-unique"),
+    *("-fno-strict-aliasing", "-fcf-protection=none", "-fno-gnu-unique", "-Wno-psabi"),
     *shlex.split(os.environ.get("CXXFLAGS", "")),
 ]
 KERNEL = r"__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(.*?\n}"
