@@ -20,7 +20,7 @@ import dualsvm.model_selection
 from dualsvm import SVC
 from dualsvm._backends.cuda import pacing, rounds, sums
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues
-from dualsvm._backends.cuda.launches import Formula, Jobs
+from dualsvm._backends.cuda.launches import DeviceFormula, Jobs
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._runtime.threads import ThreadPool
 
@@ -29,7 +29,7 @@ X, y = make_classification(700, 9, random_state=0)
 
 def rbf_values(gpu, rows, gamma, memory=1 << 30):
     both = DenseRows(gpu, gpu.upload(rows, float))
-    values = DenseValues(Formula.of(Kernel("rbf", gamma)), both, both, memory)
+    values = DenseValues(DeviceFormula.of(Kernel("rbf", gamma)), both, both, memory)
     return values, np.exp(-gamma * cdist(rows, rows, "sqeuclidean"))
 
 
@@ -74,7 +74,9 @@ def test_the_emulated_tensor_cores_truncate(monkeypatch, request):
     """The rows' product is 1 + 1.75 × 2^-23. Rounding to nearest would give 1 + 2 × 2^-23."""
     gpu = open_device("emulated", monkeypatch, request.config)
     rows = DenseRows(gpu, gpu.upload([[1, 1.75 * 2.0**-10], [1, 2.0**-13]], float))
-    values = DenseValues(Formula.of(Kernel("linear")), rows, rows, 1 << 20).rounded(roughly=False)
+    values = DenseValues(DeviceFormula.of(Kernel("linear")), rows, rows, 1 << 20).rounded(
+        roughly=False
+    )
     ids = gpu.upload([0, 1], np.int32)
     jobs = Jobs(ids, ids, None, gpu.upload([[0, 2, 0, 2]], np.int64), max_rows=2, max_columns=2)
     gram = gpu.xp.zeros((2, 2), np.float32)

@@ -12,7 +12,7 @@ from dualsvm._backends.cuda.arrays import dense_on, is_on_device, stays_sparse
 from dualsvm._backends.cuda.batch import CudaBatch
 from dualsvm._backends.cuda.dense import DenseRows, DenseValues, require_finite
 from dualsvm._backends.cuda.device import Device
-from dualsvm._backends.cuda.launches import DeviceArray, Formula
+from dualsvm._backends.cuda.launches import DeviceArray, DeviceFormula
 from dualsvm._backends.cuda.matrix import DeviceMatrix
 from dualsvm._backends.cuda.rounds import problem_bytes
 from dualsvm._backends.cuda.sparse import DeviceCsr, SparseValues, squared_norms
@@ -152,7 +152,7 @@ class CudaBackend(Backend):
         self.origin = distant_origin(self._X) if may_move else None
         X = moved_to(self._X, self.origin)
         rows = DeviceCsr.of(self._gpu, X)
-        values = SparseValues(self._gpu, Formula.of(kernel), rows, rows, self._gpu_budget)
+        values = SparseValues(self._gpu, DeviceFormula.of(kernel), rows, rows, self._gpu_budget)
         return values, squared_norms(X)
 
     def _dense_values(self, kernel: Kernel, may_move: bool) -> tuple[DenseValues, Floats]:
@@ -166,7 +166,7 @@ class CudaBackend(Backend):
             rows = DenseRows(self._gpu, rows.X, origin)
         # A stationary kernel's values do not depend on the origin, so the solver need not know it.
         self.origin = origin if may_move else None
-        return DenseValues(Formula.of(kernel), rows, rows, self._gpu_budget), rows.norms
+        return DenseValues(DeviceFormula.of(kernel), rows, rows, self._gpu_budget), rows.norms
 
     def _given_matrix(self, kernel: Kernel) -> DeviceMatrix:
         """The matrix of a precomputed or callable kernel, which the device holds whole."""

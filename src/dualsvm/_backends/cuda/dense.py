@@ -16,7 +16,7 @@ from dualsvm._backends.cuda.launches import (
     WARP_SIZE,
     Arithmetic,
     DeviceArray,
-    Formula,
+    DeviceFormula,
     Jobs,
     KernelKind,
     Portion,
@@ -101,7 +101,7 @@ class TiledValues(KernelValues):
     def __init__(
         self,
         device: Device,
-        formula: Formula,
+        formula: DeviceFormula,
         left: Operand,
         right: Operand,
         arithmetic: Arithmetic,
@@ -171,7 +171,9 @@ class TiledValues(KernelValues):
 class DenseValues(TiledValues):
     """Kernel values in float64. Both sides must be measured from the same origin."""
 
-    def __init__(self, formula: Formula, left: DenseRows, right: DenseRows, memory: int) -> None:
+    def __init__(
+        self, formula: DeviceFormula, left: DenseRows, right: DenseRows, memory: int
+    ) -> None:
         largest_half_norms = formula.scale * (left.largest_norm + right.largest_norm) / 2
         if formula.kind is KernelKind.RBF and not largest_half_norms < LARGEST_EXPANSION:
             formula = formula._replace(kind=KernelKind.RECOMPUTED_RBF)

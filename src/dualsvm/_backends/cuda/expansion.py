@@ -12,7 +12,7 @@ from dualsvm._backends.cuda.launches import (
     TILE_ROWS,
     Arithmetic,
     DeviceArray,
-    Formula,
+    DeviceFormula,
     Jobs,
     blocks_for,
 )
@@ -43,7 +43,7 @@ class CudaExpansion:
     ) -> None:
         self._device = device
         self._kernel = kernel
-        self._formula = Formula.of(kernel)
+        self._formula = DeviceFormula.of(kernel)
         self._vectors = vectors
         self._support = support
         self._max_values = min(MAX_VALUES_HELD, device.memory // 128)

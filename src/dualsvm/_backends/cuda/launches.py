@@ -147,7 +147,7 @@ class Portion(NamedTuple):
     block_columns: int  # Each thread block takes this many columns.
 
 
-class Formula(NamedTuple):
+class DeviceFormula(NamedTuple):
     """A kernel as a function of the inner product p = x·z.
 
     RBF is 2^(scale (p − |x|²/2 − |z|²/2)). The other kinds apply their function to scale p + shift.
@@ -160,7 +160,7 @@ class Formula(NamedTuple):
     gamma: float
 
     @classmethod
-    def of(cls, kernel: Kernel) -> "Formula":
+    def of(cls, kernel: Kernel) -> "DeviceFormula":
         gamma, coef0, degree = kernel.shape
         outer_function = kernel.family.outer_function
         if outer_function == EXPONENTIAL:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._backends.cuda.device import Device
-from dualsvm._backends.cuda.launches import KERNEL_ROWS, DeviceArray, Formula, Jobs
+from dualsvm._backends.cuda.launches import KERNEL_ROWS, DeviceArray, DeviceFormula, Jobs
 from dualsvm._backends.cuda.pacing import SLOWEST_FLOAT64_RATE, Pacer
 from dualsvm._backends.cuda.values import KernelRows, KernelValues
 from dualsvm._runtime.chunks import slices
@@ -62,7 +62,7 @@ class SparseValues(KernelValues):
     cost = 500
 
     def __init__(
-        self, device: Device, formula: Formula, left: DeviceCsr, right: DeviceCsr, memory: int
+        self, device: Device, formula: DeviceFormula, left: DeviceCsr, right: DeviceCsr, memory: int
     ) -> None:
         self.device = device
         self.n_rows = len(left.norms)

@@ -71,7 +71,7 @@ struct Portion {
     }
 };
 
-struct Formula {
+struct DeviceFormula {
     Long kind;
     double scale;
     double shift;

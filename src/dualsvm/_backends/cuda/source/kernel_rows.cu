@@ -106,7 +106,7 @@ __device__ double squared_distance(const DeviceCsr& left, Long i, const DeviceCs
 // block. The block takes its column's features one after another. So the cost follows the entries
 // that rows have in common, and the order of each sum is fixed.
 extern "C" __global__ void sparse_kernel_rows(
-    DeviceCsr left, DeviceCsr right, FeatureIndex index, Formula formula, const int* columns,
+    DeviceCsr left, DeviceCsr right, FeatureIndex index, DeviceFormula formula, const int* columns,
     Long n_rows, double* out
 ) {
     Long column = columns[blockIdx.x];

@@ -60,7 +60,7 @@ __device__ inline int column_at(const Jobs& jobs, int k) {
 struct Loader {
     const Operand& left;
     const Operand& right;
-    const Formula& formula;
+    const DeviceFormula& formula;
     const Jobs& jobs;
     int first_column;  // The first column of the tile that is being loaded.
     int offset;        // The bytes of each row that have been loaded for this tile.
@@ -174,7 +174,7 @@ struct Products {
 // Turn a tile's products into kernel values, and hand each to `sink.take`.
 template <typename Sink>
 __device__ inline void finish_tile(
-    const Operand& left, const Operand& right, const Formula& formula, const Jobs& jobs,
+    const Operand& left, const Operand& right, const DeviceFormula& formula, const Jobs& jobs,
     const Products& products, const Stage& last_stage, int first_column, Sink& sink
 ) {
     Real scale = formula.scale;
@@ -203,7 +203,7 @@ __device__ inline void finish_tile(
 
 // Put the thread block's span and rows in shared memory. Returns false if it has no work.
 __device__ inline bool begin_block(
-    const Portion& portion, const Operand& left, const Formula& formula, const Jobs& jobs
+    const Portion& portion, const Operand& left, const DeviceFormula& formula, const Jobs& jobs
 ) {
     Span span = portion.own_span(jobs, TILE_ROWS);
     if (span.n_rows <= 0 || span.n_columns <= 0) return false;
@@ -223,7 +223,8 @@ __device__ inline bool begin_block(
 // one, the loader refills the one before it.
 template <typename Sink>
 __device__ inline void sweep(
-    const Operand& left, const Operand& right, const Formula& formula, const Jobs& jobs, Sink& sink
+    const Operand& left, const Operand& right, const DeviceFormula& formula, const Jobs& jobs,
+    Sink& sink
 ) {
     Stage* stages = shared_memory->stages;
     Loader loader{left, right, formula, jobs};
@@ -271,7 +272,9 @@ struct Summing {
 // For each row of each job, add the sum of weight × k(row, column) over the portion's columns to
 // the row's destination in `out`. The portion must have one block of columns.
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-add_tiles(Portion portion, Operand left, Operand right, Formula formula, Jobs jobs, double* out) {
+add_tiles(
+    Portion portion, Operand left, Operand right, DeviceFormula formula, Jobs jobs, double* out
+) {
     if (!begin_block(portion, left, formula, jobs)) return;
     Summing sink{};
     sweep(left, right, formula, jobs, sink);
@@ -300,7 +303,7 @@ struct Storing {
 // Write out[job, column, row] = k(row, column). `out` is (jobs, max_columns, max_rows).
 template <typename Stored>
 __device__ inline void fill(
-    const Portion& portion, const Operand& left, const Operand& right, const Formula& formula,
+    const Portion& portion, const Operand& left, const Operand& right, const DeviceFormula& formula,
     const Jobs& jobs, Stored* out
 ) {
     if (!begin_block(portion, left, formula, jobs)) return;
@@ -313,7 +316,7 @@ __device__ inline void fill(
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 fill_tiles_float32(
-    Portion portion, Operand left, Operand right, Formula formula, Jobs jobs, float* out
+    Portion portion, Operand left, Operand right, DeviceFormula formula, Jobs jobs, float* out
 ) {
     fill(portion, left, right, formula, jobs, out);
 }
@@ -321,7 +324,7 @@ fill_tiles_float32(
 #if ARITHMETIC == DOUBLE
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 fill_tiles_float64(
-    Portion portion, Operand left, Operand right, Formula formula, Jobs jobs, double* out
+    Portion portion, Operand left, Operand right, DeviceFormula formula, Jobs jobs, double* out
 ) {
     fill(portion, left, right, formula, jobs, out);
 }
