@@ -251,7 +251,9 @@ def test_model_selection_takes_many_outputs(model):
         (SVC(kernel="linear", C=np.inf), with_constants, "column [13] of y"),
         (SVR(), lambda Y: np.where(Y > 0, np.nan, Y), "y contains NaN"),
         (LinearSVR(), lambda Y: Y[1:], "inconsistent numbers of samples"),
-        (NuSVC(), np.asarray, "1d array"),
+        (NuSVC(), np.asarray, "1d array.* Only SVC"),
+        (dualsvm.SVCCV(), np.asarray, "use dualsvm.model_selection.GridSearchCV"),
+        (dualsvm.SVRCV(), np.asarray, "use dualsvm.model_selection.GridSearchCV"),
     ],
 )
 def test_bad_input_is_refused(model, change, message):

@@ -51,7 +51,8 @@ def compress(model: Any, n_vectors: int, X: Any) -> Any:
         Of the same class, or for a search that of its best estimator. Its `agreement_` is the
         worst class's: of the held-out rows that the original gives a class, the share that get
         the same from this model. A one-class model's classes are inside and outside. For a
-        regressor it is the R² of its predictions against the original's.
+        regressor it is the R² of its predictions against the original's. In a Pipeline it is an
+        attribute of the last step.
 
     Examples
     --------

@@ -124,6 +124,7 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
     y = in_this_process(y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
     if not (is_plain and np.isfinite(y).all()):  # scikit-learn's checks are slow for a tiny fit.
+        _require_one_value_in_a_row(y)
         y = column_or_1d(y, warn=True)
         if y.dtype == object:
             _require_present(y)
@@ -244,6 +245,23 @@ def _for_function(estimator: BaseEstimator, X: Any, reset: bool) -> Any:
     if reset:
         vars(estimator).pop("feature_names_in_", None)
     return X
+
+
+def _require_one_value_in_a_row(y: Any) -> None:
+    """Refuse a matrix, or a list of labels in each row, and say how such data are fitted."""
+    values = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if values.ndim == 2 and values.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {values.shape[1]} columns. Only SVC, SVR, NuSVR, "
+            "LinearSVC and LinearSVR take a matrix. To tune one of those, use "
+            "dualsvm.model_selection.GridSearchCV."
+        )
+    is_vector_of_objects = values.ndim == 1 and values.dtype == object
+    if is_vector_of_objects and set(map(type, values)) & {list, tuple, set, frozenset}:
+        raise ValueError(
+            "y holds a collection of values in each row. For several labels in a row, give SVC or "
+            "LinearSVC the matrix of 0 and 1 that MultiLabelBinarizer makes from them."
+        )
 
 
 def _require_present(y: Any) -> None:
