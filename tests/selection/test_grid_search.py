@@ -261,3 +261,10 @@ def test_verbose_shows_a_bar(in_notebook, blobs, capsys, monkeypatch):
     shown = capsys.readouterr().err
     assert "GridSearchCV" in shown
     assert "100%" in shown
+
+
+def test_a_matrix_of_labels_or_targets(blobs):
+    X, _ = blobs(45)
+    compare(behind(StandardScaler(), SVR()), COSTS, X, X[:, :2] ** 2)
+    for final in SVC(), LinearSVC():
+        compare(final, {"C": [10, 0.1]}, X, (X[:, :3] > 0).astype(int), scoring="f1_micro")

@@ -184,3 +184,11 @@ def test_decision_values_equal_brute_force(estimator, n_classes, blobs, separate
 def test_a_method_without_an_answer_is_refused(estimator, method, message):
     with pytest.raises(ValueError, match=message):
         leave_one_out(estimator, np.arange(5.0)[:, None], [0, 0, 1, 1, 2], method=method)
+
+
+@pytest.mark.parametrize("estimator", [SVR(), SVC(), LinearSVC()], ids=repr)
+def test_a_matrix_of_labels_or_targets(estimator, blobs):
+    X, _ = blobs(16)
+    Y = (X[:, :2] > 0).astype(int)
+    expected = cross_val_predict(estimator, X, Y, cv=LeaveOneOut())
+    assert_allclose(leave_one_out(estimator, X, Y), expected, atol=1e-7)

@@ -77,7 +77,7 @@ class Candidate:
         return float(getattr(self.final, "C", 1.0))
 
     @cached_property
-    def family(self) -> Hashable:
+    def family(self) -> tuple[Any, ...]:
         """Equal for candidates whose final estimators differ only in C and gamma."""
         parameters = vars(self.final).copy()
         parameters.pop("C", None)
@@ -150,7 +150,7 @@ def with_final(model: Any, final: Any) -> Any:
     return changed
 
 
-def key_of(parameters: dict[str, Any]) -> Hashable:
+def key_of(parameters: dict[str, Any]) -> tuple[Any, ...]:
     """Numbers and strings count as equal by value, and other objects only if they are the same."""
     return tuple(
         (name, type(value), value if isinstance(value, str | Number) else id(value))

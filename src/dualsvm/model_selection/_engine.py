@@ -66,7 +66,7 @@ class Engine:
 
     @property
     def dataset(self) -> Dataset:
-        return self._fitter.dataset
+        return self._fitter.preparer.dataset
 
     def run(self, splits: Sequence[Split], request: Request, advance: Advance) -> list[Trial]:
         """A trial for each candidate of each split, in the order of the splits' numbers."""

@@ -6,23 +6,17 @@ raises its own error, and a case that they do not know is never fitted wrongly.
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Sequence
 from traceback import format_exc
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import ClassifierMixin, clone
 
-from dualsvm._estimators.inputs import checked_weights
-from dualsvm._kernels.given import count_rows, take_rows
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Ints
 from dualsvm.model_selection._candidates import Candidate, with_final
 from dualsvm.model_selection._folds import (
     Advance,
-    Dataset,
     Fold,
     HeldOut,
     grouped,
@@ -31,33 +25,12 @@ from dualsvm.model_selection._folds import (
 )
 from dualsvm.model_selection._kernel_fits import fit_kernel_folds
 from dualsvm.model_selection._linear_fits import fit_linear_folds
-from dualsvm.model_selection._splits import Request, Split, Trial, plain_labels
+from dualsvm.model_selection._splits import Request, Split, Trial
 from dualsvm.model_selection._steps import (
     Prepared,
-    fit_steps,
-    ignores_labels,
-    params_of,
     rows_of,
-    stacked,
 )
-from dualsvm.model_selection._walk import rows_at_once
-
-# The splits that wait to be solved together may hold this many numbers for each row that one
-# call of the solver takes. It comes to less than a quarter of `cache_size`.
-_WAITING_PER_ROW = 16
-_SIZE_OF_A_LIST = 1 << 30
-
-
-@dataclass(eq=False)
-class _Task:
-    """A split whose candidates have the same earlier steps."""
-
-    split: Split
-    prepared: Prepared | None = None  # It is None without steps, and if they failed.
-    error: str | None = None
-    seconds: float = 0.0
-    folds: dict[Fold, Ints] = field(default_factory=dict)  # Each fold has some of the replicas.
-    size: int = 0  # How many numbers it holds.
+from dualsvm.model_selection._tasks import Preparer, Task
 
 
 class Fitter:
@@ -81,25 +54,8 @@ class Fitter:
     ) -> None:
         self._candidates = candidates
         self._index_of = {candidate: index for index, candidate in enumerate(candidates)}
-        self._X = X
-        self._y = y
-        self._fit_params = fit_params
-        self._n_rows = count_rows(X)
         self._predicts_lone_class = predicts_lone_class
-        # Without y, the labels are NaN, which only a one-class model accepts.
-        self._labels = np.full(self._n_rows, np.nan) if y is None else plain_labels(y, self._n_rows)
-        has_classes = all(
-            isinstance(each.final, ClassifierMixin) for each in candidates if each.is_ours
-        )
-        self._has_classes = has_classes and y is not None and self._labels is not None
-        self.dataset = Dataset(
-            X, self._codes if self._has_classes and not shuffles_labels else None
-        )
-
-    @cached_property
-    def _codes(self) -> Ints:
-        assert self._labels is not None
-        return np.unique(self._labels, return_inverse=True)[1]
+        self.preparer = Preparer(candidates, X, y, fit_params, shuffles_labels)
 
     def run(self, splits: Sequence[Split], request: Request, advance: Advance) -> list[Trial]:
         """The trials come in no set order."""
@@ -110,165 +66,11 @@ class Fitter:
                 by_steps.setdefault(key, []).append(split._replace(candidates=indices))
         trials = []
         for alike in by_steps.values():
-            for tasks in self._in_portions(alike, request):
+            for tasks in self.preparer.in_portions(alike, request):
                 trials += self._run_tasks(tasks, request, advance)
         return trials
 
-    def _in_portions(self, splits: list[Split], request: Request) -> Iterator[list[_Task]]:
-        first = self._candidates[splits[0].candidates[0]]
-        limit = _WAITING_PER_ROW * rows_at_once(first.final if first.can_share else None)
-        is_pairwise = first.pipeline is not None and first.is_pairwise
-        if any(len(split.permutations) > 1 for split in splits) and not ignores_labels(
-            first.pipeline
-        ):
-            splits = [
-                split.only(slice(replica, replica + 1))
-                for split in splits
-                for replica in range(len(split.permutations))
-            ]
-        tasks: list[_Task] = []
-        waiting = 0
-        for split in splits:
-            task = _Task(split)
-            started = time.perf_counter()
-            if first.pipeline is not None:
-                self._fit_steps(task, first, is_pairwise, request)
-            if task.error is None and self._labels is not None:
-                self._add_folds(task, is_pairwise, request)
-            task.seconds = time.perf_counter() - started
-            tasks.append(task)
-            waiting += task.size
-            if waiting > limit or not task.folds:
-                yield tasks
-                tasks = []
-                waiting = 0
-        if tasks:
-            yield tasks
-
-    def _fit_steps(
-        self, task: _Task, first: Candidate, is_pairwise: bool, request: Request
-    ) -> None:
-        train = task.split.train
-        X = rows_of(self._X, train, train, is_pairwise)
-        fit_params = params_of(self._fit_params, train, self._n_rows)
-        try:
-            task.prepared = fit_steps(first.pipeline, X, self._training_y(task.split), fit_params)
-        except Exception:
-            if request.raises:
-                raise
-            task.error = format_exc()
-
-    def _training_y(self, split: Split) -> Any:
-        return None if self._y is None else take_rows(self._y, split.label_rows(split.train)[0])
-
-    def _add_folds(self, task: _Task, is_pairwise: bool, request: Request) -> None:
-        """Describe the task to the shared solvers, as far as they can take it."""
-        split = task.split
-        shared = []
-        methods: frozenset[str] = frozenset()
-        for index in split.candidates:
-            candidate = self._candidates[index]
-            if not candidate.can_share or request.keeps_models:
-                continue
-            if not hasattr(self._X, "shape") and candidate.is_pairwise:
-                continue  # scikit-learn refuses a kernel matrix that comes as a list.
-            if (
-                task.prepared is not None
-                and getattr(candidate.final, "kernel", "") == "precomputed"
-            ):
-                continue  # The steps give no values of the held-out rows against each other.
-            if (wanted := request.reader.methods_for(candidate)) is not None:
-                shared.append(candidate)
-                methods |= wanted
-        if task.prepared is None:
-            fit_params = params_of(self._fit_params, split.train, self._n_rows)
-        else:
-            fit_params = task.prepared.fit_params
-        if not shared or fit_params.keys() - {"sample_weight"}:
-            return
-        try:
-            weights = checked_weights(fit_params.get("sample_weight"), len(split.train))
-            dataset, train, asked = self._rows_for(task, is_pairwise, request)
-        except Exception:  # The user's steps may raise anything.
-            return
-        used, weights, has_repeats = _distinct_rows(train, weights)
-        test = asked[: len(split.test)]
-        label_rows = split.label_rows(split.train[used])
-        assert self._labels is not None
-        for replicas, order in self._replica_groups(label_rows, weights, shared[0]):
-            y = self._labels[label_rows[replicas[0], order[0]]]
-            own_weights = None if weights is None else weights[order[0]]
-            own_train = train[used][order]
-            for kind in grouped(shared, lambda each: each.is_linear).values():
-                fold = Fold(
-                    dataset,
-                    own_train,
-                    y,
-                    own_weights,
-                    test,
-                    asked,
-                    kind,
-                    methods,
-                    has_repeats,
-                    request.polishes,
-                )
-                task.folds[fold] = replicas
-        task.size += 4 * label_rows.size + len(shared) * len(label_rows) * len(asked)
-
-    def _rows_for(
-        self, task: _Task, is_pairwise: bool, request: Request
-    ) -> tuple[Dataset, Ints, Ints]:
-        """The rows as the SVM sees them, and which of those are to be trained on and predicted."""
-        split = task.split
-        wanted = [split.test, split.train] if request.reads_train else [split.test]
-        if task.prepared is None:
-            return self.dataset, split.train, np.concatenate(wanted)
-        # Training rows are transformed again for their scores, since `transform` may differ from
-        # `fit_transform`, as TargetEncoder's does.
-        pipeline = task.prepared.pipeline
-        assert pipeline is not None
-        parts = [task.prepared.X]
-        parts += [
-            pipeline.predict(rows_of(self._X, rows, split.train, is_pairwise)) for rows in wanted
-        ]
-        if list(map(count_rows, parts)) != list(map(len, [split.train, *wanted])):
-            raise ValueError("A step changed the number of rows.")
-        X = stacked(parts)
-        # The parts are held as well as their stack. A list's rows may be of any size.
-        task.size += (4 if sp.issparse(X) else 2) * getattr(X, "size", _SIZE_OF_A_LIST)
-        n_train = len(split.train)
-        classes = None
-        if self._has_classes and len(split.permutations) == 1:
-            classes = np.full(count_rows(X), -1)
-            classes[:n_train] = self._codes[split.label_rows(split.train)[0]]
-        return Dataset(X, classes), np.arange(n_train), np.arange(n_train, count_rows(X))
-
-    def _replica_groups(
-        self, label_rows: Ints, weights: Floats | None, candidate: Candidate
-    ) -> Iterator[tuple[Ints, Ints]]:
-        """Replicas whose training labels and weights are the same but for their order.
-
-        They pose the same problems on other rows. Each group comes with the orders, of shape
-        (n_replicas, n_train), in which its replicas' training rows have the same labels.
-        """
-        n_replicas, n_train = label_rows.shape
-        if n_replicas == 1:
-            yield np.zeros(1, np.int64), np.arange(n_train)[None]
-            return
-        n_labels = int(self._codes.max()) + 1
-        codes = self._codes.astype(np.min_scalar_type(n_labels))[label_rows]
-        orders = codes.argsort(axis=1, kind="stable")
-        keys = np.take_along_axis(codes, orders, axis=1)
-        if weights is not None:
-            keys = np.hstack([keys, weights[orders]])
-        uses_of_a_row = max(1, n_labels - 1) if self._has_classes else 1
-        at_once = max(1, rows_at_once(candidate.final) // max(1, n_train * uses_of_a_row))
-        for group in grouped(range(n_replicas), lambda replica: keys[replica].tobytes()).values():
-            for first in range(0, len(group), at_once):
-                replicas = np.array(group[first : first + at_once])
-                yield replicas, orders[replicas]
-
-    def _run_tasks(self, tasks: list[_Task], request: Request, advance: Advance) -> list[Trial]:
+    def _run_tasks(self, tasks: list[Task], request: Request, advance: Advance) -> list[Trial]:
         folds = [fold for task in tasks for fold in task.folds]
         by_kind = grouped(folds, lambda fold: fold.candidates[0].is_linear)
         found = fit_kernel_folds(by_kind.get(False, []), advance)
@@ -312,7 +114,7 @@ class Fitter:
             trial.train = read(split.train, slice(len(split.test), None))
         return trial
 
-    def _fit_alone(self, task: _Task, split: Split, index: int, request: Request) -> Trial:
+    def _fit_alone(self, task: Task, split: Split, index: int, request: Request) -> Trial:
         """An ordinary fit of one replica, behind the task's steps."""
         candidate = self._candidates[index]
         trial = Trial(split.number, index, split.permutations, task.seconds / len(split.candidates))
@@ -322,16 +124,12 @@ class Fitter:
             return trial
         is_pairwise = candidate.is_pairwise
         started = time.perf_counter()
-        prepared = task.prepared or Prepared(
-            rows_of(self._X, split.train, split.train, is_pairwise),
-            params_of(self._fit_params, split.train, self._n_rows),
-            pipeline=None,
-        )
+        prepared = task.prepared or self.preparer.training_rows(split, is_pairwise)
         final = clone(candidate.final)
         model = with_final(prepared.pipeline, final)
         trial.model = model if request.keeps_models else None
         try:
-            _fit(final, prepared, self._training_y(split), is_counted=candidate.is_ours)
+            _fit(final, prepared, self.preparer.training_y(split), is_counted=candidate.is_ours)
         except Exception as error:
             if request.raises:
                 error.add_note(f"This was the fit on the training rows of split {split.number}.")
@@ -345,7 +143,7 @@ class Fitter:
             trial.shortfalls = shortfalls_of(final, final.certificate_)
 
         def read(rows: Ints) -> Any:
-            X = rows_of(self._X, rows, split.train, is_pairwise)
+            X = rows_of(self.preparer.dataset.X, rows, split.train, is_pairwise)
             return request.reader.of_model(model, X, rows, split.label_rows(rows))
 
         trial.test = read(split.test)
@@ -363,21 +161,6 @@ def _fit(estimator: Any, prepared: Prepared, y: Any, is_counted: bool) -> None:
             estimator.fit(prepared.X, **prepared.fit_params)
         else:
             estimator.fit(prepared.X, y, **prepared.fit_params)
-
-
-def _distinct_rows(train: Ints, weights: Floats | None) -> tuple[Ints, Floats | None, bool]:
-    """The positions in `train` of the rows that take part, their weights, and whether any repeats.
-
-    A row that is listed several times gets the sum of those weights.
-    """
-    used = np.arange(len(train))
-    has_repeats = bool(np.bincount(train).max() > 1)
-    if has_repeats:
-        used = np.sort(np.unique(train, return_index=True)[1])
-        weights = np.bincount(train, weights)[train[used]].astype(np.float64)
-    if weights is None:
-        return used, None, has_repeats
-    return used[weights > 0], weights[weights > 0], has_repeats
 
 
 def _lone_class_answers(fold: Fold) -> list[HeldOut]:

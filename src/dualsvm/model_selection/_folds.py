@@ -46,10 +46,10 @@ class Dataset:
 
     X: Any
     classes: Ints | None = None
-    _checked: dict[Hashable, Matrix] = field(default_factory=dict)
+    _checked: dict[object, Matrix] = field(default_factory=dict)
     _kernels: dict[int, RememberedKernel] = field(default_factory=dict)
 
-    def checked(self, key: Hashable, check: Callable[[Any], Matrix]) -> Matrix:
+    def checked(self, key: object, check: Callable[[Any], Matrix]) -> Matrix:
         """X as `check` returns it. Only the latest form is kept, since each may be a copy."""
         X = self._checked.get(key)
         if X is None:

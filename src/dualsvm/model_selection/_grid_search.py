@@ -191,7 +191,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             model.fit(engine.dataset.X, y, **fit_params)
         self.refit_time_ = time.perf_counter() - started
         self.best_estimator_ = model
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(model, "feature_names_in_"):
             self.feature_names_in_ = model.feature_names_in_
 

@@ -73,7 +73,7 @@ def _walkable(path: Path) -> list[Path]:
     return [Path(path.fold, [candidate]) for candidate in path.candidates]
 
 
-def _job_key(path: Path) -> Hashable:
+def _job_key(path: Path) -> tuple[object, ...]:
     names = ("kernel", "device", "n_jobs", "cache_size")
     parameters = {name: getattr(path.estimator, name) for name in names}
     return path.fold.dataset, type(path.estimator), key_of(parameters)

@@ -196,13 +196,17 @@ class _Permutations:
         for first in range(0, n_labellings, at_once):
             numbers = np.arange(first, min(first + at_once, n_labellings))
             if self._keeps_splits:
-                shuffles = np.array([self._shuffle(number, generator) for number in numbers])
+                shuffles = np.array(
+                    [self._shuffle(number, generator) for number in numbers.tolist()]
+                )
                 yield [
                     split._replace(shuffles=shuffles, permutations=numbers)
                     for split in self._true_splits
                 ]
             else:
-                splits = [each for number in numbers for each in self._drawn(number, generator)]
+                splits = [
+                    each for number in numbers.tolist() for each in self._drawn(number, generator)
+                ]
                 yield [split._replace(number=number) for number, split in enumerate(splits)]
 
     def _drawn(self, number: int, generator: np.random.RandomState) -> list[Split]:

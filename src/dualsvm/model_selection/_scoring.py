@@ -229,7 +229,7 @@ class Scorer:
         return np.full(len(label_rows), np.nan)
 
     def of_model(self, model: Any, X: Any, rows: Ints, label_rows: Ints) -> Readings:
-        readings = {}
+        readings: Readings = {}
         for name, metric in self._metrics.items():
             score = self._score(metric.scorer, metric.params, model, X, rows, label_rows[0])
             scores = score if name == SINGLE and isinstance(score, dict) else {name: score}

@@ -12,8 +12,10 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from dualsvm._estimators.classifiers import _ATTRIBUTES as SVC_ATTRIBUTES
 from dualsvm._estimators.classifiers import SVC, BaseSVC
 from dualsvm._estimators.constraints import Interval, StrOptions
+from dualsvm._estimators.docstrings import KERNEL_ATTRIBUTES, documented
 from dualsvm._estimators.inputs import computed
 from dualsvm._estimators.kernel_base import KernelEstimator
 from dualsvm._estimators.progress import counting_bar
@@ -22,6 +24,7 @@ from dualsvm._problems.model import Model
 from dualsvm.model_selection._arguments import ONE_SCORING
 from dualsvm.model_selection._axes import N_COSTS, N_GAMMAS, cost_axis, epsilon_axis, gamma_axis
 from dualsvm.model_selection._candidates import Candidate
+from dualsvm.model_selection._docstrings import SEARCH_ATTRIBUTES, SEARCH_PARAMETERS
 from dualsvm.model_selection._engine import Engine
 from dualsvm.model_selection._folds import changed
 from dualsvm.model_selection._kernel_solver import fit_remembering
@@ -100,9 +103,24 @@ class BaseSearch(KernelEstimator):
     ) -> Self:
         """Score every point of the grid on held-out rows, then fit all rows at the best one.
 
-        `sample_weight` weights both the fits and the scores. `groups` goes to the splitter.
-        With metadata routing, the scorer's `set_score_request` decides what the scores get, from
-        those two and from `params`.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, or for a precomputed kernel its values, of shape (n_samples, n_samples).
+        y : array-like of shape (n_samples,)
+            The labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights, in both the fits and the scores.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, for a splitter such as `GroupKFold`.
+        params : dict
+            Further keywords for the scorer. With metadata routing on, its `set_score_request`
+            decides what it gets of these, the weights and the groups.
+
+        Returns
+        -------
+        self : estimator
+            The fitted search.
         """
         X, y, groups = computed(X, y, groups)
         checked, weights, names = self._check_input(X, sample_weight)
@@ -230,27 +248,26 @@ class BaseSearch(KernelEstimator):
         return checked_splits(splitter.split(X, y, groups), len(y), n_points)
 
 
+@documented(SEARCH_PARAMETERS, SEARCH_ATTRIBUTES | SVC_ATTRIBUTES)
 class SVCCV(BaseSearch, BaseSVC):
     """`SVC` with C and gamma chosen by cross-validation, in one pass that shares the work.
 
-    Parameters
-    ----------
-    Cs : int or list of float
-        The values of C, or how many to spread on a log scale from 1/4 to 1024. With a linear,
-        precomputed or callable kernel the range follows the size of the kernel's values.
-    gammas : int or list of float, "scale" and "auto"
-        The values of gamma, or how many to spread on a log scale around "scale".
-    cv : int, splitter or list of (train, test), optional
-        As in GridSearchCV. The default is 5 stratified folds, or fewer if the rows are too few.
-    scoring : str or callable, optional
-        As in GridSearchCV, for one metric. The default is accuracy.
+    Once fitted it is the best model, with all of `SVC`'s methods. It holds no Pipeline, so use
+    `GridSearchCV` where a step in front of it learns from y.
 
-    Attributes
-    ----------
-    cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, refit_time_
-        As in GridSearchCV.
+    {reference}
 
-    The other parameters, attributes and methods are `SVC`'s. docs/tuning.md has the details.
+    See Also
+    --------
+    dualsvm.model_selection.GridSearchCV : A search over any parameters, and over Pipelines.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dualsvm import SVCCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SVCCV(Cs=[0.1, 1], gammas=[0.01, 0.1]).fit(X, y).best_params_
+    {'C': 1, 'gamma': 0.1}
     """
 
     _plain = SVC
@@ -282,33 +299,26 @@ class SVCCV(BaseSearch, BaseSVC):
         self._keep_parameters(locals())
 
 
+@documented(SEARCH_PARAMETERS, SEARCH_ATTRIBUTES | KERNEL_ATTRIBUTES)
 class SVRCV(BaseSearch, BaseSVR):
     """`SVR` with C and gamma chosen by cross-validation, in one pass that shares the work.
 
-    Parameters
-    ----------
-    Cs : int or list of float
-        The values of C, or how many to spread on a log scale from 1/16 to 256 times the
-        standard deviation of y. With a linear, precomputed or callable kernel the range also
-        follows the size of the kernel's values.
-    gammas : int or list of float, "scale" and "auto"
-        The values of gamma, or how many to spread on a log scale around "scale".
-    cv : int, splitter or list of (train, test), optional
-        As in GridSearchCV. The default is 5 folds, or fewer if the rows are too few.
-    scoring : str or callable, optional
-        As in GridSearchCV, for one metric. The default is R².
-    epsilon : float or "scale"
-        The tube's half-width, in the units of y. "scale" is a tenth of the standard deviation of
-        y, and `best_params_` reports the number.
-    epsilons : list of float, optional
-        Values of epsilon to search too, in the units of y. The default keeps `epsilon`.
+    Once fitted it is the best model, with all of `SVR`'s methods. It holds no Pipeline, so use
+    `GridSearchCV` where a step in front of it learns from y.
 
-    Attributes
-    ----------
-    cv_results_, best_params_, best_score_, best_index_, best_estimator_, n_splits_, refit_time_
-        As in GridSearchCV.
+    {reference}
 
-    The other parameters, attributes and methods are `SVR`'s. docs/tuning.md has the details.
+    See Also
+    --------
+    dualsvm.model_selection.GridSearchCV : A search over any parameters, and over Pipelines.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from dualsvm import SVRCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> SVRCV(Cs=[1, 100], gammas=["scale"], epsilon=10).fit(X, y).best_params_
+    {'C': 100, 'gamma': 'scale'}
     """
 
     _plain = SVR

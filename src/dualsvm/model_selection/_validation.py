@@ -214,7 +214,7 @@ def cross_val_score(
         return model_selection.cross_val_score(estimator, X, y, scoring=scoring, **options)
     # Under a name, a function that returns several scores is refused.
     scorings = {"score": scoring} if callable(scoring) else scoring
-    return cross_validate(estimator, X, y, scoring=scorings, **options)["test_score"]  # type: ignore[arg-type]
+    return cross_validate(estimator, X, y, scoring=scorings, **options)["test_score"]
 
 
 def cross_val_predict(
@@ -304,7 +304,9 @@ default="predict"
     validation.open(X, labels, metadata.fit, n_jobs=n_jobs, pre_dispatch=pre_dispatch)
     with counting_bar("cross_val_predict", len(splits), verbose) as advance:
         trials = validation.run(splits, Request(Predictor(method)), advance)
-    if is_by_class and any(np.size(each.test.get("classes")) <= labels.max() for each in trials):
+    if is_by_class and any(
+        np.size(each.test.get("classes", [])) <= labels.max() for each in trials
+    ):
         # A fold lacks a class, and scikit-learn has its own warnings and fillers for that.
         return model_selection.cross_val_predict(estimator, X, y, cv=unused_cv, **options)
     validation.engine.warn_if_short(stacklevel=2)
