@@ -83,6 +83,7 @@ class Plan:
     # Rounds.
     working_set: int  # The least size. It grows with the active and the free variables.
     batching: bool  # Several problems go through the loop together.
+    compiled_loop: bool  # Small problems with stored values run the whole loop in compiled code.
     spinning: bool  # Threads stay awake between jobs.
 
     # Starts.
@@ -167,6 +168,7 @@ def make_plan(shape: Shape) -> Plan:
         working_set=_working_set(shape),
         # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
         batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),
+        compiled_loop=is_local,
         spinning=True,
         sampled_start_from=8000 if may_round and kernel.is_convex else NEVER,
         pivoting=is_local and kernel.is_convex,

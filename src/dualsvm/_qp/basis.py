@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from dualsvm._qp.feasibility import EPSILON
-from dualsvm._qp.working_set import WorkingSets
+from dualsvm._qp.subproblem import Subproblem, gather_if_missing
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.sums import dot
 from dualsvm._runtime.threads import serial_blas
@@ -21,8 +21,8 @@ from dualsvm._runtime.types import Floats, Floats2D, Ints, Ints1D, Writable
 NONE = -1  # In place of a variable.
 # Curvature below this share of the kernel's values is no proof of independence.
 INDEPENDENT = 16 * EPSILON
-# From so many free variables, LAPACK is quicker than admitting them one at a time.
-WORTH_FACTORISING = 96
+# A new factor is stricter. Its members have not been tried by a step, and others can still enter.
+_CLEARLY_INDEPENDENT = 1e4 * INDEPENDENT
 
 
 class Basis(NamedTuple):
@@ -36,7 +36,6 @@ class Basis(NamedTuple):
 
     @classmethod
     def blank(cls, factor: Floats) -> "Basis":
-        """It must be cleared before use."""
         return cls(
             factor=factor,
             members=np.empty(len(factor), np.int64),
@@ -47,29 +46,111 @@ class Basis(NamedTuple):
 
 
 @helper
-def clear(basis: Basis) -> None:
-    basis.n_members[0] = 0
+def choose_members(basis: Basis, sub: Subproblem) -> None:
+    """Make each group's first free variable its pivot, and the other free variables members.
+
+    The factor is not yet theirs: `factorise` or `factorise_by_lapack` must follow.
+    """
     basis.pivots[:] = NONE
     basis.entering[0] = NONE
+    n_members = 0
+    for v in range(len(sub.beta)):
+        if sub.lower[v] < sub.beta[v] < sub.upper[v]:
+            gather_if_missing(sub, v)
+            if basis.pivots[sub.group[v]] == NONE:
+                basis.pivots[sub.group[v]] = v
+            else:
+                basis.members[n_members] = v
+                n_members += 1
+    basis.n_members[0] = n_members
 
 
-def factorise(basis: Basis, sets: WorkingSets, p: int, gram: Floats) -> None:
-    """Fill an empty basis with problem p's free variables at once, if there are many."""
-    own = slice(sets.starts[p], sets.starts[p] + sets.sizes[p])
-    group = sets.group[own]
-    beta = sets.beta[own]
-    free = np.flatnonzero((beta > sets.lower[own]) & (beta < sets.upper[own]))
-    if len(free) < WORTH_FACTORISING:
-        return
-    groups, firsts = np.unique(group[free], return_index=True)
-    basis.pivots[groups] = free[firsts]
-    members = np.delete(free, firsts)
+@helper
+def curvature_between(gram: Floats, first: int, first_pivot: int, other: int, pivot: int) -> float:
+    """The inner product, under the kernel, of the directions of two variables."""
+    u = np.uint64(other)
+    p = np.uint64(pivot)
+    return (gram[first, u] - gram[first_pivot, u]) - (gram[first, p] - gram[first_pivot, p])
+
+
+@helper(inline=False)
+def factorise(basis: Basis, sub: Subproblem, remaining: Floats) -> None:
+    """Find the members' factor by Cholesky's method, and drop those that depend on the others.
+
+    The member with the most curvature left goes first, which reveals the rank. `remaining` is work
+    space for those curvatures.
+    """
+    factor = basis.factor
+    members = basis.members[: basis.n_members[0]]
+    largest_value = 0.0
+    for j, v in enumerate(members):
+        pivot = basis.pivots[sub.group[v]]
+        remaining[j] = curvature_between(sub.gram, v, pivot, v, pivot)
+        largest_value = max(largest_value, abs(sub.gram[v, v]), abs(sub.gram[pivot, pivot]))
+
+    for k in range(len(members)):
+        best = k
+        for j in range(k + 1, len(members)):
+            if remaining[j] > remaining[best]:
+                best = j
+        if not remaining[best] > _CLEARLY_INDEPENDENT * largest_value:
+            basis.n_members[0] = k
+            return
+        members[k], members[best] = members[best], members[k]
+        remaining[k], remaining[best] = remaining[best], remaining[k]
+        for i in range(k):
+            factor[i, k], factor[i, best] = factor[i, best], factor[i, k]
+
+        own_pivot = basis.pivots[sub.group[members[k]]]
+        later = members[k + 1 :]
+        row = factor[k, k + 1 : len(members)]
+        for j, v in enumerate(later):
+            pivot = basis.pivots[sub.group[v]]
+            row[j] = curvature_between(sub.gram, members[k], own_pivot, v, pivot)
+        _subtract_earlier_rows(factor, k, row)
+        factor[k, k] = math.sqrt(remaining[k])
+        inverse = 1 / factor[k, k]
+        later_remaining = remaining[k + 1 :]
+        for j in range(len(row)):
+            row[j] *= inverse
+            later_remaining[j] -= row[j] * row[j]
+
+
+@helper
+def _subtract_earlier_rows(factor: Floats, k: int, row: Floats) -> None:
+    """row −= Σ factor[i, k] × factor[i, k + 1 :] over i < k.
+
+    Taking four rows at a time lets each load and store of `row` serve all four.
+    """
+    for i in range(0, k - 3, 4):
+        a = factor[i, k + 1 :]
+        b = factor[i + 1, k + 1 :]
+        c = factor[i + 2, k + 1 :]
+        d = factor[i + 3, k + 1 :]
+        weight_a = factor[i, k]
+        weight_b = factor[i + 1, k]
+        weight_c = factor[i + 2, k]
+        weight_d = factor[i + 3, k]
+        for j in range(len(row)):
+            row[j] -= (weight_a * a[j] + weight_b * b[j]) + (weight_c * c[j] + weight_d * d[j])
+    for i in range(k - k % 4, k):
+        a = factor[i, k + 1 :]
+        weight_a = factor[i, k]
+        for j in range(len(row)):
+            row[j] -= weight_a * a[j]
+
+
+def factorise_by_lapack(basis: Basis, groups: Ints, gram: Floats) -> None:
+    """`factorise`, for a factor too large for the processor's cache. `groups` is by variable."""
+    members = basis.members[: basis.n_members[0]].copy()
+    pivots = basis.pivots[groups[members]]
+    largest_value = max(np.abs(gram[members, members]).max(), np.abs(gram[pivots, pivots]).max())
+    least_curvature = _CLEARLY_INDEPENDENT * largest_value
 
     # LAPACK needs rows without padding, so it works in the start of the factor's memory.
     n_members = len(members)
     curvature = basis.factor.reshape(-1)[: n_members**2].reshape(n_members, n_members)
-    _fill_curvature(gram, members, basis.pivots[group[members]], curvature)
-    least_curvature = 1e4 * INDEPENDENT * np.abs(gram[free, free]).max()
+    _fill_curvature(gram, members, pivots, curvature)
     with serial_blas():
         _, order, rank, _ = dpstrf(curvature.T, tol=least_curvature, lower=1, overwrite_a=1)
     if not curvature[0, 0] ** 2 > least_curvature:  # LAPACK takes its first pivot, however small.
@@ -86,14 +167,8 @@ def _fill_curvature(
 ) -> None:
     """Write the (n_members, n_members) `curvature`. `pivots` has each member's pivot."""
     for k in range(len(members)):
-        member_row = gram[members[k]]
-        pivot_row = gram[pivots[k]]
         for j in range(len(members)):
-            member = np.uint64(members[j])
-            pivot = np.uint64(pivots[j])
-            at_member = member_row[member] - pivot_row[member]
-            at_pivot = member_row[pivot] - pivot_row[pivot]
-            curvature[k, j] = at_member - at_pivot
+            curvature[k, j] = curvature_between(gram, members[k], pivots[k], members[j], pivots[j])
 
 
 @helper

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._kernels.matrix import Stored
 from dualsvm._qp.basis import (
     INDEPENDENT,
     NONE,
     Basis,
     admit,
-    clear,
+    choose_members,
+    curvature_between,
     dismiss,
+    factorise,
     solve_lower,
     solve_upper,
 )
@@ -24,10 +25,11 @@ from dualsvm._qp.requests import Round
 from dualsvm._qp.smo import NEWTON_REACH, PRECISE_STEPS, step_allowance
 from dualsvm._qp.subproblem import (
     CLEARLY_NEGATIVE,
+    GramSource,
     Subproblem,
-    find_positions,
-    gather_gram_row,
+    gather_if_missing,
     move,
+    open_gram,
     record_step,
     subproblem_of,
 )
@@ -37,13 +39,15 @@ from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import Bools1D, Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _STEPS = 10  # A round may take so many Newton steps for each variable.
+# Steps read so many values in some tens of milliseconds. Then Python looks at the clock and Ctrl-C.
+VALUES_PER_CALL = 1 << 26
+MOST_IN_CACHE = 512  # The factor of more members outgrows the cache, and LAPACK is then quicker.
 
 
 class NewtonWork(NamedTuple):
     """Work space for working sets of up to some `size`. Each array is (size,)."""
 
     basis: Basis
-    positions: Writable[Ints1D]  # Where each variable's value lies in a stored kernel row.
     is_member: Writable[Bools1D]
     column: Writable[Floats1D]  # The entering variable's column of the factor.
     movers: Writable[Ints1D]  # The variables that the direction moves.
@@ -54,7 +58,6 @@ class NewtonWork(NamedTuple):
     def blank(cls, size: int, buffers: Buffers) -> "NewtonWork":
         return cls(
             basis=Basis.blank(buffers.matrix("factor", size, size, np.float64, 0)),
-            positions=np.empty(size, np.int64),
             is_member=np.empty(size, bool),
             column=np.empty(size),
             movers=np.empty(size + 2, np.int64),
@@ -65,35 +68,50 @@ class NewtonWork(NamedTuple):
 
 @compiled
 def begin_newton(
-    sets: WorkingSets, p: int, stored: Stored, gram: Writable[Floats2D], work: NewtonWork
-) -> None:
-    """Clear the basis, and gather problem p's Gram submatrix into `gram`, (size, padded size).
+    sets: WorkingSets,
+    p: int,
+    gram: Writable[Floats2D],
+    source: GramSource,
+    work: NewtonWork,
+    has_gram: bool,
+    most_members: int,
+) -> bool:
+    """Start the basis from problem p's free variables. It writes `work` and rows of `gram`.
 
-    If `stored` is empty, `gram` holds the submatrix already.
+    `gram` is (size, padded size), and `has_gram` says that it holds what SMO gathered for this
+    problem. With more than `most_members` members it returns False, and leaves the factor to
+    `factorise_by_lapack`.
     """
-    clear(work.basis)
-    if len(stored.values):
-        sub = subproblem_of(sets, p, gram)
-        positions = work.positions[: len(sub.beta)]
-        find_positions(sub, stored, positions)
-        for v in range(len(sub.beta)):
-            gather_gram_row(sub, stored, positions, v)
+    sub = subproblem_of(sets, p, gram, source)
+    if not has_gram:
+        open_gram(sub)
+    choose_members(work.basis, sub)
+    if work.basis.n_members[0] > most_members:
+        return False
+    factorise(work.basis, sub, work.column)
+    return True
 
 
 @compiled
 def take_newton_steps(
-    sets: WorkingSets, p: int, round_: Round, gram: Floats2D, work: NewtonWork, most_steps: int
+    sets: WorkingSets,
+    p: int,
+    round_: Round,
+    gram: Writable[Floats2D],
+    source: GramSource,
+    work: NewtonWork,
 ) -> bool:
-    """Go on with problem p after `begin_newton`. Returns whether `most_steps` cut it short.
+    """Go on with problem p after `begin_newton`. Returns whether it paused before it was done.
 
-    It writes β and the gradient in `sets`, and the progress in `round_`.
+    It writes β and the gradient in `sets`, the progress in `round_`, and missing rows of `gram`.
     """
+    most_steps = 1 + VALUES_PER_CALL // sets.sizes[p] ** 2
     request = round_.requests[p]
     # The factor has been paid for, so it is worth going further than SMO was asked to.
     goal = max(request.goal, min(sets.goals[p], NEWTON_REACH * sets.violations[p]))
     allowance = min(step_allowance(PRECISE_STEPS + _STEPS, sets.sizes[p]), request.max_steps)
     steps_left = allowance - round_.progress[p].steps
-    sub = subproblem_of(sets, p, gram)
+    sub = subproblem_of(sets, p, gram, source)
     for _ in range(min(steps_left, most_steps)):
         if not _step(sub, goal, work, round_):
             return False
@@ -105,14 +123,15 @@ def solve_by_newton(
     sets: WorkingSets,
     indices: Ints1D,
     round_: Round,
-    stored: Stored,
     gram: Writable[Floats2D],
+    source: GramSource,
     work: NewtonWork,
 ) -> None:
-    """`begin_newton` and all the steps, for each of the small working sets at `indices`."""
+    """The two functions above in turn, for each of the tiny working sets at `indices`."""
     for p in indices:
-        begin_newton(sets, p, stored, gram, work)
-        take_newton_steps(sets, p, round_, gram, work, round_.requests[p].max_steps)
+        begin_newton(sets, p, gram, source, work, False, len(gram))
+        while take_newton_steps(sets, p, round_, gram, source, work):
+            pass
 
 
 @helper
@@ -125,6 +144,8 @@ def _step(sub: Subproblem, goal: float, work: NewtonWork, round_: Round) -> bool
         return False
     if basis_violation > max(outside_violation, goal) / 4:
         entering = NONE  # The basis must be made optimal first.
+    if entering != NONE:
+        gather_if_missing(sub, entering)
 
     movers = work.movers[: _find_direction(sub, entering, work)]
     change = work.change[: len(sub.beta)]
@@ -195,9 +216,12 @@ def _choose_pivot(sub: Subproblem, group: int) -> int:
     for v in range(len(sub.beta)):
         if sub.group[v] == group and sub.beta[v] < sub.upper[v]:
             if sub.beta[v] > sub.lower[v]:
-                return v
+                pivot = v
+                break
             if pivot == NONE or sub.gradient[v] > sub.gradient[pivot]:
                 pivot = v
+    if pivot != NONE:
+        gather_if_missing(sub, pivot)
     return pivot
 
 
@@ -208,7 +232,6 @@ def _find_direction(sub: Subproblem, entering: int, work: NewtonWork) -> int:
     Without an entering variable it is the Newton direction of the members. It returns the count.
     """
     basis = work.basis
-    gram = sub.gram
     gradient = sub.gradient
     movers = work.movers
     rates = work.rates
@@ -222,9 +245,7 @@ def _find_direction(sub: Subproblem, entering: int, work: NewtonWork) -> int:
         if entering == NONE:
             column[k] = gradient[v] - gradient[pivot]
         else:
-            at_member = gram[entering, v] - gram[entering_pivot, v]
-            at_pivot = gram[entering, pivot] - gram[entering_pivot, pivot]
-            column[k] = at_member - at_pivot
+            column[k] = curvature_between(sub.gram, entering, entering_pivot, v, pivot)
     solve_lower(basis, column)
     solve_upper(basis, column, rates)
 

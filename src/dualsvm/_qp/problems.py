@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._runtime import ragged
-from dualsvm._runtime.native import helper
+from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import ArrayOf, Floats, Floats1D, Int8s1D, Ints, Ints1D, Writable
 
 # The kinds of problem, by what the primal problem asks of f.
@@ -121,6 +121,8 @@ class Problems:
         """The sum of each row's variables."""
         if self.form.copies == 1:
             return beta
+        if len(self) == 1:
+            return beta[: len(self.rows)] + beta[len(self.rows) :]
         first, second = self.twins()
         return beta[first] + beta[second]
 
@@ -132,36 +134,56 @@ class Problems:
         """
         if self.form.kind != TUBE or self.form.n_groups > 1:
             return self
-        first, second = self.twins()
-        are_alike = self.target[first] == self.target[second]
-        if not are_alike.any():
-            return self
-        first = first[are_alike]
-        second = second[are_alike]
         lower = self.lower.copy()
         start = self.start.copy()
-        for array in lower, start:
-            array[first] += array[second]
-            array[second] = 0
-        return replace(self, lower=lower, start=start)
+        has_merged = _merge_twins(self.starts, self.target, lower, start)
+        return replace(self, lower=lower, start=start) if has_merged else self
 
     def split_twins(self, beta: Floats) -> Floats:
         """β with each negative value of a row's first variable moved to its second."""
         if self.form.kind != TUBE:
             return beta
-        first, second = self.twins()
         split = beta.copy()
-        split[first] = np.maximum(beta[first], 0)
-        split[second] += np.minimum(beta[first], 0)
+        _split_twins(self.starts, split)
         return split
 
     def twins(self) -> tuple[Ints, Ints]:
         """In regression, the indices of each row's first and second variable."""
         first = np.arange(len(self.rows))
-        if len(self) == 1:
-            return first, first + len(first)
         first += ragged.repeated(self.starts[:-1], self.starts)
         return first, first + ragged.repeated(np.diff(self.starts), self.starts)
+
+
+# In the next two functions `starts` is (n_problems + 1,), and the other arrays are (2 × n_rows,).
+
+
+@compiled
+def _merge_twins(
+    starts: Ints1D, target: Floats1D, lower: Writable[Floats1D], beta: Writable[Floats1D]
+) -> bool:
+    """Write the merged twins' `lower` and `beta`, and return whether there are any."""
+    has_merged = False
+    for p in range(len(starts) - 1):
+        for row in range(starts[p], starts[p + 1]):
+            first = starts[p] + row
+            second = starts[p + 1] + row
+            if target[first] == target[second]:
+                lower[first] += lower[second]
+                lower[second] = 0
+                beta[first] += beta[second]
+                beta[second] = 0
+                has_merged = True
+    return has_merged
+
+
+@compiled
+def _split_twins(starts: Ints1D, beta: Writable[Floats1D]) -> None:
+    for p in range(len(starts) - 1):
+        for row in range(starts[p], starts[p + 1]):
+            first = starts[p] + row
+            if beta[first] < 0:
+                beta[starts[p + 1] + row] += beta[first]
+                beta[first] = 0
 
 
 class Started:

@@ -31,6 +31,9 @@ PROGRESS = np.dtype(
 )
 ProgressRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(PROGRESS, 1)]
 
+MOST_TRACED_VARIABLES = 64  # The history of a working set up to this size shows every step.
+MOST_TRACED_STEPS = 1024  # One round of such a set never takes more.
+
 # The columns of `Round.trace`: a step's problem, and where its round stood before that step.
 TRACED_PROBLEM = 0
 TRACED_STEPS = 1

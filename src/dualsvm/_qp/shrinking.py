@@ -19,8 +19,8 @@ SHRINKING_SHARE = 0.2
 _SAMPLE_SIZE = 512  # The share is estimated from about so many variables.
 
 # The columns of `Active.counts`.
-N_VARIABLES = 0
-N_ROWS = 1
+ACTIVE_VARIABLES = 0
+ACTIVE_ROWS = 1
 
 
 class Active(NamedTuple):
@@ -51,7 +51,7 @@ class Active(NamedTuple):
 def active_span(active: Active, variables: Variables, p: int) -> slice:
     """Where problem p's list lies in `active.variables`."""
     first = variables.copies * variables.starts[0]
-    return slice(first, first + active.counts[p, N_VARIABLES])
+    return slice(first, first + active.counts[p, ACTIVE_VARIABLES])
 
 
 @compiled
@@ -67,7 +67,7 @@ def activate(active: Active, variables: Variables, p: int, is_stale: Bools1D) ->
         is_skipped = len(is_stale) > 0 and is_stale[row_of(variables, v)]
         if (variables.lower[v] < variables.upper[v]) & (not is_skipped):
             count += 1
-    active.counts[p, N_VARIABLES] = count
+    active.counts[p, ACTIVE_VARIABLES] = count
     _list_rows(active, variables, p)
 
 
@@ -92,7 +92,7 @@ def shrink(active: Active, variables: Variables, p: int, extremes: Floats2D) -> 
         listed[count] = v  # Writing every variable, kept or not, needs no branch.
         if not _is_settled(variables, v, extremes):
             count += 1
-    active.counts[p, N_VARIABLES] = count
+    active.counts[p, ACTIVE_VARIABLES] = count
     _list_rows(active, variables, p)
 
 
@@ -123,4 +123,4 @@ def _list_rows(active: Active, variables: Variables, p: int) -> None:
         if marks[row]:
             count += 1
         marks[row] = False
-    active.counts[p, N_ROWS] = count
+    active.counts[p, ACTIVE_ROWS] = count

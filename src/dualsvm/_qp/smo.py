@@ -16,16 +16,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dualsvm._kernels.costs import SMALL
-from dualsvm._kernels.matrix import Stored
 from dualsvm._qp.requests import Round
 from dualsvm._qp.subproblem import (
     CLEARLY_NEGATIVE,
+    GramSource,
     Subproblem,
-    find_positions,
-    gather_gram_row,
+    diagonal_of,
+    gather_if_missing,
     move,
+    open_gram,
     record_step,
     subproblem_of,
+    vector_width,
 )
 from dualsvm._qp.working_set import WorkingSets
 from dualsvm._runtime.buffers import Buffers, stride
@@ -42,7 +44,6 @@ from dualsvm._runtime.lanes import (
 from dualsvm._runtime.memory_access import as_matrix
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import (
-    Bools1D,
     Floats,
     Floats1D,
     Ints,
@@ -72,24 +73,20 @@ _CANNOT_FALL = 5  # Likewise.
 _TABLE_ROWS = 7
 
 
-class SmoWork(NamedTuple):
-    """Work space for working sets of up to some `size`."""
+class Direction(NamedTuple):
+    """Work space for the direction of a step. Both arrays are (MOST_MOVERS,)."""
 
-    table: Writable[Reals1D]  # (_TABLE_ROWS × padded size,) in the Gram submatrix's precision.
-    positions: Writable[Ints1D]  # (size,) Where each member's value lies in a stored kernel row.
-    is_missing: Writable[Bools1D]  # (size,) Whether its Gram row has yet to be gathered.
-    movers: Writable[Ints1D]  # (MOST_MOVERS,) The variables that the direction moves.
-    rates: Writable[Floats1D]  # (MOST_MOVERS,) How fast it moves each.
+    movers: Writable[Ints1D]  # The variables that it moves.
+    rates: Writable[Floats1D]  # How fast it moves each.
 
     @classmethod
-    def blank(cls, size: int, precision: type, buffers: Buffers) -> "SmoWork":
-        return cls(
-            table=buffers.take("search table", _TABLE_ROWS * stride(size), precision),
-            positions=np.empty(size, np.int64),
-            is_missing=np.empty(size, bool),
-            movers=np.empty(MOST_MOVERS, np.int64),
-            rates=np.empty(MOST_MOVERS),
-        )
+    def blank(cls) -> "Direction":
+        return cls(np.empty(MOST_MOVERS, np.int64), np.empty(MOST_MOVERS))
+
+
+def table_space(size: int, precision: type, buffers: Buffers) -> Floats:
+    """Room for the search table of a working set of up to this size."""
+    return buffers.take("search table", _TABLE_ROWS * stride(size), precision, room=0)
 
 
 @compiled
@@ -97,21 +94,21 @@ def solve_by_smo(
     sets: WorkingSets,
     indices: Ints1D,
     round_: Round,
-    stored: Stored,
     gram: Writable[Reals2D],
-    work: SmoWork,
+    source: GramSource,
+    table_memory: Writable[Reals1D],
+    direction: Direction,
     unsolved: Writable[Ints1D],
 ) -> int:
     """Take SMO steps on the working sets of the problems at `indices`.
 
-    `gram` is (size, padded size), for the largest of the sets. If `stored` is empty it holds the
-    one problem's Gram submatrix. Otherwise its rows are gathered from `stored` as they are needed.
+    `gram` is (size, padded size), for the largest of the sets. It is left with the rows that
+    the last problem gathered. `table_memory` is from `table_space`.
 
     It writes β and the gradient in `sets`, and the progress in `round_`. It lists the problems that
     need Newton steps next in `unsolved`, (len(indices),), and returns their count.
     """
     n_unsolved = 0
-    lanes = VECTOR_BYTES // gram.itemsize
     for p in indices:
         request = round_.requests[p]
         progress = round_.progress[p]
@@ -121,17 +118,16 @@ def solve_by_smo(
         size = sets.sizes[p]
         if size < 2:
             continue
-        sub = subproblem_of(sets, p, gram)
-        width = (size + lanes - 1) // lanes * lanes
-        table = as_matrix(work.table, _TABLE_ROWS, width)
-        _read_diagonal(sub, stored, work, table[_DIAGONAL])
+        sub = subproblem_of(sets, p, gram, source)
+        open_gram(sub)
+        table = as_matrix(table_memory, _TABLE_ROWS, vector_width(sub))
 
         goal = sets.goals[p]
-        if request.precise and size <= SMALL:
+        if request.precise and size <= 2 * SMALL:  # A regression has two variables to a row.
             goal = max(goal, NEWTON_REACH * sets.violations[p])
         steps_per_variable = PRECISE_STEPS if request.precise else STEPS
         max_steps = min(step_allowance(steps_per_variable, size), request.max_steps)
-        progress.zigzagged = not _take_steps(sub, stored, goal, max_steps, table, work, round_)
+        progress.zigzagged = not _take_steps(sub, goal, max_steps, table, direction, round_)
         if request.precise and (progress.zigzagged or goal > sets.goals[p]):
             unsolved[n_unsolved] = p
             n_unsolved += 1
@@ -144,39 +140,12 @@ def step_allowance(steps_per_variable: int, size: int) -> int:
 
 
 @helper
-def _read_diagonal(sub: Subproblem, stored: Stored, work: SmoWork, diagonal: Floats) -> None:
-    """Write the Gram submatrix's diagonal, and note which of its rows are missing."""
-    size = len(sub.beta)
-    is_stored = len(stored.values) > 0
-    work.is_missing[:size] = is_stored
-    if is_stored:
-        find_positions(sub, stored, work.positions)
-        for v in range(size):
-            diagonal[v] = stored.values[stored.slot_of[sub.ids[v]], work.positions[v]]
-    else:
-        for v in range(size):
-            diagonal[v] = sub.gram[v, v]
-            sub.gram[v, size : len(diagonal)] = 0  # The searches read whole vectors.
-
-
-@helper
-def _gather_if_missing(sub: Subproblem, stored: Stored, work: SmoWork, v: int, width: int) -> None:
-    """Make sure of row v of the Gram submatrix, padded with zeros to `width`."""
-    if work.is_missing[v]:
-        size = len(sub.beta)
-        gather_gram_row(sub, stored, work.positions[:size], v)
-        sub.gram[v, size:width] = 0
-        work.is_missing[v] = False
-
-
-@helper
 def _take_steps(
     sub: Subproblem,
-    stored: Stored,
     goal: float,
     max_steps: int,
     table: Floats,
-    work: SmoWork,
+    direction: Direction,
     round_: Round,
 ) -> bool:
     """Step until the violation is at most `goal`, and return whether it is. Groups take turns."""
@@ -196,7 +165,7 @@ def _take_steps(
     highest = _update_and_search(table, diagonal, diagonal, 0.0, 0.0, group, 0.0)
     while n_settled_groups < sub.n_groups and n_steps < max_steps:
         i = min(tag_of(highest), len(sub.beta) - 1)  # The tag is arbitrary if nothing can rise.
-        _gather_if_missing(sub, stored, work, i, len(gradient))
+        gather_if_missing(sub, i)
         row_i = sub.gram[i]
         row_j = row_i
         j, violation = _best_partner(table, row_i, i, group, inverse_length)
@@ -207,7 +176,7 @@ def _take_steps(
             n_settled_groups += 1
             inverse_length = 0.0
         else:
-            _gather_if_missing(sub, stored, work, j, len(gradient))
+            gather_if_missing(sub, j)
             row_j = sub.gram[j]
             pair_size = abs(np.float64(diagonal[i])) + abs(diagonal[j]) + abs(row_i[j])
             curvature = np.float64(diagonal[i]) + diagonal[j] - 2.0 * row_i[j]
@@ -219,12 +188,12 @@ def _take_steps(
             carried = -projection * inverse_length
             curvature -= projection * projection
             term_size = pair_size + carried * carried * term_size
-            n_movers = _extend_direction(work, n_movers if carried else 0, carried, i, j)
-            movers = work.movers[:n_movers]
+            n_movers = _extend_direction(direction, n_movers if carried else 0, carried, i, j)
+            movers = direction.movers[:n_movers]
 
-            slope = max(_slope(gradient, movers, work.rates) * scale, 0.0)
+            slope = max(_slope(gradient, movers, direction.rates) * scale, 0.0)
             ideal_step = slope / max(curvature, rounding * term_size, 1e-100 * slope, 1e-300)
-            step, _ = move(sub, work.rates, movers, ideal_step)
+            step, _ = move(sub, direction.rates, movers, ideal_step)
             for v in movers:
                 _set_penalties(sub, table, v)
             record_step(sub, round_, step * (slope - step * curvature / 2), violation * scale)
@@ -249,10 +218,10 @@ def _take_steps(
 
 
 @helper
-def _extend_direction(work: SmoWork, n_movers: int, carried: float, i: int, j: int) -> int:
+def _extend_direction(direction: Direction, n_movers: int, carried: float, i: int, j: int) -> int:
     """Make the direction `carried` × itself, plus i up and j down. Returns the new `n_movers`."""
-    movers = work.movers
-    rates = work.rates
+    movers = direction.movers
+    rates = direction.rates
     has_i = False
     has_j = False
     for k in range(n_movers):
@@ -285,7 +254,7 @@ def _slope(gradient: Floats, movers: Ints, rates: Floats) -> float:
 
 @helper
 def _prepare(sub: Subproblem, table: Floats) -> tuple[tuple[float, float], float]:
-    """Fill the search table, all but its diagonal. Returns the groups' centres and the scale.
+    """Fill the search table. Returns the groups' centres and the scale.
 
     The table holds (gradient − its group's centre) / scale, which is of the order of 1 among the
     violators. So float32 loses no digits to an offset, and neither overflows nor underflows.
@@ -306,6 +275,7 @@ def _prepare(sub: Subproblem, table: Floats) -> tuple[tuple[float, float], float
     table[_DIAGONAL, size:] = 0.0
     for v in range(size):
         table[_GRADIENT, v] = (sub.gradient[v] - centres[sub.group[v]]) / scale
+        table[_DIAGONAL, v] = diagonal_of(sub, v)
         _set_penalties(sub, table, v)
     return centres, scale
 

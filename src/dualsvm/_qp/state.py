@@ -6,17 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._kernels.matrix import Products
+from dualsvm._kernels.matrix import FIRST_COLUMN, FIRST_OUT, FIRST_ROW, N_COLUMNS, N_ROWS, Products
 from dualsvm._qp.feasibility import EPSILON, restore_feasibility
 from dualsvm._qp.gap import RoundOff
 from dualsvm._qp.kkt import EXTREMES_COLUMNS, extremes_of
 from dualsvm._qp.problems import Problems, Variables, variables_of, weight_of
-from dualsvm._qp.requests import PROGRESS, REQUEST, TRACE_COLUMNS, RequestRecords, Round
+from dualsvm._qp.requests import (
+    MOST_TRACED_STEPS,
+    PROGRESS,
+    REQUEST,
+    TRACE_COLUMNS,
+    RequestRecords,
+    Round,
+)
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import entries_of
 from dualsvm._runtime.types import Bools1D, Floats1D, Ints, Ints1D, Writable
 
-_MOST_TRACED_STEPS = 1 << 16  # In one round.
+_MOST_TRACED_PROBLEMS = 64  # A round's trace has room for all the steps of so many.
 _FINE_GOAL = 1e5  # A goal within so many roundings of the gradient needs the most exact check.
 _MOST_MASS = 4  # Kβ is summed afresh once old terms would multiply its round-off by this much.
 
@@ -47,7 +54,7 @@ class LastCheck(NamedTuple):
     # Kβ. The round-off of Kβ is in proportion to it.
     masses: Writable[Floats1D]  # (n_problems,)
     is_fresh: Writable[Bools1D]  # (n_problems,) Whether Kβ was summed from 0, not added to.
-    largest_norm_bound: float
+    largest_norm_bound: float  # Of all the data's rows.
 
 
 class State:
@@ -68,10 +75,11 @@ class State:
         self.is_limited = settings.is_limited
         self.deadline = deadline
         self.extremes = np.empty((n_problems, problems.form.n_groups, EXTREMES_COLUMNS))
+        n_traceable = min(n_problems, _MOST_TRACED_PROBLEMS) if settings.polish else 0
         self.round = Round(
             requests=np.zeros(n_problems, REQUEST),
             progress=np.zeros(n_problems, PROGRESS),
-            trace=np.empty((_MOST_TRACED_STEPS if settings.polish else 0, TRACE_COLUMNS)),
+            trace=np.empty((n_traceable * MOST_TRACED_STEPS, TRACE_COLUMNS)),
             n_traced=np.zeros(1, np.int64),
         )
         self.last_check = LastCheck(
@@ -185,8 +193,8 @@ def list_changes(
             if terms[at] != 0:
                 n_terms += 1
         span = products.spans[k]
-        span[0] = first
-        span[1] = end - first
-        span[2] = first
-        span[3] = n_terms
-        span[4] = first
+        span[FIRST_ROW] = first
+        span[N_ROWS] = end - first
+        span[FIRST_COLUMN] = first
+        span[N_COLUMNS] = n_terms
+        span[FIRST_OUT] = first

@@ -6,6 +6,7 @@ import numpy as np
 
 from dualsvm._kernels.matrix import Stored
 from dualsvm._qp.requests import (
+    MOST_TRACED_VARIABLES,
     TRACED_GAIN,
     TRACED_PROBLEM,
     TRACED_STEPS,
@@ -13,12 +14,28 @@ from dualsvm._qp.requests import (
     Round,
 )
 from dualsvm._qp.working_set import WorkingSets
+from dualsvm._runtime.lanes import VECTOR_BYTES
 from dualsvm._runtime.native import helper
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Bools1D, Floats, Ints, Ints1D, Writable
 
 # Curvature this far below zero, relative to the kernel's values, is more than round-off.
 CLEARLY_NEGATIVE = -1e-4
-_MOST_TRACED_VARIABLES = 64  # The history of a working set up to this size shows every step.
+
+
+class GramSource(NamedTuple):
+    """Where the rows of a Gram submatrix come from, for working sets of up to some `size`.
+
+    Steps read only the rows of the variables that move, so each is gathered when first needed.
+    If `stored` is empty, the submatrix is complete from the start.
+    """
+
+    stored: Stored
+    positions: Writable[Ints1D]  # (size,) Where each member's value lies in a stored kernel row.
+    is_missing: Writable[Bools1D]  # (size,) Whether its row has yet to be gathered.
+
+    @classmethod
+    def blank(cls, stored: Stored, size: int) -> "GramSource":
+        return cls(stored, np.empty(size, np.int64), np.empty(size, bool))
 
 
 class Subproblem(NamedTuple):
@@ -26,6 +43,7 @@ class Subproblem(NamedTuple):
 
     p: int  # The problem's index in its batch.
     gram: Floats  # (size, padded size), in float32 or float64.
+    source: GramSource
     ids: Ints  # (size,) like the next five. The members' rows in the data.
     gradient: Floats
     beta: Floats
@@ -36,11 +54,12 @@ class Subproblem(NamedTuple):
 
 
 @helper
-def subproblem_of(sets: WorkingSets, p: int, gram: Floats) -> Subproblem:
+def subproblem_of(sets: WorkingSets, p: int, gram: Floats, source: GramSource) -> Subproblem:
     own = slice(sets.starts[p], sets.starts[p] + sets.sizes[p])
     return Subproblem(
         p,
         gram,
+        source,
         sets.ids[own],
         sets.gradient[own],
         sets.beta[own],
@@ -52,19 +71,46 @@ def subproblem_of(sets: WorkingSets, p: int, gram: Floats) -> Subproblem:
 
 
 @helper
-def find_positions(sub: Subproblem, stored: Stored, positions: Ints) -> None:
-    """Write where each member's value lies in a stored kernel row."""
-    for v in range(len(sub.ids)):
-        positions[v] = stored.position_of[sub.ids[v]]
+def vector_width(sub: Subproblem) -> int:
+    """The working set's size, rounded up to whole SIMD vectors."""
+    lanes = VECTOR_BYTES // sub.gram.itemsize
+    return (len(sub.ids) + lanes - 1) // lanes * lanes
 
 
 @helper
-def gather_gram_row(sub: Subproblem, stored: Stored, positions: Ints, v: int) -> None:
-    """Copy row v of the Gram submatrix out of the stored values."""
-    source = stored.values[stored.slot_of[sub.ids[v]]]
-    target = sub.gram[v]
-    for i in range(len(positions)):
-        target[i] = source[np.uint64(positions[i])]
+def open_gram(sub: Subproblem) -> None:
+    """Let `gram` stand for this subproblem from now on."""
+    source = sub.source
+    size = len(sub.ids)
+    is_stored = len(source.stored.values) > 0
+    for v in range(size):
+        source.is_missing[v] = is_stored
+        if is_stored:
+            source.positions[v] = source.stored.position_of[sub.ids[v]]
+        else:
+            sub.gram[v, size : vector_width(sub)] = 0
+
+
+@helper
+def diagonal_of(sub: Subproblem, v: int) -> float:
+    source = sub.source
+    if source.is_missing[v]:
+        return source.stored.values[source.stored.slot_of[sub.ids[v]], source.positions[v]]
+    return sub.gram[v, v]
+
+
+@helper
+def gather_if_missing(sub: Subproblem, v: int) -> None:
+    """Make sure of row v of the Gram submatrix, padded with zeros to `vector_width`."""
+    source = sub.source
+    if source.is_missing[v]:
+        kernel_row = source.stored.values[source.stored.slot_of[sub.ids[v]]]
+        gram_row = sub.gram[v]
+        size = len(sub.ids)
+        for i in range(size):
+            gram_row[i] = kernel_row[np.uint64(source.positions[i])]
+        gram_row[size : vector_width(sub)] = 0
+        source.is_missing[v] = False
 
 
 @helper
@@ -98,7 +144,7 @@ def record_step(sub: Subproblem, round_: Round, gain: float, violation: float) -
     """Count a step and its gain. `violation` is the one that the step started from."""
     progress = round_.progress[sub.p]
     n_traced = round_.n_traced[0]
-    is_traced = n_traced < len(round_.trace) and len(sub.beta) <= _MOST_TRACED_VARIABLES
+    is_traced = n_traced < len(round_.trace) and len(sub.beta) <= MOST_TRACED_VARIABLES
     if is_traced and progress.steps > 0:  # The history already has the start of the round.
         line = round_.trace[n_traced]
         line[TRACED_PROBLEM] = sub.p

@@ -6,16 +6,15 @@ import numpy as np
 
 from dualsvm._kernels.matrix import KernelMatrix, Precision, Stored
 from dualsvm._qp import newton, smo
-from dualsvm._qp.basis import WORTH_FACTORISING, factorise
+from dualsvm._qp.basis import factorise_by_lapack
 from dualsvm._qp.requests import Round
+from dualsvm._qp.subproblem import GramSource
 from dualsvm._qp.working_set import WorkingSets
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints
 
-# Newton steps read so many values in some tens of milliseconds. Then Python looks at the clock and
-# at Ctrl-C.
-_VALUES_PER_CALL = 1 << 26
+_TINY = 100  # Working sets up to this size take their Newton steps without a look at the clock.
 _NOTHING_STORED = Stored(
     values=np.empty((0, 0)), slot_of=np.empty(0, np.int64), position_of=np.empty(0, np.int64)
 )
@@ -60,21 +59,25 @@ class SubproblemSolver:
         self, sets: WorkingSets, indices: Ints, round_: Round, stored: Stored, gram: Floats
     ) -> None:
         self._pool.stop_if_cancelled()
-        smo_work = smo.SmoWork.blank(len(gram), gram.dtype.type, self._buffers)
+        source = GramSource.blank(stored, len(gram))
+        table = smo.table_space(len(gram), gram.dtype.type, self._buffers)
+        direction = smo.Direction.blank()
         unsolved = np.empty(len(indices), np.int64)
-        n_unsolved = smo.solve_by_smo(sets, indices, round_, stored, gram, smo_work, unsolved)
+        n_unsolved = smo.solve_by_smo(
+            sets, indices, round_, gram, source, table, direction, unsolved
+        )
         if n_unsolved == 0:
             return
 
         unsolved = unsolved[:n_unsolved]
         work = newton.NewtonWork.blank(len(gram), self._buffers)
-        is_large = sets.sizes[unsolved] >= WORTH_FACTORISING
-        newton.solve_by_newton(sets, unsolved[~is_large], round_, stored, gram, work)
-        for p in unsolved[is_large].tolist():
-            newton.begin_newton(sets, p, stored, gram, work)
-            factorise(work.basis, sets, p, gram)
-            steps_per_call = 1 + _VALUES_PER_CALL // int(sets.sizes[p]) ** 2
+        is_tiny = sets.sizes[unsolved] <= _TINY
+        newton.solve_by_newton(sets, unsolved[is_tiny], round_, gram, source, work)
+        has_gram = len(indices) == 1
+        for p in unsolved[~is_tiny].tolist():
+            if not newton.begin_newton(sets, p, gram, source, work, has_gram, newton.MOST_IN_CACHE):
+                factorise_by_lapack(work.basis, sets.group[sets.starts[p] :], gram)
             while time.perf_counter() < self._deadline:
-                if not newton.take_newton_steps(sets, p, round_, gram, work, steps_per_call):
+                if not newton.take_newton_steps(sets, p, round_, gram, source, work):
                     break
                 self._pool.stop_if_cancelled()

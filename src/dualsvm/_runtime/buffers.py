@@ -1,10 +1,13 @@
 """Working memory that is aligned for SIMD and reused, since fresh pages are slow to touch."""
 
 import threading
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.types import ArrayOf
 
 # Rows of kernel values are padded to a multiple of this many entries, so that compiled loops
 # can work on whole SIMD vectors, with no scalar loop for the remainder.
@@ -12,6 +15,8 @@ PADDING = 64
 _ALIGNMENT_BYTES = 64
 # An array that has become too short is replaced by one of at most this many times the need.
 _MAX_GROWTH = 16
+
+_Bytes1D: TypeAlias = Annotated[NDArray[np.uint8], ArrayOf(np.uint8, 1)]
 
 
 def padded(count: int) -> int:
@@ -69,5 +74,11 @@ def _aligned_array(size: int, dtype: DTypeLike, is_zeroed: bool) -> NDArray[Any]
     n_bytes = size * np.dtype(dtype).itemsize
     allocate = np.zeros if is_zeroed else np.empty
     memory = allocate(n_bytes + _ALIGNMENT_BYTES, np.uint8)
-    offset = -memory.ctypes.data % _ALIGNMENT_BYTES
+    offset = _bytes_to_alignment(memory)
     return memory[offset : offset + n_bytes].view(dtype)
+
+
+@compiled
+def _bytes_to_alignment(memory: _Bytes1D) -> int:
+    """Asking NumPy for an array's address takes ten times as long, which a tiny fit would feel."""
+    return -np.int64(memory.ctypes.data) % _ALIGNMENT_BYTES

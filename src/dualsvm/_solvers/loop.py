@@ -1,28 +1,30 @@
 """The one loop: select a working set, solve it, update the gradient, and check in float64."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dualsvm._backends.cpu.batch import CpuBatch, Workspace
 from dualsvm._backends.protocol import Backend, Batch
 from dualsvm._kernels.costs import MANY, SMALL
-from dualsvm._plan import Plan
 from dualsvm._qp.gap import RESIDUALS, find_residuals
-from dualsvm._qp.problems import MARGIN, NU_MARGIN, ProblemSet, count_problems
+from dualsvm._qp.problems import MARGIN, ProblemSet, Variables, count_problems
 from dualsvm._qp.state import Settings, State
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._solvers import stopping
-from dualsvm._solvers.certificate import CONVEX, NOT_CONVEX, UNKNOWN_CONVEXITY
+from dualsvm._solvers.compiled_loop import Cursor, LoopArrays, advance
 from dualsvm._solvers.history import (
-    DUAL,
     HISTORY_COLUMNS,
-    PROBLEM,
-    VIOLATION,
+    finish_lines,
+    joined_lines,
     log_problems,
     log_traced_steps,
+    spread_seconds,
 )
-from dualsvm._solvers.solutions import Solutions, results_from
+from dualsvm._solvers.solutions import RESULT, Solutions, collect_results
 from dualsvm._solvers.stopping import CHECKING, MONITOR, STEPPING, UNBOUNDED, Rule
 
 # It is called with a run and the indices of the problems that just had a round or a check.
@@ -32,6 +34,8 @@ Observer = Callable[["Run", Ints], None]
 Solve = Callable[[Backend, ProblemSet, Settings], Solutions]
 
 _NO_ROW_ERRORS = np.empty(0)
+_NO_OUTPUT = np.empty(0)
+_ALL_OF_FEW = np.ones(MANY, bool)
 
 
 class UnboundedError(ValueError):
@@ -43,46 +47,50 @@ class UnboundedError(ValueError):
 
 
 class Run:
-    """A batch of problems on its way through the loop.
+    """A batch of problems on its way through the loop."""
 
-    `earlier_steps` are those that each problem took in earlier runs.
-    """
-
-    def __init__(
-        self, state: State, batch: Batch, settings: Settings, problem_ids: Ints, earlier_steps: Ints
-    ) -> None:
+    def __init__(self, state: State, batch: Batch, settings: Settings, problem_ids: Ints) -> None:
         self.state = state
         self.batch = batch
         self.settings = settings
         self.problem_ids = problem_ids
         self.monitors = np.zeros(len(problem_ids), MONITOR)
-        # A backend may have taken steps to find a start.
-        steps = earlier_steps + state.round.progress["steps"]
-        self.monitors["steps"] = steps
-        state.round.requests["max_steps"] = settings.max_steps - steps
-        self.best = state.variables._replace(
-            beta=np.empty_like(state.variables.beta), output=np.empty_like(state.variables.output)
+        self.best = Variables.at_start(state.problems)
+        self._rule = Rule(
+            settings.tol, settings.max_steps, settings.polish, state.problems.constants
         )
-
-        aims = np.zeros(len(problem_ids))
-        if not settings.polish:
-            aims[:] = state.problems.constants["aim"]
-        self._rule = Rule(settings.tol, aims)
         self._residuals = np.zeros(len(problem_ids), RESIDUALS)
         self._history: list[Floats] = []
         self._logged_seconds = 0.0
-        is_open_ended = not (settings.polish or settings.is_limited)
+        is_open_ended = not (settings.polish or state.is_limited)
         self._may_put_off_checks = state.problems.form.kind == MARGIN and is_open_ended
 
-    def to_the_end(self, plan: Plan, observers: Sequence[Observer]) -> None:
-        stopping.begin(
+    def to_the_end(
+        self, backend: Backend, earlier_steps: Ints, observers: Sequence[Observer]
+    ) -> None:
+        """`earlier_steps` are those that each problem took in earlier runs."""
+        plan = backend.plan
+        float64_up_to = SMALL if self.settings.polish else plan.float64_up_to
+        most_rows = stopping.begin(
             self.state.variables,
             self.state.round_off.norm_bounds,
             plan.float32_rounds,
-            SMALL if self.settings.polish else plan.float64_up_to,
+            float64_up_to,
+            self._rule,
+            earlier_steps,
             self.monitors,
             self.state.round,
         )
+        # Observers and the clock need Python after every round.
+        needs_python = bool(observers) or self.state.deadline < math.inf
+        if plan.compiled_loop and most_rows <= float64_up_to and not needs_python:
+            workspace = (
+                self.batch.workspace(most_rows) if isinstance(self.batch, CpuBatch) else None
+            )
+            if workspace is not None:
+                self._run_compiled(workspace, backend.pool)
+                return
+
         status = self.monitors["status"]
         while True:
             # A problem that is ready for a check waits for the others, to share the work.
@@ -149,31 +157,57 @@ class Run:
             self.best,
         )
         self._log(indices)
-        is_unbounded = self.monitors["status"] == UNBOUNDED
-        if is_unbounded.any():
-            raise UnboundedError(int(self.problem_ids[is_unbounded.argmax()]))
+        self._raise_if_unbounded()
 
     def solutions(self, is_convex: bool, keeps_history: Bools) -> Solutions:
         """`keeps_history` marks the problems whose history is wanted."""
         problems = self.state.problems
-        results = results_from(self.monitors["best"])
-        results["level"] = problems.constants["level"]
-        results["steps"] = self.monitors["steps"]
-        results["status"] = self.monitors["status"]
-        if is_convex:
-            results["convex"] = CONVEX
-        else:
-            is_curved = self.state.round.progress["curved_down"]
-            results["convex"] = np.where(is_curved, NOT_CONVEX, UNKNOWN_CONVEXITY)
+        results = np.empty(len(problems), RESULT)
+        collect_results(
+            self.monitors, problems.constants, self.state.round.progress, is_convex, results
+        )
+        lines = joined_lines(self._history)
+        n_lines = finish_lines(lines, self.monitors, problems.form, keeps_history)
+        return Solutions(
+            form=problems.form,
+            starts=problems.starts,
+            beta=problems.split_twins(self.best.beta),
+            output=self.best.output if self.settings.keeps_output else _NO_OUTPUT,
+            results=results,
+            history=[lines[:n_lines].copy()],
+        )
 
-        history = np.concatenate(self._history)
-        history = history[keeps_history[history[:, PROBLEM].astype(np.int64)]]
-        units = np.where(results["unit"] > 0, results["unit"], 1.0)
-        units = units[history[:, PROBLEM].astype(np.int64)]
-        history[:, DUAL] /= units**2 if problems.form.kind == NU_MARGIN else units
-        history[:, VIOLATION] /= units
-        beta = problems.split_twins(self.best.beta)
-        return Solutions(problems.form, problems.starts, beta, self.best.output, results, [history])
+    def _run_compiled(self, workspace: Workspace, pool: ThreadPool) -> None:
+        state = self.state
+        arrays = LoopArrays(
+            variables=state.variables,
+            form=state.problems.form,
+            round_off=state.round_off,
+            shrinking=state.shrinking,
+            extremes=state.extremes,
+            round_=state.round,
+            last_check=state.last_check,
+            check_products=state.blank_products(1),
+            rule=self._rule,
+            residuals=self._residuals,
+            monitors=self.monitors,
+            best=self.best,
+        )
+        cursor = Cursor.at_start(len(self.monitors))
+        has_ended = False
+        while not has_ended:
+            pool.stop_if_cancelled()
+            began = time.perf_counter() - self.settings.started
+            has_ended, n_lines = advance(arrays, workspace, cursor)
+            lines = cursor.lines[:n_lines].copy()
+            spread_seconds(lines, began, time.perf_counter() - self.settings.started)
+            self._history.append(lines)
+        self._raise_if_unbounded()
+
+    def _raise_if_unbounded(self) -> None:
+        unbounded = (self.monitors["status"] == UNBOUNDED).nonzero()[0]
+        if len(unbounded):
+            raise UnboundedError(int(self.problem_ids[unbounded[0]]))
 
     def _log(self, indices: Ints) -> None:
         self._logged_seconds = time.perf_counter() - self.settings.started
@@ -206,25 +240,35 @@ def run_loop(
     them, and their `earlier_steps`. A batch may take `seconds_each` for each of its problems.
     """
     n_problems = count_problems(problems)
-    solutions = Solutions.blank(problems, settings.keeps_output)
     steps = np.zeros(n_problems, np.int64) if earlier_steps is None else earlier_steps
+    # A lone problem's solution is returned as it is, since copying it would slow a tiny fit.
+    solutions = None if n_problems == 1 else Solutions.blank(problems, settings.keeps_output)
 
     def drive(problem_ids: Ints, open_batch: Callable[[State], Batch]) -> None:
+        nonlocal solutions
         deadline = min(settings.deadline, time.perf_counter() + seconds_each * len(problem_ids))
         taken = problems.take(problem_ids).with_twins_merged()
         state = State(taken, backend.round_off, settings, deadline)
-        state.round.requests["max_steps"] = settings.max_steps - steps[problem_ids]
+        own_steps = steps[problem_ids]
+        # The backend needs to know what is left, in case it takes steps to find a start.
+        state.round.requests["max_steps"] = settings.max_steps - own_steps
         observed_ids = problem_ids if original_ids is None else original_ids[problem_ids]
-        run = Run(state, open_batch(state), settings, observed_ids, steps[problem_ids])
-        run.to_the_end(backend.plan, observers)
+        run = Run(state, open_batch(state), settings, observed_ids)
+        run.to_the_end(backend, own_steps, observers)
 
         # Among many problems, one that took a single round needs no history: `history_` can make
         # its line from the certificate. The last problem's line gives the time of the whole fit.
-        keeps_history = np.ones(len(problem_ids), bool)
         if n_problems > MANY:
             keeps_history = (state.round.requests["rounds"] > 1) | (problem_ids == n_problems - 1)
-        solutions.put(problem_ids, run.solutions(backend.matrix.is_convex, keeps_history))
+        else:
+            keeps_history = _ALL_OF_FEW
+        found = run.solutions(backend.matrix.is_convex, keeps_history)
+        if solutions is None:
+            solutions = found
+        else:
+            solutions.put(problem_ids, found)
 
     if n_problems:
         backend.run(problems, drive)
+    assert solutions is not None
     return solutions

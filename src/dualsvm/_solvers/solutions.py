@@ -1,24 +1,29 @@
 """What the solver returns for a set of problems, as arrays."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dualsvm._qp.problems import Form, ProblemSet, count_problems
+from dualsvm._qp.gap import ResidualsRecords
+from dualsvm._qp.problems import ConstantsRecords, Form, ProblemSet, count_problems
+from dualsvm._qp.requests import ProgressRecords
 from dualsvm._runtime import ragged
-from dualsvm._runtime.types import Floats, Ints, Matrix
+from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.types import ArrayOf, Floats, Ints, Matrix, Writable
 from dualsvm._solvers.certificate import (
+    CONVEX,
     CONVEXITY,
-    MEASURES,
     NOT_CONVEX,
     STATUSES,
+    UNKNOWN_CONVEXITY,
     Certificate,
     Parts,
     combined,
 )
 from dualsvm._solvers.history import PROBLEM, in_order
+from dualsvm._solvers.stopping import MonitorRecords
 
 RESULT = np.dtype(
     [
@@ -40,14 +45,7 @@ RESULT = np.dtype(
         ("convex", np.int8),  # An index in CONVEXITY.
     ]
 )
-_FROM_RESIDUALS = (
-    "equality_multipliers",
-    "unit",
-    "quadratic",
-    "round_off",
-    "violation_limit",
-    *MEASURES,
-)
+ResultRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(RESULT, 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +117,50 @@ class Solutions:
 def results_from(residuals: NDArray[Any]) -> NDArray[Any]:
     """Records of RESULT with the fields that the residuals give. The others are 0."""
     results = np.zeros(len(residuals), RESULT)
-    for name in _FROM_RESIDUALS:
-        results[name] = residuals[name]
+    _copy_all_residuals(residuals, results)
     return results
+
+
+@compiled
+def _copy_all_residuals(residuals: ResidualsRecords, results: Writable[ResultRecords]) -> None:
+    for p in range(len(results)):
+        _copy_residuals(residuals[p], results[p])
+
+
+@compiled
+def collect_results(
+    monitors: MonitorRecords,
+    constants: ConstantsRecords,
+    progress: ProgressRecords,
+    is_convex: bool,
+    results: Writable[ResultRecords],
+) -> None:
+    """Write the `results` of a run that has ended. All the arrays are (n_problems,)."""
+    for p in range(len(results)):
+        result = results[p]
+        _copy_residuals(monitors[p].best, result)
+        result.level = constants[p].level
+        result.steps = monitors[p].steps
+        result.status = monitors[p].status
+        if is_convex:
+            result.convex = CONVEX
+        else:
+            result.convex = NOT_CONVEX if progress[p].curved_down else UNKNOWN_CONVEXITY
+
+
+@helper
+def _copy_residuals(found: Any, result: Any) -> None:
+    result.equality_multipliers[0] = found.equality_multipliers[0]
+    result.equality_multipliers[1] = found.equality_multipliers[1]
+    result.unit = found.unit
+    result.quadratic = found.quadratic
+    result.round_off = found.round_off
+    result.violation_limit = found.violation_limit
+    result.primal = found.primal
+    result.dual = found.dual
+    result.gap = found.gap
+    result.relative_gap = found.relative_gap
+    result.kkt_violation = found.kkt_violation
 
 
 def certificate_of(results: NDArray[Any], convex: bool | None = None) -> Certificate:

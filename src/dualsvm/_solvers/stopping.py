@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dualsvm._qp.gap import FINEST_TOLERANCE, RESIDUALS, ResidualsRecords
-from dualsvm._qp.problems import Variables, norm_bound_of, variables_of
+from dualsvm._qp.problems import ConstantsRecords, Variables, norm_bound_of, variables_of
 from dualsvm._qp.requests import Round
 from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import ArrayOf, Floats1D, Ints1D, Writable
@@ -66,10 +66,12 @@ MonitorRecords: TypeAlias = Annotated[NDArray[Any], ArrayOf(MONITOR, 1)]
 
 
 class Rule(NamedTuple):
-    """When the problems of a batch are solved."""
+    """When the problems of a batch should stop. It has their constants, and three `Settings`."""
 
     tol: float
-    aims: Floats1D  # (n_problems,) Rounds go on to this share of the tolerance.
+    max_steps: int
+    polish: bool
+    constants: ConstantsRecords
 
 
 @compiled
@@ -78,13 +80,17 @@ def begin(
     norm_bounds: Floats1D,
     float32_rounds: bool,
     float64_up_to: int,
+    rule: Rule,
+    earlier_steps: Ints1D,
     monitors: Writable[MonitorRecords],
     round_: Round,
-) -> None:
-    """Write each problem's first monitor, and request its precision. The options are the plan's.
+) -> int:
+    """Write each problem's first monitor and request. Returns the rows of the largest problem.
 
+    `float32_rounds` and `float64_up_to` are the plan's. `earlier_steps` is (n_problems,).
     Float32 suits a problem if its error in a kernel value × a multiplier is well below the targets.
     """
+    most_rows = 0
     for p in range(len(monitors)):
         variables = variables_of(all_variables, p)
         largest_norm = 0.0
@@ -105,11 +111,16 @@ def begin(
 
         monitor = monitors[p]
         monitor.status = CHECKING
+        # A backend may have taken steps to find a start.
+        monitor.steps = earlier_steps[p] + round_.progress[p].steps
+        round_.requests[p].max_steps = rule.max_steps - monitor.steps
         monitor.scale = largest_target
         monitor.is_boxed = largest_bound < np.inf
         monitor.checked_dual = -np.inf
         monitor.checked_violation = np.inf
         monitor.patience = 0 if is_small else 100 + len(variables.beta) // 100
+        most_rows = max(most_rows, len(variables.rows))
+    return most_rows
 
 
 @compiled
@@ -216,7 +227,8 @@ def judge(
         if was_misled or round_.progress[p].zigzagged or monitor.idle_checks >= _IDLE_CHECKS:
             request.precise = True
 
-        aim = max(found.violation_limit * found.unit * rule.aims[p], 2 * found.round_off)
+        share_of_limit = 0.0 if rule.polish else rule.constants[p].aim
+        aim = max(found.violation_limit * found.unit * share_of_limit, 2 * found.round_off)
         if _is_optimal(found, tol) and found.violation <= aim:
             monitor.status = OPTIMAL
         elif not (is_first or monitor.is_boxed) and _has_run_away(monitor, found):
