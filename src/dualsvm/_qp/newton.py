@@ -25,6 +25,7 @@ from dualsvm._qp.requests import Round
 from dualsvm._qp.smo import NEWTON_REACH, PRECISE_STEPS, step_allowance
 from dualsvm._qp.subproblem import (
     CLEARLY_NEGATIVE,
+    LONGEST_STEP,
     GramSource,
     Subproblem,
     gather_if_missing,
@@ -155,7 +156,7 @@ def _step(sub: Subproblem, goal: float, work: NewtonWork, round_: Round) -> bool
     if curvature < CLEARLY_NEGATIVE * term_size:
         round_.progress[sub.p].curved_down = True
     is_flat = not curvature > INDEPENDENT * term_size
-    ideal_step = slope / max(curvature, INDEPENDENT * term_size, 1e-100 * slope)
+    ideal_step = slope / max(curvature, INDEPENDENT * term_size, slope / LONGEST_STEP)
     step, blocker = move(sub, work.rates, movers, ideal_step)
     for v in range(len(change)):
         sub.gradient[v] -= step * change[v]

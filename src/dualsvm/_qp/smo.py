@@ -19,6 +19,7 @@ from dualsvm._kernels.costs import SMALL
 from dualsvm._qp.requests import Round
 from dualsvm._qp.subproblem import (
     CLEARLY_NEGATIVE,
+    LONGEST_STEP,
     GramSource,
     Subproblem,
     diagonal_of,
@@ -192,7 +193,7 @@ def _take_steps(
             movers = direction.movers[:n_movers]
 
             slope = max(_slope(gradient, movers, direction.rates) * scale, 0.0)
-            ideal_step = slope / max(curvature, rounding * term_size, 1e-100 * slope, 1e-300)
+            ideal_step = slope / max(curvature, rounding * term_size, slope / LONGEST_STEP, 1e-300)
             step, _ = move(sub, direction.rates, movers, ideal_step)
             for v in movers:
                 _set_penalties(sub, table, v)

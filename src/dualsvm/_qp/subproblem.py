@@ -20,6 +20,8 @@ from dualsvm._runtime.types import Bools1D, Floats, Ints, Ints1D, Writable
 
 # Curvature this far below zero, relative to the kernel's values, is more than round-off.
 CLEARLY_NEGATIVE = -1e-4
+# A step along a direction without curvature or bounds goes this far. Its square is still finite.
+LONGEST_STEP = 1e150
 
 
 class GramSource(NamedTuple):
