@@ -98,7 +98,7 @@ SHORTCUTS = {
         ("narrow",),
     ),
     "shared rows": Shortcut(UNCACHED, [case(SEARCH, clouds, 3000, 200)]),
-    "product cache": Shortcut({"product_cache": False}, [case(SEARCH, clouds, 2000, 1500)]),
+    "product cache": Shortcut({"product_cache": False}, [case(SEARCH, clouds, 3000, 1000)]),
     "class blocks": Shortcut(UNCACHED, [case(SVC(C=10), clouds, 4000, 100, 40, 6)]),
     "leaving class blocks": Shortcut(
         {"class_blocks_from": 0}, [case(SVC(C=10), low_rank, 7000, 256, 10, 10)], ("poly-usps",)

@@ -14,7 +14,7 @@ from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.few_rows import FewRows
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix, GivenMatrix
-from dualsvm._kernels.kernel import Kernel
+from dualsvm._kernels.kernel import EXPONENTIAL, Kernel
 from dualsvm._kernels.matrix import Products
 from dualsvm._kernels.products import InvertedMatrix
 from dualsvm._kernels.rows import as_rows
@@ -168,6 +168,9 @@ def test_the_float32_error_bound_holds(dense, case, shift):
     error = matrix.matvec(rows, columns, weights, np.float32, ThreadPool())
     error -= by_definition(kernel, A[rows], B[columns]) @ weights
     assert (np.abs(error) <= matrix.float32_error(rows, columns, weights)).all()
+    if kernel.family.outer_function == EXPONENTIAL:
+        sums, bounds = matrix.rounded_matvec(rows, columns, weights, ThreadPool())
+        assert (np.abs(sums - by_definition(kernel, A[rows], B[columns]) @ weights) <= bounds).all()
 
 
 @pytest.mark.parametrize("dense", [True, False])
@@ -192,13 +195,18 @@ def test_the_exponential_is_good_to_a_few_roundings():
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_few_rows_match_the_definition(kernel, dense):
     X = np.random.default_rng(1).normal(size=(50, 5)).clip(0) / 2
-    values = FewRows(matrix_of(kernel, X, X, dense, FormulaMatrix)).values(sp.csr_array(X[:3]))
+    few_rows = FewRows(matrix_of(kernel, X, X, dense, FormulaMatrix))
+    values = few_rows.values(sp.csr_array(X[:3]), ThreadPool())
     np.testing.assert_allclose(values, by_definition(kernel, X[:3], X), rtol=0, atol=1e-13)
 
 
-def test_a_few_rows_decline_what_would_cancel():
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_a_few_rows_keep_their_digits_or_decline(name, monkeypatch):
+    monkeypatch.setattr("dualsvm._runtime.chunks.CHUNK_ENTRIES", 2)
     X = np.array([[0.0], [1e9], [1e9 + 1]])
-    assert FewRows(matrix_of(Kernel("rbf"), X, X, True)).values(X[1:2]) is None
+    dense, compressed = (FewRows(matrix_of(Kernel(name), X, X, form)) for form in (True, False))
+    np.testing.assert_allclose(dense.values(X[1:2], ThreadPool(2)), [[0, 1, np.exp(-1)]])
+    assert compressed.values(X[1:2], ThreadPool()) is None
 
 
 @pytest.mark.parametrize("rows", [np.arange(5, 60), np.arange(60)[::-2].copy()])

@@ -87,17 +87,33 @@ class FormulaMatrix(KernelMatrix):
         return accuracy_of(self.kernel, self.right_norms, self.right.longest())
 
     def float32_error(self, rows: Ints, columns: Ints, weights: Floats) -> Floats:
-        if self.right.is_dense:
-            n_blocks = self.right.n_features // tiles.INNER_SUM_BLOCK
-            longest_chain = min(self.right.n_features, tiles.INNER_SUM_BLOCK) + n_blocks
-            additions = np.full(len(columns), longest_chain)
-        else:
-            additions = self.right.lengths(columns)
-        # The left norms are summed in float32 too. The 16 covers scaling and the outer function.
-        roundings = additions + min(self._longest_left, tiles.NORM_BLOCK) + 16
+        roundings = self._roundings(columns)
         return float32_error_bound(
             self.kernel, self.left_norms[rows], self.right_norms[columns], weights, roundings
         )
+
+    def rounded_matvec(
+        self, rows: Ints, columns: Ints, weights: Floats, pool: ThreadPool
+    ) -> tuple[Floats, Floats]:
+        """`matvec` in float32, and a bound on its error. The kernel must be exponential.
+
+        `float32_error` takes every value to be 1. Here the positive and the negative terms are
+        summed apart, which costs no more values and gives the terms' true size.
+        """
+        is_positive = weights > 0
+        gains = self.matvec(rows, columns[is_positive], weights[is_positive], np.float32, pool)
+        losses = self.matvec(rows, columns[~is_positive], weights[~is_positive], np.float32, pool)
+        relative_errors = float32_error_bound(
+            self.kernel,
+            self.left_norms[rows],
+            column_norms=self.right_norms[columns].max(initial=0, keepdims=True),
+            weights=np.ones(1),
+            roundings=self._roundings(columns).max(initial=0, keepdims=True),
+        )
+        # The true size may exceed the computed one by that same share.
+        sizes = (gains - losses) / np.maximum(1 - relative_errors, 1e-300)
+        errors = relative_errors * sizes + 4 * tiles.NEGLIGIBLE * np.abs(weights).sum()
+        return gains + losses, errors
 
     def matvec(
         self, rows: Ints, columns: Ints, weights: Floats, precision: Precision, pool: ThreadPool
@@ -201,6 +217,17 @@ class FormulaMatrix(KernelMatrix):
             totals=self._buffers.take("totals", n_outputs * PADDING, np.float64),
             vector_of=self._buffers.take("vectors", self.left.n_features, np.int32),
         )
+
+    def _roundings(self, columns: Ints) -> Ints:
+        """For each column, the most roundings that a term of its inner sum meets in float32."""
+        if self.right.is_dense:
+            n_blocks = self.right.n_features // tiles.INNER_SUM_BLOCK
+            longest_chain = min(self.right.n_features, tiles.INNER_SUM_BLOCK) + n_blocks
+            additions = np.full(len(columns), longest_chain)
+        else:
+            additions = self.right.lengths(columns)
+        # The left norms are summed in float32 too. The 16 covers scaling and the outer function.
+        return additions + min(self._longest_left, tiles.NORM_BLOCK) + 16
 
     def _add_together(self, group: list[Product], pool: ThreadPool) -> None:
         """Add products that have the same rows, in float64."""

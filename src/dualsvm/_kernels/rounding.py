@@ -7,7 +7,7 @@ import numpy as np
 from dualsvm._kernels.kernel import EXPONENTIAL, POWER, RATIO, Kernel
 from dualsvm._kernels.matrix import Accuracy
 from dualsvm._kernels.tiles import LARGEST_EXPANSION, TILE_COLUMNS
-from dualsvm._runtime.types import Floats
+from dualsvm._runtime.types import Floats, Ints
 
 _ROUNDING = float(np.finfo(np.float32).eps) / 2
 
@@ -36,7 +36,7 @@ def accuracy_of(kernel: Kernel, norms: Floats, n_entries: int) -> Accuracy:
 
 
 def float32_error_bound(
-    kernel: Kernel, row_norms: Floats, column_norms: Floats, weights: Floats, roundings: Floats
+    kernel: Kernel, row_norms: Floats, column_norms: Floats, weights: Floats, roundings: Ints
 ) -> Floats:
     """For each row, the worst case of a float32 sweep: every rounding falls the same way.
 

@@ -13,6 +13,7 @@ from dualsvm._kernels.rows import Rows
 from dualsvm._kernels.tiles import (
     LARGEST_EXPANSION,
     MIRRORED_ROWS,
+    NEGLIGIBLE,
     NOT_SYMMETRIC,
     SQUARE,
     TILE_COLUMNS,
@@ -41,7 +42,6 @@ from dualsvm._runtime.native import compiled, helper
 from dualsvm._runtime.types import Floats, Ints
 
 _LOG2_E = math.log2(math.e)
-_NEGLIGIBLE = 2.0**-59  # It is just above the least value that `exp2` gives in float32.
 
 
 @compiled
@@ -195,13 +195,13 @@ def _mend_cancellation(
         trusted_size = 1 / (np.finfo(tile.dtype).eps * (n_entries + 8))
         sizes = row_halves + columns.half_norms[column]
         untrusted = where_below(sizes, trusted_size, 0.0, sizes)
-        suspect = where_below(load_panel(tile, j * width), _NEGLIGIBLE, untrusted, sizes)
+        suspect = where_below(load_panel(tile, j * width), NEGLIGIBLE, untrusted, sizes)
         if largest(suspect) < LARGEST_EXPANSION:
             continue
         values = tile[j * width :]
         for lane in range(len(rows)):
             size = columns.half_norms[column] + scratch.half_norms[lane]
-            if size < LARGEST_EXPANSION or (values[lane] < _NEGLIGIBLE and size < trusted_size):
+            if size < LARGEST_EXPANSION or (values[lane] < NEGLIGIBLE and size < trusted_size):
                 continue
             distance = _distance(formula, job.left, rows[lane], job.right, columns.rows[column])
             values[lane] = math.exp(-formula.gamma * distance)

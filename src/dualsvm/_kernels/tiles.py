@@ -23,6 +23,7 @@ TILE_COLUMNS = 32
 # An exponent comes from s(x, x) + s(z, z) − 2 s(x, z), which cancels when the norms are large.
 # Beyond this size it is summed from the differences instead.
 LARGEST_EXPANSION = 256.0
+NEGLIGIBLE = 2.0**-59  # It is just above the least value that `exp2` gives in float32.
 # Long sums are made in blocks of so many terms, which keeps their worst-case error small.
 INNER_SUM_BLOCK = 64
 NORM_BLOCK = 16

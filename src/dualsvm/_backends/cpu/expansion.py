@@ -43,7 +43,7 @@ class Expansion:
         With a `threshold`, a sum that is far from it may be rough.
         """
         n_rows = count_rows(X)
-        few_values = self._few_values(X)
+        few_values = self._few_values(X, pool)
         if few_values is not None:
             return np.asarray(weights.T @ few_values.T).T.reshape(n_rows, -1)
         n_functions = 1 if weights.ndim == 1 else weights.shape[1]
@@ -63,7 +63,7 @@ class Expansion:
     def kernel_rows(self, X: Matrix, pool: ThreadPool) -> Floats:
         """k(x, v), with a padded row for each vector."""
         n_rows = count_rows(X)
-        few_values = self._few_values(X)
+        few_values = self._few_values(X, pool)
         width = stride(n_rows) if few_values is None else PANEL_BYTES // 8
         out = np.zeros((len(self._columns), width))
         if self._kernel.name == "precomputed":
@@ -74,10 +74,10 @@ class Expansion:
             self._against(X, pool).fill(np.arange(n_rows), self._columns, out, self._columns, pool)
         return out
 
-    def _few_values(self, X: Matrix) -> Floats | None:
+    def _few_values(self, X: Matrix, pool: ThreadPool) -> Floats | None:
         if count_rows(X) > MOST_ROWS or not self._kernel.is_formula:
             return None
-        return self._few_rows.values(X)
+        return self._few_rows.values(X, pool)
 
     @cached_property
     def _few_rows(self) -> FewRows:
@@ -100,8 +100,9 @@ class Expansion:
             return matrix.matmat(rows, columns, weights, pool)
         if threshold is None or not (self._may_round and 1e-15 < np.abs(weights).sum() < 1e15):
             return matrix.matvec(rows, columns, weights, np.float64, pool)
-        sums = matrix.matvec(rows, columns, weights, np.float32, pool)
-        is_sure = np.abs(sums - threshold) > matrix.float32_error(rows, columns, weights)
+        assert isinstance(matrix, FormulaMatrix)
+        sums, errors = matrix.rounded_matvec(rows, columns, weights, pool)
+        is_sure = np.abs(sums - threshold) > errors
         unsure = rows[~is_sure]
         if len(unsure):
             sums[unsure] = matrix.matvec(unsure, columns, weights, np.float64, pool)
