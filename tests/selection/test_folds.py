@@ -136,7 +136,7 @@ def test_a_fold_with_one_class_predicts_it():
 
 @pytest.mark.usefixtures("either_route")
 def test_threads_do_not_change_the_answer(blobs):
-    X, y = blobs(1500, n_classes=3, n_features=50)
+    X, y = blobs(900, n_classes=3, n_features=60)
     one, many = (
         [
             found
@@ -189,7 +189,7 @@ def test_kept_lines_stay_within_the_cap(blobs):
     splits, peaks = folds_of(X), {}
     for cap in (200, 110, 30):  # room for two stores of 73 MB, for one, and for none
         tracemalloc.start()
-        list(held_out_grid(SVC(cache_size=cap, n_jobs=1), X, y, splits, [0.5], [0.003, 0.01]))
+        list(held_out_grid(SVC(cache_size=cap, n_jobs=1), X, y, splits, [0.4, 0.5], [0.003, 0.01]))
         peaks[cap] = tracemalloc.get_traced_memory()[1] / 2**20
         tracemalloc.stop()
     assert all(peak < cap + 10 for cap, peak in peaks.items()), peaks

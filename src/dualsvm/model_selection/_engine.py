@@ -70,7 +70,8 @@ class Engine:
 
     def run(self, splits: Sequence[Split], request: Request, advance: Advance) -> list[Trial]:
         """A trial for each candidate of each split, in the order of the splits' numbers."""
-        n_workers = effective_n_jobs(self._n_jobs)
+        # Dask's backend reports all its workers, whatever `n_jobs` is.
+        n_workers = 1 if self._n_jobs == 1 else effective_n_jobs(self._n_jobs)
         if n_workers > 1 and self._gains_from_workers(splits, request):
             trials = self._run_on_workers(splits, request, advance, n_workers)
         else:
