@@ -49,7 +49,7 @@ def upgraded_estimator(kind: Any, state: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_predictor(state: dict[str, Any]) -> dict[str, Any]:
-    """The state of what `load_predictor` returned. Release 0.2 had no scalers."""
+    """The state of what `load_predictor` returned. Release 0.1.0 had no scalers."""
     if "_functions" not in state:
         return state
     state = {"_scalers": [], **state}
