@@ -76,6 +76,12 @@ def curve(n_rows: int) -> Data:
     return X, np.sin(2 * X[:, 0]) + X[:, 1] + 0.2 * random.standard_normal(n_rows)
 
 
+def many_targets(n_rows: int, n_features: int, n_targets: int) -> Data:
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, n_features))
+    return X, np.tanh(X @ random.standard_normal((n_features, n_targets)) / n_features**0.5)
+
+
 def case(model: Any, make: Callable[..., Data], *arguments: Any) -> Case:
     title = f"`{model!r}` on {make.__name__}({', '.join(map(str, arguments))})"
     return Case(" ".join(title.split()), model, lambda: make(*arguments))
@@ -98,6 +104,7 @@ SHORTCUTS = {
         ("narrow",),
     ),
     "shared rows": Shortcut(UNCACHED, [case(SEARCH, clouds, 3000, 200)]),
+    "rounded rows": Shortcut(UNCACHED, [case(SVR(), many_targets, 4000, 100, 10)]),
     "product cache": Shortcut({"product_cache": False}, [case(SEARCH, clouds, 3000, 1000)]),
     "class blocks": Shortcut(UNCACHED, [case(SVC(C=10), clouds, 4000, 100, 40, 6)]),
     "leaving class blocks": Shortcut(

@@ -25,9 +25,12 @@ Device = Literal["cpu", "cuda", "cluster"]
 # Which kernel values are kept in memory:
 # - "whole matrix": all of them, computed at the start.
 # - "shared rows": whole float64 kernel rows, computed when first used, for all the problems.
+# - "rounded rows": the same in float32, for the rounds of many outputs. Checks compute their own.
 # - "class blocks": each class's values against itself, for all the pairs of that class.
 # - "recent rows": each problem's recently used kernel rows, against its active rows.
-Cache = Literal["nothing", "whole matrix", "shared rows", "class blocks", "recent rows"]
+Cache = Literal[
+    "nothing", "whole matrix", "shared rows", "rounded rows", "class blocks", "recent rows"
+]
 FirstStage = Literal["none", "dual descent", "lanes", "joint descent", "proximal Newton"]
 
 _SHARED_MEMORY = 0.75  # Caches that all the problems share may take this part of the memory.
@@ -62,6 +65,7 @@ class Shape(NamedTuple):
     mean_problem: float  # In rows.
     n_fits: int  # With each kernel, as for folds and values of C.
     n_kernels: int
+    n_outputs: int = 1  # The columns of y. Their problems have the same rows, and no warm start.
     is_extended: bool = False  # A stalled linear fit is going on with w in double-double precision.
 
 
@@ -149,7 +153,7 @@ def make_plan(shape: Shape) -> Plan:
         is_local
         and kernel.is_formula
         and not kernel.is_linear
-        and cache not in ("whole matrix", "shared rows")
+        and cache not in ("whole matrix", "shared rows", "rounded rows")
     )
     may_round = computes_values and shape.suits_float32
     may_project = may_round and kernel.is_convex and shape.value_cost < EXPENSIVE
@@ -225,6 +229,8 @@ def _fits_interior_point(shape: Shape) -> bool:
 def _cache(shape: Shape) -> Cache:
     if shape.device != "cpu" or shape.is_extended:
         return "nothing"
+    if _is_cheap_for_many_outputs(shape):
+        return "rounded rows" if _gains_from_rounded_rows(shape) else "nothing"
     if _gains_from_whole_matrix(shape):
         return "whole matrix"
     if _gains_from_shared_rows(shape):
@@ -234,6 +240,24 @@ def _cache(shape: Shape) -> Cache:
     if shape.value_cost >= VERY_EXPENSIVE and not shape.kernel.is_linear:
         return "recent rows"
     return "nothing"
+
+
+def _is_cheap_for_many_outputs(shape: Shape) -> bool:
+    """Whether the outputs' checks can afford to compute their values, in one sweep for all."""
+    kernel = shape.kernel
+    if shape.n_outputs < _FEW_FITS or shape.n_rows <= SMALL or not shape.suits_float32:
+        return False
+    if not kernel.is_formula or kernel.is_linear:
+        return False
+    # Without rounded rows, a cache of each problem's own pays from a lower cost.
+    limit = 2 * VERY_EXPENSIVE if _gains_from_rounded_rows(shape) else VERY_EXPENSIVE
+    return shape.value_cost < limit
+
+
+def _gains_from_rounded_rows(shape: Shape) -> bool:
+    if bytes_for_all(shape.n_rows) / 2 > _SHARED_MEMORY * shape.memory:
+        return False
+    return shape.value_cost >= (2 * READING_COST if shape.n_rows <= _LARGE else EXPENSIVE)
 
 
 def _gains_from_whole_matrix(shape: Shape) -> bool:

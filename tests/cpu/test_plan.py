@@ -43,6 +43,22 @@ def test_the_cache_follows_cost_reuse_and_memory(shape, gamma, n_fits, megabytes
     assert backend.plan.cache == cache
 
 
+@pytest.mark.parametrize(
+    ("n_features", "megabytes", "cache"),
+    [
+        (4, 100, "nothing"),
+        (30, 100, "rounded rows"),
+        (30, 1, "nothing"),
+        (400, 100, "whole matrix"),
+    ],
+)
+def test_the_cache_of_many_outputs(n_features, megabytes, cache):
+    X, _ = clouds(900, n_features)
+    backend = CpuBackend(X, 1, megabytes << 20, Workload(uses=20, n_outputs=20))
+    backend.use(Kernel("rbf", 1 / n_features), shift_invariant=True)
+    assert backend.plan.cache == cache
+
+
 PLANS = [
     {"cache": "nothing", "batching": True},
     {"cache": "nothing", "batching": False, "screening_from": 0, "working_set": 64},
@@ -50,6 +66,8 @@ PLANS = [
     {"cache": "whole matrix"},
     {"cache": "whole matrix", "blas_products": True},
     {"cache": "shared rows", "product_cache": True},
+    {"cache": "rounded rows"},
+    {"cache": "rounded rows", "float32_rounds": False},
     {"cache": "class blocks", "class_blocks_from": 0},
     {"cache": "class blocks", "class_blocks_from": NEVER},
     {"cache": "recent rows", "batching": False, "working_set": 64},

@@ -76,7 +76,7 @@ def test_each_column_is_fitted_and_certified_as_if_it_were_alone(model, form):
 @pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR", "LinearSVC"])
 def test_predictions_are_those_of_scikit_learn(name):
     model = getattr(dualsvm, name)(tol=1e-7)
-    X, Y = outputs_for(model, n_rows=700, n_outputs=11)
+    X, Y = outputs_for(model, n_rows=700, n_outputs=11, n_features=24)
     train = slice(600)
     peer = wrapped(getattr(sklearn.svm, name)(tol=1e-7)).fit(X[train], Y[train])
     model.fit(X[train], Y[train])

@@ -51,6 +51,7 @@ class Workload(NamedTuple):
     folds: Ints | None = None  # Rows that are held out together have the same number.
     uses: int = 1  # The fits with each kernel.
     n_kernels: int = 1
+    n_outputs: int = 1  # The columns of y that are solved together. `uses` counts each of them.
 
     def problem_sizes(self, n_rows: int) -> tuple[int, int, float]:
         """How many problems one fit has, the rows of the largest, and their mean."""
@@ -143,6 +144,7 @@ class Backend(ABC):
             mean_problem=mean_problem,
             n_fits=self.workload.uses,
             n_kernels=self.workload.n_kernels,
+            n_outputs=self.workload.n_outputs,
         )
         self.plan = make_plan(self.shape)
         self.pool.spins = self.plan.spinning

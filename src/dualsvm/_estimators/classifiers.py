@@ -69,6 +69,11 @@ class BaseSVC(SVMClassifier, KernelEstimator):
     }
     _fits_power = True  # `dualsvm-train` turns it off, since LIBSVM's model file cannot hold it.
 
+    @property
+    def _n_fits(self) -> int:
+        """How often each problem is solved, counting the folds of its probabilities."""
+        return 1 + N_FOLDS if self._wants_probabilities else 1
+
     def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
         if self._takes_many_outputs and has_many_columns(y):
             return self._fit_label_matrix(data, y, started)
@@ -76,8 +81,7 @@ class BaseSVC(SVMClassifier, KernelEstimator):
         labels = encode_labels(y, data.weights, self.class_weight)
         pairs = self._pairs(labels, np.arange(len(y)))
         data = data._replace(weights=labels.sample_weight)
-        n_fits = 1 + N_FOLDS if self._wants_probabilities else 1
-        fit = self._open(data, started, Workload(labels.codes, uses=n_fits))
+        fit = self._open(data, started, Workload(labels.codes, uses=self._n_fits))
         problems = PairProblems(pairs, self._formulate)
         solutions = self._solve(fit, problems, self._cost, labels.classes)
         model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost, pairs)
@@ -95,7 +99,9 @@ class BaseSVC(SVMClassifier, KernelEstimator):
         n_rows = shape_of(data.X)[0]
         weights = np.ones(n_rows) if data.weights is None else data.weights
         labels = checked_label_matrix(self, y, n_rows, weights)
-        fit = self._open(data, started, Workload(uses=max(1, len(labels.varying))))
+        n_problems = max(1, len(labels.varying))
+        workload = Workload(uses=n_problems * self._n_fits, n_outputs=n_problems)
+        fit = self._open(data, started, workload)
         if len(labels.varying):
             model = self._solve_labels(fit, labels, weights)
         else:

@@ -25,6 +25,7 @@ from dualsvm._linear.solve import Start, solve
 from dualsvm._problems.answers import Answers, decision_values
 from dualsvm._problems.model import LinearModel
 from dualsvm._problems.outputs import constant_certificate, require_one_output, with_constant_labels
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.containers import csr
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
@@ -44,6 +45,7 @@ _POLISHED_ENTRIES = 1 << 15  # A fit on so few values goes on until only round-o
 # The solvers hold many vectors as long as a row. With fewer values than this to a column, those
 # would outweigh a sparse X, so its empty columns are left out.
 _FEWEST_VALUES_PER_COLUMN = 4
+_ENTRIES_IN_CACHE = 1 << 16
 
 
 class Task(NamedTuple):
@@ -288,7 +290,7 @@ class LinearEstimator(SVMEstimator):
                 history=np.empty((0, len(HistoryRow._fields))),
                 **fields,
             )
-        functions = np.column_stack([run.answer()[0] for run in runs])
+        functions = _side_by_side([run.answer()[0] for run in runs])
         by_feature = functions[:-1]
         if columns is not None:
             by_feature = np.zeros((fields["shape_fit"][1], functions.shape[1]))
@@ -342,6 +344,16 @@ class LinearEstimator(SVMEstimator):
         products = X @ coef.T
         products = products.toarray() if sp.issparse(products) else np.asarray(products)
         return read(decision_values(products.reshape(len(products), -1), self.intercept_))
+
+
+def _side_by_side(ws: list[Floats]) -> Floats:
+    """`np.column_stack`, a block of features at a time, which is far quicker for many columns."""
+    if len(ws) == 1:
+        return np.column_stack(ws)
+    stacked = np.empty((len(ws[0]), len(ws)))
+    for features in row_chunks(len(stacked), len(ws), _ENTRIES_IN_CACHE):
+        stacked[features] = np.array([w[features] for w in ws]).T
+    return stacked
 
 
 def _constants_of(problems: ManyLabels) -> Floats:

@@ -69,7 +69,7 @@ class BaseSVR(SVMRegressor, KernelEstimator):
         def examples_of(output: int) -> Examples:
             return Examples.of_one(rows, targets[output, rows], weights)
 
-        fit = self._open(data, started, Workload(uses=n_outputs))
+        fit = self._open(data, started, Workload(uses=n_outputs, n_outputs=n_outputs))
         problems = OutputProblems(rows, n_outputs, examples_of, self._formulate)
         solutions = self._solve(fit, problems, self._cost, outputs=np.arange(n_outputs))
         model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost)

@@ -19,6 +19,7 @@ from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.linear import EXTENSION, ExtendedMatrix, LinearMatrix
 from dualsvm._kernels.matrix import KernelMatrix
 from dualsvm._kernels.products import CachedProductsMatrix, InvertedMatrix
+from dualsvm._kernels.rounded_rows import RoundedRows
 from dualsvm._kernels.rows import as_rows, narrowed
 from dualsvm._kernels.shared_rows import SharedRows
 from dualsvm._kernels.stored import StoredMatrix, bytes_for_all
@@ -97,8 +98,8 @@ class CpuBackend(Backend):
         loads = [int(sizes[batch].sum()) for batch in batches]
         n_at_once = min(self._most_at_once, len(batches))
         # With values in memory, a single problem has little for a second thread to do. Otherwise
-        # a batch that dwarfs the others needs all the threads.
-        if not isinstance(self.matrix, StoredMatrix):
+        # a batch that dwarfs the others needs all the threads. The batches of outputs are alike.
+        if not isinstance(self.matrix, StoredMatrix) and self.workload.n_outputs == 1:
             n_at_once = min(n_at_once, max(1, sum(loads) // max(loads) // 2))
         may_pivot = self.plan.pivoting and len(sizes) >= pivoting.LANES
 
@@ -117,6 +118,9 @@ class CpuBackend(Backend):
     def _batches(self, sizes: Ints, pairs: Ints, has_blocks: bool) -> list[Ints]:
         if not self.plan.batching:
             return batching.one_by_one(sizes)
+        if self.workload.n_outputs > 1 and self.plan.cache in ("nothing", "rounded rows"):
+            # The outputs of a batch share their checks' kernel values.
+            return batching.evenly(sizes, pairs, self._most_at_once, batching.MOST_SHARING_ROWS)
         # Without a cache, the folds of a pair share kernel values only if they are in one batch.
         shares_checks = self.plan.cache == "nothing" and self.workload.uses > 1
         if has_blocks or shares_checks:
@@ -178,6 +182,8 @@ class CpuBackend(Backend):
             return self._whole_matrix(matrix)
         if self.plan.cache == "shared rows":
             return self._shared_rows(matrix)
+        if self.plan.cache == "rounded rows":
+            return self._rounded_rows(matrix)
         return matrix
 
     def _open(self, matrix: KernelMatrix, state: State, n_at_once: int, may_pivot: bool) -> Batch:
@@ -230,6 +236,12 @@ class CpuBackend(Backend):
         n_caches = 2 if self._products else 1
         self._free_memory -= n_caches * bytes_for_all(len(rows))
         return self._shared_cache("kernel rows", matrix, rows)
+
+    def _rounded_rows(self, matrix: KernelMatrix) -> RoundedRows:
+        n_bytes = bytes_for_all(self.shape.n_rows) // 2
+        self._free_memory -= n_bytes
+        memory = self._buffers.take("rounded rows", n_bytes // 4, np.float32)
+        return RoundedRows(matrix, self.shape.n_rows, memory)
 
     def _product_cache(self, matrix: FormulaMatrix) -> SharedRows:
         """The inner products of the rows, measured from the kernel's centre."""

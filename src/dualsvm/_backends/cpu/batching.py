@@ -14,7 +14,7 @@ from dualsvm._runtime.types import Ints
 _FEWEST_ROWS = 2048
 _MOST_ROWS = 1 << 15
 # Problems that share kernel values stay together for longer. So many rows take about 25 MB.
-_MOST_SHARING_ROWS = 1 << 17
+MOST_SHARING_ROWS = 1 << 17
 
 
 def one_by_one(sizes: Ints) -> list[Ints]:
@@ -26,16 +26,16 @@ def by_pair(sizes: Ints, pairs: Ints) -> list[Ints]:
     order, codes = _sorted_by_pair(pairs)
     ends = sizes[order].cumsum()
     firsts = np.searchsorted(codes, codes)
-    return _split(order, firsts + (ends - ends[firsts]) // _MOST_SHARING_ROWS)
+    return _split(order, firsts + (ends - ends[firsts]) // MOST_SHARING_ROWS)
 
 
-def evenly(sizes: Ints, pairs: Ints, n_threads: int) -> list[Ints]:
+def evenly(sizes: Ints, pairs: Ints, n_threads: int, most_rows: int = _MOST_ROWS) -> list[Ints]:
     """Batches of about equal size, and as many for each thread."""
     order, _ = _sorted_by_pair(pairs)
     ends = sizes[order].cumsum()
     n_rows = int(ends[-1])
     n_threads = max(1, min(n_threads, n_rows // _FEWEST_ROWS))
-    n_batches = n_threads * math.ceil(n_rows / (n_threads * _MOST_ROWS))
+    n_batches = n_threads * math.ceil(n_rows / (n_threads * most_rows))
     middles = ends - sizes[order] // 2
     return _split(order, middles * n_batches // (n_rows + 1))
 
