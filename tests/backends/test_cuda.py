@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from devices import open_device
 from emulator.arrays import Traffic, ndarray
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import blobs
+from oracles import blobs, values
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
@@ -330,3 +330,14 @@ def test_a_kernel_that_the_device_lacks_is_refused_by_name(kernel):
             call()
     with pytest.raises(ValueError, match=f"{kernel}.*device='cpu'"):
         dualsvm.model_selection.cross_val_score(model, abs(X), y)
+
+
+@pytest.mark.parametrize("model", [SVC(), dualsvm.SVR(quantile=0.8)], ids=repr)
+def test_many_labels_and_the_quantiles_of_many_targets(model, monkeypatch, request):
+    open_device("emulated", monkeypatch, request.config)
+    X, _ = blobs(40)
+    Y = np.column_stack([X[:, :2] > 1, np.zeros(len(X))])
+    expected = values(model.set_params(device="cpu").fit(X, Y), X)
+    model.set_params(device="cuda").fit(X, Y)
+    assert model.certificate_.status == "optimal"
+    assert_allclose(values(model, X), expected, atol=1e-4)

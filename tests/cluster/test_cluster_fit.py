@@ -237,3 +237,13 @@ def test_many_targets_and_a_quantile_reach_the_optimum_of_one_machine(client):
     alone = clone(estimator).fit(X, Y)
     assert_same_optimum(model, alone)
     np.testing.assert_allclose(model.predict(ragged(X)).compute(), alone.predict(X), atol=0.01)
+
+
+def test_many_labels_and_the_quantiles_of_many_targets(client):
+    X, _ = blobs(200)
+    labels = np.column_stack([X[:, :2] > 1, np.zeros(len(X))])
+    for model, Y in (SVC(), labels), (SVR(quantile=0.8), np.sin(X[:, :2])):
+        expected = values(clone(model).fit(X, Y), X)
+        model.fit(ragged(X), da.from_array(Y, (70, -1)))
+        assert model.certificate_.status == "optimal"
+        np.testing.assert_allclose(values(model, ragged(X)).compute(), expected, atol=1e-4)

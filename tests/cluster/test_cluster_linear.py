@@ -96,6 +96,11 @@ def test_other_forms_are_refused(form):
         model_of(form).fit(da.ones((4, 2)), [0, 1, 0, 1])
 
 
+def test_many_outputs_are_refused():
+    with pytest.raises(ValueError, match=r"not many outputs.*X\.compute\(\)"):
+        LinearSVC().fit(da.ones((2, 2)), da.eye(2))
+
+
 @pytest.mark.slow
 def test_bad_chunks_are_named(client, leftovers):
     X, y = blobs(40)
