@@ -159,7 +159,7 @@ class SVMEstimator(BaseEstimator):
     def _set_or_remove(self, name: str, value: Any) -> None:
         """Set a fitted attribute, or if the value is None, remove what an earlier fit left."""
         if value is None:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         else:
             setattr(self, name, value)
 

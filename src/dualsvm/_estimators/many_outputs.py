@@ -24,7 +24,7 @@ ESTIMATORS_ATTRIBUTE = {
 
 def has_many_columns(y: Any) -> bool:
     """Whether y is a matrix. A single column counts as a vector, as in scikit-learn's SVMs."""
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if isinstance(y, Sequence) or (not hasattr(y, "shape") and hasattr(y, "__array__")):
         with suppress(ValueError):  # Rows of different lengths are refused later, as a vector.
             shape = np.asarray(y).shape

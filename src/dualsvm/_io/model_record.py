@@ -219,7 +219,7 @@ def _check_types_and_shapes(model: Model | LinearModel) -> None:
         if value is None:
             continue
         if name in SCALARS:
-            require(isinstance(value, SCALARS[name]), name)  # type: ignore[arg-type]
+            require(isinstance(value, SCALARS[name]), name)
             continue
         expected = ARRAYS[name]
         is_sparse = expected.may_be_sparse and is_compressed(value)

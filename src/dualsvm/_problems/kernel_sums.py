@@ -109,6 +109,7 @@ class CentreSums(KernelSums):
 
     def __init__(self, model: Model, centre: Matrix) -> None:
         super().__init__(model)
+        assert model.squared_radius is not None
         self.origin = distant_origin(model.vectors)
         self.centre = moved_to(centre, self.origin)
         self.intercept = model.squared_radius - self_similarities(model.kernel, self.centre)

@@ -35,7 +35,7 @@ def coefficients_by_function(dual_coef: Floats, n_support: Ints) -> Matrix:
     n_lines, n_vectors = dual_coef.shape
     n_classes = len(n_support)
     vectors, lines = np.nonzero(dual_coef.T)
-    functions = lines
+    functions: Ints = lines
     n_functions = n_lines
     if n_classes > 2:
         own_classes = np.arange(n_classes).repeat(n_support)[vectors]
