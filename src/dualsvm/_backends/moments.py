@@ -1,5 +1,6 @@
 """The means and variances that choose gamma and the origin."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from dualsvm._kernels.rows import read_only
 from dualsvm._runtime.chunks import row_chunks, rows_per_chunk
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import ThreadPool
-from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Matrix
+from dualsvm._runtime.types import Bools1D, Floats, Floats1D, Floats2D, Ints, Matrix, Writable
 
 _ROUNDING = 1e-14
 _FAR = 4.0  # A column is far from 0 if its mean is so many standard deviations away.
@@ -72,8 +73,9 @@ def distant_origin(X: Matrix) -> Matrix | None:
         n_sampled = min(_MOST_SAMPLED_ROWS, max(_FEWEST_SAMPLED_ROWS, rows_per_chunk(n_features)))
         sample = X[:: 1 + n_rows // n_sampled]
         columns = np.arange(n_features)
-    is_far = np.abs(sample.mean(axis=0)) > _FAR * sample.std(axis=0)
-    if not is_far.any():
+    is_far = np.empty(len(columns), bool)
+    sums = np.zeros((2, len(columns)))
+    if _mark_far_columns(read_only(sample, np.float64), sums, is_far) == 0:
         return None
     medians = np.median(sample[:, is_far], axis=0)
     if is_wide(X):
@@ -116,6 +118,32 @@ def _sparse_moments(X: Matrix, row_weights: Floats) -> Moments:
     weight_of_zeros = float((row_weights * (n_features - n_stored)).sum())
     squares = float((entry_weights * (X.data - mean) ** 2).sum()) + weight_of_zeros * mean * mean
     return Moments(weight, mean, squares)
+
+
+@compiled
+def _mark_far_columns(X: Floats2D, sums: Writable[Floats2D], is_far: Writable[Bools1D]) -> int:
+    """Write `is_far` (n_features,) for X (n_rows, n_features), and count the far columns.
+
+    `sums` is (2, n_features) zeros. Entries are measured from the first row, so that one pass gives
+    the variance without cancellation.
+    """
+    offset_sums = sums[0]
+    square_sums = sums[1]
+    first_row = X[0]
+    for i in range(len(X)):
+        row = X[i]
+        for k in range(len(row)):
+            offset = row[k] - first_row[k]
+            offset_sums[k] += offset
+            square_sums[k] += offset * offset
+    n_far = 0
+    for k in range(len(is_far)):
+        mean_offset = offset_sums[k] / len(X)
+        variance = max(0.0, square_sums[k] / len(X) - mean_offset * mean_offset)
+        is_far[k] = abs(first_row[k] + mean_offset) > _FAR * math.sqrt(variance)
+        if is_far[k]:
+            n_far += 1
+    return n_far
 
 
 @compiled(reorder_sums=True)

@@ -1,6 +1,5 @@
 """Checking the caller's data, and putting them in the form that backends take."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from numbers import Number
@@ -16,6 +15,7 @@ from dualsvm._backends.cuda.arrays import as_cupy, is_on_device, on_host
 from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.given import count_rows
 from dualsvm._kernels.kernel import family_of
+from dualsvm._runtime.sums import has_finite_sum
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
 # Outside this range, the squares of the largest sample weight would leave that of float64.
@@ -58,7 +58,8 @@ def on_float_rows(function: Callable[..., Any], left: Any, right: Any) -> Any:
 def checked_input(estimator: BaseEstimator, X: Any, sample_weight: Any) -> TrainingData:
     """The training data of a kernel estimator."""
     # Validation writes to this copy, so that a failed fit leaves the earlier model whole.
-    stand_in = copy.copy(estimator)
+    stand_in = object.__new__(type(estimator))  # `copy.copy` would take longer than the checks.
+    vars(stand_in).update(vars(estimator))
     X = checked_rows(stand_in, X, reset=True, device=estimator.device)
     n_rows, n_features = shape_of(X)
     if estimator.kernel == "precomputed" and n_rows != n_features:
@@ -101,6 +102,8 @@ def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str =
 def float_rows(estimator: BaseEstimator, X: Any, *, reset: bool, as_given: bool = False) -> Matrix:
     """C-ordered float64 or canonical CSR. With `as_given`, dense X may be float32 or strided."""
     X = on_host(X)
+    if _is_plain(X) and not as_given:
+        X = np.ascontiguousarray(X, np.float64)
     if _is_ready(estimator, X, reset):
         if reset:
             vars(estimator).pop("feature_names_in_", None)
@@ -123,7 +126,8 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
         )
     y = in_this_process(y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-    if not (is_plain and np.isfinite(y).all()):  # scikit-learn's checks are slow for a tiny fit.
+    # scikit-learn's checks are slow for a tiny fit.
+    if not (is_plain and (y.dtype.kind != "f" or np.isfinite(y).all())):
         _require_one_value_in_a_row(y)
         y = column_or_1d(y, warn=True)
         if y.dtype == object:
@@ -210,6 +214,11 @@ def _ready_for_device(X: Any) -> Matrix | None:
     return X if is_numeric and X.ndim == 2 and X.size else None
 
 
+def _is_plain(X: Any) -> bool:
+    """Whether X is a table of real numbers, whose conversion to float64 cannot fail or overflow."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.itemsize <= 8
+
+
 def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
     """scikit-learn's checks take longer than a tiny fit, so clean arrays go round them."""
     is_csr = sp.issparse(X) and X.format == "csr"
@@ -219,10 +228,8 @@ def _is_ready(estimator: BaseEstimator, X: Any, reset: bool) -> bool:
         has_fitted_width = X.shape[1] == getattr(estimator, "n_features_in_", None)
         if not has_fitted_width or hasattr(estimator, "feature_names_in_"):
             return False
-    # A sum is finite only if all its terms are, and einsum adds without warning of an overflow.
-    if is_csr:
-        return bool(np.isfinite(np.einsum("i->", X.data)))
-    return X.flags.c_contiguous and bool(np.isfinite(np.einsum("ij->", X)))
+    entries = X.data if is_csr else X
+    return entries.flags.c_contiguous and entries.flags.aligned and has_finite_sum(entries.ravel())
 
 
 def _for_function(estimator: BaseEstimator, X: Any, reset: bool) -> Any:

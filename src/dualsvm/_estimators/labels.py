@@ -32,9 +32,10 @@ def encode_labels(
     if isinstance(class_weight, dict):
         by_class = listed_weights(class_weight, classes.tolist())
     has_weight = (totals > 0) & (by_class > 0)
-    _check_class_count(has_weight, by_pairs)
+    n_weighted = int(np.count_nonzero(has_weight))
+    _check_class_count(n_weighted, len(classes), by_pairs)
 
-    if not has_weight.all():
+    if n_weighted < len(classes):
         row_weights = 1.0 if sample_weight is None else sample_weight
         sample_weight = np.where(has_weight[codes], row_weights, 0.0)
         new_codes = has_weight.cumsum() - 1
@@ -91,13 +92,13 @@ def _classes_of(y: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
                 "y holds bytes, or mixes text with numbers. Use only text or only numbers."
             ) from None
     classes = np.unique(y)
-    return classes, np.searchsorted(classes, y)
+    return classes, classes.searchsorted(y)
 
 
-def _check_class_count(has_weight: NDArray[np.bool_], by_pairs: bool) -> None:
-    n_classes = int(has_weight.sum())
+def _check_class_count(n_classes: int, n_present: int, by_pairs: bool) -> None:
+    """Of the `n_present` classes in y, `n_classes` have a positive weight."""
     if n_classes < 2:
-        cause = "" if has_weight.all() else " with a positive weight"
+        cause = "" if n_classes == n_present else " with a positive weight"
         raise ValueError(
             f"The number of classes has to be greater than one; got {n_classes} class{cause}. Add "
             "rows of another class, or use OneClassSVM to describe a single one."

@@ -7,7 +7,8 @@ import numpy as np
 from dualsvm._kernels.kernel import EXPONENTIAL, POWER, RATIO, Kernel
 from dualsvm._kernels.matrix import Accuracy
 from dualsvm._kernels.tiles import LARGEST_EXPANSION, TILE_COLUMNS
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.native import compiled
+from dualsvm._runtime.types import Floats, Floats1D, Ints
 
 _ROUNDING = float(np.finfo(np.float32).eps) / 2
 
@@ -18,10 +19,9 @@ def accuracy_of(kernel: Kernel, norms: Floats, n_entries: int) -> Accuracy:
     gamma, coef0, degree = kernel.shape
     roundings = 1 + math.sqrt(n_entries) / 2  # An inner sum is off by about so many.
     if outer_function == EXPONENTIAL:
-        sizes = 2 * _half_norms(gamma, norms)
-        largest_size = sizes.max(initial=0, where=sizes < 2 * LARGEST_EXPANSION)
+        largest_size, n_huge = _survey_sizes(_half_norms(2 * gamma, norms))
         # With more huge rows, too many values would have to be summed again from the differences.
-        suits_float32 = np.count_nonzero(sizes > 1e5) <= len(sizes) // 100
+        suits_float32 = n_huge <= len(norms) // 100
         error = 2 + roundings * min(largest_size, LARGEST_EXPANSION)
         return Accuracy(error, suits_float32=bool(suits_float32))
     largest = float(norms.max(initial=0))
@@ -33,6 +33,19 @@ def accuracy_of(kernel: Kernel, norms: Floats, n_entries: int) -> Accuracy:
     else:
         error = 4 + roundings * min(gamma * largest + abs(coef0), LARGEST_EXPANSION)
     return Accuracy(error, suits_float32=1e-12 < largest < 1e12 and 1e-20 < gamma < 1e20)
+
+
+@compiled
+def _survey_sizes(sizes: Floats1D) -> tuple[float, int]:
+    """The largest size of a row whose values come from the expansion, and how many are huge."""
+    largest = 0.0
+    n_huge = 0
+    for size in sizes:
+        if size < 2 * LARGEST_EXPANSION:
+            largest = max(largest, size)
+        if size > 1e5:
+            n_huge += 1
+    return largest, n_huge
 
 
 def float32_error_bound(

@@ -1,7 +1,6 @@
 """A kernel model's decision values at new rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -43,7 +42,7 @@ class Decider:
 
     def __init__(self, model: Model) -> None:
         # `decider_of` drops a decider when its model dies, so the decider must hold only a copy.
-        self._model = replace(model)
+        self._model = model.with_fields()
         self._on_devices: dict[devices.Device, DeviceSums] = {}
         self._uses_w = model.coef is not None or (model.kernel.is_linear and _is_w_quicker(model))
         has_pairs = model.n_outputs is None

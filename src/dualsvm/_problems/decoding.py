@@ -1,6 +1,5 @@
 """From the QP's solutions to decision functions, and to a model."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,8 @@ from dualsvm._qp.problems import MARGIN, NU_MARGIN, TUBE, Problems, ProblemSet
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.curvature import searched_convexity
 from dualsvm._solvers.solutions import Solutions, certificate_of
+
+_LARGEST_INT32 = np.iinfo(np.int32).max
 
 
 class Functions(NamedTuple):
@@ -71,8 +72,10 @@ class _Coefficients(NamedTuple):
     @classmethod
     def of(cls, rows: Ints, class_starts: Ints, by_row: Floats) -> "_Coefficients":
         """`by_row` is `dual_coef` with a column for each of `rows`, which are grouped by class."""
-        used = np.flatnonzero(by_row.any(axis=0))
-        n_support = np.diff(np.searchsorted(used, class_starts))
+        is_used = by_row[0] if len(by_row) == 1 else by_row.any(axis=0)
+        used = is_used.nonzero()[0]
+        used_starts = used.searchsorted(class_starts)
+        n_support = used_starts[1:] - used_starts[:-1]
         dual_coef = by_row if len(used) == len(rows) else by_row.take(used, axis=1)
         return cls(rows[used], n_support, dual_coef)
 
@@ -116,7 +119,7 @@ def model_of(
         intercept=intercept,
         certificate=certificate_of(results, searched_convexity(backend)),
         history=solutions.whole_history(),
-        n_iter=np.minimum(results["steps"], np.iinfo(np.int32).max).astype(np.int32),
+        n_iter=np.minimum(results["steps"], _LARGEST_INT32).astype(np.int32),
         squared_norm=results["quadratic"] * scales**2,
         cost=cost * np.abs(scales) if is_classifier else np.full(len(results), cost),
     )
@@ -126,7 +129,7 @@ def model_of(
         squared_radius = float(intercept[0] + results["quadratic"][0])
         if kernel.is_convex:  # With other kernels, squared distances can really be negative.
             squared_radius = max(0.0, squared_radius)
-        model = replace(model, squared_radius=squared_radius)
+        model = model.with_fields(squared_radius=squared_radius)
     if not kernel.is_linear:
         return model
     solved_ws = {
@@ -156,8 +159,8 @@ def model_without_functions(backend: Backend, kernel: Kernel, shape: tuple[int, 
 def with_epsilons(model: Model, half_widths: Floats) -> Model:
     """The model of a regression, with the half-width of each output's tube."""
     if len(half_widths) == 1:
-        return replace(model, epsilon=float(half_widths[0]))
-    return replace(model, epsilons=half_widths)
+        return model.with_fields(epsilon=float(half_widths[0]))
+    return model.with_fields(epsilons=half_widths)
 
 
 def tube_half_widths(equality_multipliers: Floats) -> Floats:

@@ -123,7 +123,7 @@ def _regression(
     form: Form, examples: Examples, bounds_above: Floats, bounds_below: Floats, epsilon: float
 ) -> Problems:
     """The first variables are α, for rows above the tube. The rest are −α*, for rows below it."""
-    level = np.median(examples.y)  # Targets far from 0 would drown the objective in round-off.
+    level = _median(examples.y)  # Targets far from 0 would drown the objective in round-off.
     y = examples.y - level
     zeros = np.zeros(len(y))
     problems = _problems(
@@ -147,6 +147,12 @@ def _violation_scale(spread: float) -> float:
     return min(spread / _SMALLEST_PLAIN_SPREAD, max(1.0, spread / LARGEST_PLAIN_SPREAD))
 
 
+def _median(values: Floats) -> float:
+    """`np.median` would take a twentieth of a tiny fit."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)
+
+
 def _typical_size(values: Floats) -> float:
     """The median size of the values that are not 0, or 1 if there are none."""
     sizes = np.abs(values[values != 0])
@@ -166,6 +172,5 @@ def _capped(bounds: Floats, total: Floats | float) -> Floats:
 
 def _signed_box(signs: Floats, bounds: Floats) -> tuple[Floats, Floats]:
     """The lower and the upper bounds of sign × α, where 0 ≤ α ≤ bound."""
-    lower = np.where(signs < 0, -bounds, 0.0)
-    upper = np.where(signs > 0, bounds, 0.0)
-    return lower, upper
+    signed_bounds = signs * bounds
+    return np.minimum(signed_bounds, 0.0), np.maximum(signed_bounds, 0.0)

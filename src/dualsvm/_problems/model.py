@@ -5,7 +5,7 @@ absent where it has no meaning, or where the model came from a file that does no
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
@@ -33,6 +33,16 @@ class FittedModel:
     def n_functions(self) -> int:
         """The number of decision functions."""
         return len(self.intercept)
+
+    def with_fields(self, **fields: Any) -> Self:
+        """A copy with other values in these fields.
+
+        A fit adds fields in several layers, where `dataclasses.replace` would slow a tiny one.
+        """
+        assert fields.keys() <= vars(self).keys()
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **fields)
+        return copy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

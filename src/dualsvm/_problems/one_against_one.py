@@ -28,24 +28,25 @@ class ClassPairs:
         self.weights = weights[order]
         self.sizes = np.bincount(codes)
         self.class_starts = ragged.starts_of(self.sizes)
-        self._classes = np.column_stack(class_pairs(len(self.sizes)))  # (n_pairs, 2)
-        self.starts = ragged.starts_of(self.sizes[self._classes].sum(axis=1))
+        self._first, self._second = class_pairs(len(self.sizes))
+        self._pair_sizes = self.sizes[self._first] + self.sizes[self._second]
+        self.starts = ragged.starts_of(self._pair_sizes)
 
     @property
     def ends(self) -> Ints:
         """The first and the last row of each pair's problem, in an array of shape (n_pairs, 2)."""
-        first_rows = self.rows[self.class_starts[self._classes[:, 0]]]
-        last_rows = self.rows[self.class_starts[self._classes[:, 1] + 1] - 1]
+        first_rows = self.rows[self.class_starts[self._first]]
+        last_rows = self.rows[self.class_starts[self._second + 1] - 1]
         return np.column_stack([first_rows, last_rows])
 
     def examples(self, pair_ids: Ints | slice = slice(None)) -> Examples:
-        classes = self._classes[pair_ids].ravel()  # First and second classes take turns.
-        sizes = self.sizes[classes]
-        indices = ragged.ranges(self.class_starts[classes], sizes)
-        signs = np.ones(len(classes))
-        signs[1::2] = -1.0
-        starts = ragged.starts_of(sizes[::2] + sizes[1::2])
-        return Examples(starts, self.rows[indices], signs.repeat(sizes), self.weights[indices])
+        starts = ragged.starts_of(self._pair_sizes[pair_ids])
+        indices = np.empty(starts[-1], np.int64)
+        signs = np.empty(len(indices))
+        _list_pairs(
+            self._first[pair_ids], self._second[pair_ids], self.class_starts, indices, signs
+        )
+        return Examples(starts, self.rows[indices], signs, self.weights[indices])
 
     def layout(self, beta: Floats, scales: Floats, pool: ThreadPool) -> Floats:
         """Each pair's β times its scale, in the layout of `dual_coef_`.
@@ -61,6 +62,27 @@ class ClassPairs:
 
         pool.map(fill_lines, range(0, len(dual_coef), step))
         return dual_coef
+
+
+@compiled
+def _list_pairs(
+    first: Ints1D,
+    second: Ints1D,
+    class_starts: Ints1D,
+    indices: Writable[Ints1D],
+    signs: Writable[Floats1D],
+) -> None:
+    """Write the pairs' rows end to end: each one's index in `ClassPairs.rows`, and its sign.
+
+    `first` and `second` are (n_pairs,), and hold each pair's classes.
+    """
+    count = 0
+    for pair in range(len(first)):
+        for own_class, sign in ((first[pair], 1.0), (second[pair], -1.0)):
+            for index in range(class_starts[own_class], class_starts[own_class + 1]):
+                indices[count] = index
+                signs[count] = sign
+                count += 1
 
 
 @compiled

@@ -15,10 +15,12 @@ from dualsvm._kernels.columns import (
 )
 from dualsvm._kernels.costs import MANY
 from dualsvm._kernels.precise import precise_product
+from dualsvm._kernels.rows import read_only
 from dualsvm._problems.model import Model
 from dualsvm._problems.pairs import class_pairs, coefficients_by_function
 from dualsvm._problems.reference import ReferenceDecider
 from dualsvm._runtime import ragged
+from dualsvm._runtime.sums import largest_size
 from dualsvm._runtime.types import Floats, Matrix
 
 # Where Σ |β| x² is larger than this, float64 sums leave f with an error above 1e-11.
@@ -52,14 +54,15 @@ def with_weight_vectors(model: Model, origin: Matrix | None, solved_ws: dict[int
     `solved_ws` has, as CSR rows, the w that the solver found for some of the functions. The `coef`
     of many functions is large, so it is left out if it can safely be summed later.
     """
-    needs_care = origin is not None or solved_ws or _may_cancel(model)
-    if model.n_functions > MANY and not needs_care:
+    if model.n_functions > MANY and not (origin is not None or solved_ws or _may_cancel(model)):
         return model
     coef = _with_rows(weight_vectors(model, origin), solved_ws)
     if origin is None:
-        return replace(model, coef=coef)
+        return model.with_fields(coef=coef)
     if model.squared_radius is None:
-        return replace(model, coef=coef, intercept=moved_intercepts(model.intercept, coef, -origin))
+        return model.with_fields(
+            coef=coef, intercept=moved_intercepts(model.intercept, coef, -origin)
+        )
     assert model.squared_norm is not None
     # SVDD's centre moves with the origin: |c + origin|² = |c|² + |origin|² + 2 c · origin.
     _, shift = entries_of_origin(origin)
@@ -129,9 +132,10 @@ def _with_rows(coef: Matrix, rows: dict[int, Matrix]) -> Matrix:
 def _may_cancel(model: Model) -> bool:
     """Whether the terms of w are so large that summing them in float64 would spoil f."""
     entries = model.vectors.data if sp.issparse(model.vectors) else model.vectors
-    if not entries.size:
+    largest_entry = largest_size(read_only(entries, np.float64).ravel())
+    # As a rule even the sum over all the classes is harmless, and that is quicker to find.
+    if 2 * np.abs(model.dual_coef).sum() * largest_entry * largest_entry <= _CANCELLING:
         return False
     class_starts = ragged.starts_of(model.n_support)[:-1][model.n_support > 0]
     class_totals = np.add.reduceat(np.abs(model.dual_coef), class_starts, axis=1)
-    largest_entry = max(entries.max(), -entries.min())
-    return bool(2 * class_totals.max() * largest_entry**2 > _CANCELLING)
+    return bool(2 * class_totals.max() * largest_entry * largest_entry > _CANCELLING)

@@ -1,6 +1,8 @@
 """Which steps to take on the working sets, and for how long."""
 
+import threading
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +12,50 @@ from dualsvm._qp.basis import factorise_by_lapack
 from dualsvm._qp.requests import Round
 from dualsvm._qp.subproblem import GramSource
 from dualsvm._qp.working_set import WorkingSets
-from dualsvm._runtime.buffers import Buffers
+from dualsvm._runtime.buffers import Buffers, padded
 from dualsvm._runtime.threads import ThreadPool
-from dualsvm._runtime.types import Floats, Ints
+from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _TINY = 100  # Working sets up to this size take their Newton steps without a look at the clock.
 _NOTHING_STORED = Stored(
     values=np.empty((0, 0)), slot_of=np.empty(0, np.int64), position_of=np.empty(0, np.int64)
 )
+
+
+class SolverWork(NamedTuple):
+    """Work space for SMO and Newton steps in float64, on one working set of up to some `size`."""
+
+    gram: Writable[Floats2D]  # (size, padded size)
+    table: Writable[Floats1D]
+    direction: smo.Direction
+    unsolved: Writable[Ints1D]  # (1,)
+    newton: newton.NewtonWork
+
+    @classmethod
+    def blank(cls, size: int, buffers: Buffers) -> "SolverWork":
+        return cls(
+            gram=buffers.matrix("gram", size, size, np.float64, room=0),
+            table=smo.table_space(size, np.float64, buffers),
+            direction=smo.Direction.blank(),
+            unsolved=np.empty(1, np.int64),
+            newton=newton.NewtonWork.blank(size, buffers),
+        )
+
+
+_main_thread_work: list[SolverWork] = []
+
+
+def solver_work(size: int, buffers: Buffers) -> SolverWork:
+    """Work space for a small problem. The main thread keeps it from one fit to the next.
+
+    Fresh pages would cost a small fit a tenth of its time. The largest such space takes 17 MB,
+    which is too much to keep for every thread.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return SolverWork.blank(size, buffers)
+    if not _main_thread_work or len(_main_thread_work[0].gram) < size:
+        _main_thread_work[:] = [SolverWork.blank(padded(size), Buffers())]
+    return _main_thread_work[0]
 
 
 class SubproblemSolver:

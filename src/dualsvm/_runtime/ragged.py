@@ -13,7 +13,7 @@ from dualsvm._runtime.types import Floats, Ints
 def starts_of(lengths: Ints) -> Ints:
     """The `starts` of lists with these lengths."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    lengths.cumsum(out=starts[1:])
     return starts
 
 
@@ -27,9 +27,13 @@ def ranges(firsts: Ints, lengths: Ints) -> Ints:
 
 def entries_of(starts: Ints, list_ids: Ints) -> Ints | slice:
     """The indices of these lists' entries. Consecutive lists give a slice, which avoids a copy."""
-    if len(list_ids) == 1 or (len(list_ids) > 1 and (list_ids[1:] - list_ids[:-1] == 1).all()):
+    if len(list_ids) == 1 or (len(list_ids) > 1 and _are_consecutive(list_ids)):
         return slice(starts[list_ids[0]], starts[list_ids[-1] + 1])
     return ranges(starts[list_ids], starts[list_ids + 1] - starts[list_ids])
+
+
+def _are_consecutive(values: Ints) -> bool:
+    return np.count_nonzero(values[1:] - values[:-1] != 1) == 0
 
 
 def spanned(array: NDArray, spans: Ints) -> NDArray:

@@ -104,8 +104,8 @@ def combined(parts: Parts) -> Certificate:
     """Sum the pairs' objectives and gaps, and take the worst of their other fields."""
     if len(parts.status) == 1:
         return parts.certificate_at(0)
-    statuses = {STATUSES[index] for index in np.unique(parts.status).tolist()}
-    convexities = {CONVEXITY[index] for index in np.unique(parts.convex).tolist()}
+    statuses = {STATUSES[index] for index in set(parts.status.tolist())}
+    convexities = {CONVEXITY[index] for index in set(parts.convex.tolist())}
     return Certificate(
         status=next(status for status in _WORST_FIRST if status in statuses),
         primal=_sum_in_order(parts.primal),

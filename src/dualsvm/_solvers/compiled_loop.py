@@ -101,6 +101,7 @@ def _solve_working_set(loop: LoopArrays, work: Workspace, cursor: Cursor) -> int
     indices = cursor.problem
     p = indices[0]
     sets = work.sets
+    solver = work.solver
     round_ = loop.round_
     n_read = 0
     if not cursor.is_in_newton[0]:
@@ -116,17 +117,26 @@ def _solve_working_set(loop: LoopArrays, work: Workspace, cursor: Cursor) -> int
             work.keys,
         )
         n_unsolved = solve_by_smo(
-            sets, indices, round_, work.gram, work.source, work.table, work.direction, work.unsolved
+            sets,
+            indices,
+            round_,
+            solver.gram,
+            work.source,
+            solver.table,
+            solver.direction,
+            solver.unsolved,
         )
         size = sets.sizes[p]
         n_read += size * (size + _VALUES_PER_SMO_VARIABLE * round_.progress[p].steps)
         if n_unsolved == 0:
             return n_read
-        begin_newton(sets, p, work.gram, work.source, work.newton, True, 2 * MOST_IN_CACHE)
-        n_read += work.newton.basis.n_members[0] ** 3 // 6
+        begin_newton(sets, p, solver.gram, work.source, solver.newton, True, 2 * MOST_IN_CACHE)
+        n_read += solver.newton.basis.n_members[0] ** 3 // 6
 
     steps_before = round_.progress[p].steps
-    cursor.is_in_newton[0] = take_newton_steps(sets, p, round_, work.gram, work.source, work.newton)
+    cursor.is_in_newton[0] = take_newton_steps(
+        sets, p, round_, solver.gram, work.source, solver.newton
+    )
     return n_read + (round_.progress[p].steps - steps_before) * sets.sizes[p] ** 2
 
 

@@ -33,6 +33,8 @@ Observer = Callable[["Run", Ints], None]
 # Starts and fallbacks solve other problems on the way, with a function that `solve` passes them.
 Solve = Callable[[Backend, ProblemSet, Settings], Solutions]
 
+# More problems hide Python's cost by themselves, and are quicker when they take each step together.
+_MOST_IN_COMPILED_LOOP = 500
 _NO_ROW_ERRORS = np.empty(0)
 _NO_OUTPUT = np.empty(0)
 _ALL_OF_FEW = np.ones(MANY, bool)
@@ -83,10 +85,9 @@ class Run:
         )
         # Observers and the clock need Python after every round.
         needs_python = bool(observers) or self.state.deadline < math.inf
-        if plan.compiled_loop and most_rows <= float64_up_to and not needs_python:
-            workspace = (
-                self.batch.workspace(most_rows) if isinstance(self.batch, CpuBatch) else None
-            )
+        is_small = most_rows <= float64_up_to and len(self.monitors) <= _MOST_IN_COMPILED_LOOP
+        if plan.compiled_loop and is_small and not needs_python and isinstance(self.batch, CpuBatch):
+            workspace = self.batch.workspace(most_rows)
             if workspace is not None:
                 self._run_compiled(workspace, backend.pool)
                 return

@@ -11,12 +11,10 @@ from dualsvm._kernels.recent_rows import RecentRows
 from dualsvm._kernels.stored import SEGMENT, cache_memory
 from dualsvm._plan import Plan
 from dualsvm._qp import working_set
-from dualsvm._qp.newton import NewtonWork
 from dualsvm._qp.shrinking import ACTIVE_ROWS, Active
-from dualsvm._qp.smo import Direction, table_space
 from dualsvm._qp.state import State, is_near_round_off
 from dualsvm._qp.subproblem import GramSource
-from dualsvm._qp.subproblem_solver import SubproblemSolver
+from dualsvm._qp.subproblem_solver import SolverWork, SubproblemSolver, solver_work
 from dualsvm._qp.updates import Moves, end_round, restart, take_moves
 from dualsvm._qp.violators import key_space
 from dualsvm._qp.working_set import Sizing, WorkingSets
@@ -26,9 +24,7 @@ from dualsvm._runtime.types import (
     Bools,
     Bools1D,
     Floats1D,
-    Floats2D,
     Ints,
-    Ints1D,
     Ints2D,
     Writable,
 )
@@ -44,12 +40,8 @@ class Workspace(NamedTuple):
     sets: WorkingSets
     taken: Writable[Bools1D]  # This and `keys` are for `working_set.select`.
     keys: Writable[Ints2D]
-    gram: Writable[Floats2D]
     source: GramSource
-    table: Writable[Floats1D]  # This and the next two are for `solve_by_smo`.
-    direction: Direction
-    unsolved: Writable[Ints1D]
-    newton: NewtonWork
+    solver: SolverWork
     moves: Moves
     sums: Writable[Floats1D]  # This and `is_read` are for `add_stored_products`.
     is_read: Writable[Bools1D]
@@ -170,12 +162,8 @@ class CpuBatch:
             sets=self._sets,
             taken=self._taken,
             keys=self._keys,
-            gram=self._buffers.matrix("gram", size, size, np.float64, room=0),
             source=GramSource.blank(stored, size),
-            table=table_space(size, np.float64, self._buffers),
-            direction=Direction.blank(),
-            unsolved=np.empty(1, np.int64),
-            newton=NewtonWork.blank(size, self._buffers),
+            solver=solver_work(size, self._buffers),
             moves=self._moves,
             sums=np.empty(width),
             is_read=np.zeros(width // SEGMENT + 2, bool),
