@@ -86,7 +86,12 @@ class Run:
         # Observers and the clock need Python after every round.
         needs_python = bool(observers) or self.state.deadline < math.inf
         is_small = most_rows <= float64_up_to and len(self.monitors) <= _MOST_IN_COMPILED_LOOP
-        if plan.compiled_loop and is_small and not needs_python and isinstance(self.batch, CpuBatch):
+        if (
+            plan.compiled_loop
+            and is_small
+            and not needs_python
+            and isinstance(self.batch, CpuBatch)
+        ):
             workspace = self.batch.workspace(most_rows)
             if workspace is not None:
                 self._run_compiled(workspace, backend.pool)
