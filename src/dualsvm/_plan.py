@@ -158,10 +158,11 @@ def make_plan(shape: Shape) -> Plan:
     may_round = computes_values and shape.suits_float32
     may_project = may_round and kernel.is_convex and shape.value_cost < EXPENSIVE
     goes_through_w = kernel.is_linear and cache not in ("whole matrix", "shared rows")
+    are_many_small = shape.n_rows <= SMALL and shape.n_fits >= _MANY_FITS**2
     plan = Plan(
         float32_rounds=shape.suits_float32,
-        # A GPU solves many small problems at once, and gains from float32 even on those.
-        float64_up_to=0 if shape.device == "cuda" else SMALL,
+        # Where many small problems are solved at once, even they gain from float32.
+        float64_up_to=0 if shape.device == "cuda" or are_many_small else SMALL,
         cache=cache,
         class_blocks_from=_class_blocks_from(shape) if cache == "class blocks" else 0.0,
         product_cache=cache == "shared rows" and _gains_from_product_cache(shape),
