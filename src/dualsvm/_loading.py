@@ -12,17 +12,27 @@ def load(path: FilePath) -> Any:
     Parameters
     ----------
     path : str or path-like
-        A file from `save`, whose example shows both functions.
+        A file from `save` or `dualsvm fit`.
 
     Returns
     -------
-    model : estimator or Pipeline
+    model : estimator, Pipeline or TableModel
         Fitted, on the CPU. A model made from a table predicts from a raw DataFrame.
 
     Raises
     ------
     ValueError
         If the file is truncated, corrupt, past a limit, or from a newer release.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from dualsvm import SVC, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "model.dsvm")
+    ...     save(SVC(C=2).fit([[0.0], [1.0]], [0, 1]), path)
+    ...     load(path).C
+    2
     """
     return read_model(path, _restore_table)
 

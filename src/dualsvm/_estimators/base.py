@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualsvm._estimators.advice import warn_if_short
 from dualsvm._estimators.inputs import computed, is_dask
+from dualsvm._estimators.notebook import NotebookDisplay
 from dualsvm._estimators.parameters import check_parameter, check_parameters
 from dualsvm._problems.answers import Answers
 from dualsvm._problems.model import LinearModel, Model
@@ -38,7 +39,7 @@ class Trained(NamedTuple):
     advice: Warning | None = None  # It is about a model that is optimal, but may disappoint.
 
 
-class SVMEstimator(BaseEstimator):
+class SVMEstimator(NotebookDisplay, BaseEstimator):
     """The base of every estimator. Its model may come from a fit or from a file.
 
     A subclass provides `_train`, `_fitted`, `_fitted_answers` and `_read_values`.

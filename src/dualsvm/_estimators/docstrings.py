@@ -13,10 +13,11 @@ Estimator = TypeVar("Estimator", bound=type)
 _PARAMETERS = {
     "class_weight": """dict or "balanced"
         A factor of C for each label. "balanced" gives each class the same total weight. With a
-        matrix of labels it applies within each column, whose classes are 0 and 1.""",
+        matrix of labels it applies within each column, whose classes are 0 and 1. As in
+        scikit-learn, the key 7 also names the label "7".""",
     "n_jobs": """int
-        The number of threads. None means all the cores that this process may use, and a negative
-        number counts back from those, as in joblib.""",
+        The number of threads. None means all the cores that affinity, the container and
+        `OMP_NUM_THREADS` allow. A negative number counts back from those, as in joblib.""",
     "random_state": """int or RandomState instance
         It seeds the folds behind `probability=True`. None is a fixed seed too.""",
 }
@@ -44,12 +45,15 @@ KERNEL_PARAMETERS = _PARAMETERS | {
         The constant in the "poly" and "sigmoid" kernels.""",
     "tol": """float
         The limit on both the violation of the optimality conditions and the relative duality gap.
-        A fit of up to 512 rows goes on until only round-off is left, whatever `tol` is.""",
+        Below 1e-12 it counts as 1e-12. A fit of up to 512 rows goes on until only round-off is
+        left, whatever `tol` is.""",
     "shrinking": """bool
         Whether to leave out the rows that look settled, until the next check of all rows.""",
     "cache_size": """{"auto"} or float
         The most memory, in MB, to spend on kernel values. "auto" is a quarter of what this process
-        may use.""",
+        may use, given the machine's memory and the limits of its container or shell. joblib's
+        workers share a half between them. It applies to prediction too, and about 7 MB are allowed
+        whatever the value.""",
     "verbose": """bool or int
         Whether to show a progress bar on stderr. 2 also prints how the fit is planned.""",
     "max_iter": """int
@@ -70,7 +74,9 @@ KERNEL_PARAMETERS = _PARAMETERS | {
         Whether to start from the last fit's multipliers, if the data have the same shape. It pays
         after a change of `C`, `nu` or `tol`. The result is correct whatever has changed.""",
     "max_time": """float
-        The most seconds for the whole fit. The final check of all rows comes on top.""",
+        The most seconds for the whole fit. The final check of all rows comes on top. With several
+        classes, the time is divided equally among the class pairs. Time that a pair does not use
+        goes to those that have not converged.""",
     "checkpoint": """str or path-like
         A file in which the fit saves its progress, and from which it resumes.""",
 }
@@ -82,7 +88,8 @@ LINEAR_PARAMETERS = _PARAMETERS | {
     "dual": """{"auto"} or bool
         It is accepted for scikit-learn's sake, and has no effect: the data choose the method.""",
     "tol": """float
-        The limit on each problem's relative duality gap.""",
+        The limit on each problem's relative duality gap. Below 1e-12 it counts as 1e-12. A fit of
+        up to 512 rows and 32,768 values goes on until only round-off is left.""",
     "fit_intercept": """bool
         Whether the model has an intercept.""",
     "intercept_scaling": """float
@@ -100,7 +107,9 @@ LINEAR_PARAMETERS = _PARAMETERS | {
     "warm_start": """bool
         Whether to start from the last fit, if it had as many features and classes. The result is
         correct whatever has changed.""",
-    "max_time": KERNEL_PARAMETERS["max_time"],
+    "max_time": """float
+        The most seconds for the whole fit. They are divided equally among its problems, and with
+        `probability=True` among its folds too. The last step and the final check come on top.""",
 }
 
 _ATTRIBUTES = {
@@ -126,9 +135,11 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
         The support vectors' signed multipliers, in scikit-learn's layout.""",
     "intercept_": """ndarray of shape (n_functions,)
         The constant of each decision function. There is a function for each pair of classes, or
-        for each column of a matrix y, and otherwise there is one.""",
+        for each column of a matrix y, and otherwise there is one. The pairs are in the order
+        (0, 1), (0, 2), ..., (1, 2), ....""",
     "coef_": """ndarray or sparse matrix of shape (n_functions, n_features)
-        Each function's weight vector, for the linear kernel only. It is read-only.""",
+        Each function's weight vector, for the linear kernel only. For SVDD it is the centre. It is
+        read-only.""",
     "alpha_": """ndarray of shape (n_samples,), or sparse matrix of shape (n_functions, n_samples)
         Each training row's multiplier. In regression it has the sign of the row's residual.""",
     "margin_": """float or ndarray of shape (n_functions,)
@@ -136,7 +147,9 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
     "gamma_": """float
         The value of `gamma` that was used.""",
     "history_": """DataFrame
-        The `steps`, `seconds`, `dual` objective and `violation` after each round of the solver.""",
+        The `steps`, `seconds`, `dual` objective and `violation` after each round of the solver.
+        Beyond two classes it has a `pair` column. A large fit may start from a guess, whose `dual`
+        can be far off.""",
     "n_iter_": """int or ndarray of shape (n_functions,)
         The steps that the solver took. It is an array for a classifier and for many outputs.""",
     "fit_status_": """int
@@ -155,7 +168,9 @@ LINEAR_ATTRIBUTES = _ATTRIBUTES | {
     "n_iter_": """int
         The most steps that any problem took.""",
     "history_": """DataFrame
-        The `steps`, `seconds`, `primal`, `dual` and `relative_gap` after each step.""",
+        The `steps`, `seconds`, `primal`, `dual` and `relative_gap` after each step, with a `class`
+        column if there are several problems. A problem's last row is from its certificate, and the
+        earlier ones are estimates.""",
 }
 
 

@@ -15,7 +15,7 @@ from dualsvm._estimators.base import Trained
 from dualsvm._estimators.inputs import TrainingData, checked_input, is_dask, on_float_rows, shape_of
 from dualsvm._estimators.kernel_fitted import FittedKernelEstimator
 from dualsvm._estimators.parameters import KERNEL_CONSTRAINTS
-from dualsvm._estimators.progress import print_plan, progress_bar
+from dualsvm._estimators.progress import fit_bar, print_plan
 from dualsvm._kernels.costs import SMALL
 from dualsvm._kernels.kernel import NAMES, Kernel, family_of
 from dualsvm._problems.answers import Answers, kernel_answers
@@ -29,8 +29,9 @@ from dualsvm._qp.state import Settings
 from dualsvm._runtime.machine import cache_bytes, thread_count
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.checkpoint import Checkpoint
+from dualsvm._solvers.curvature import searched_convexity
 from dualsvm._solvers.loop import Observer
-from dualsvm._solvers.solutions import Solutions
+from dualsvm._solvers.solutions import Solutions, certificate_of
 from dualsvm._solvers.solve import solve
 
 
@@ -135,9 +136,14 @@ class KernelEstimator(FittedKernelEstimator):
                 )
                 started_problems = checkpoint.resumed(started_problems)
                 observers.append(stack.enter_context(checkpoint))
-            if self.verbose:
-                observers.append(stack.enter_context(progress_bar(type(self).__name__, n_problems)))
-            return solve(fit.backend, started_problems, fit.settings, observers)
+            if not self.verbose:
+                return solve(fit.backend, started_problems, fit.settings, observers)
+
+            bar = stack.enter_context(fit_bar(self, n_problems))
+            observers.append(bar.observe_kernel)
+            solutions = solve(fit.backend, started_problems, fit.settings, observers)
+            bar.finish(certificate_of(solutions.results, searched_convexity(fit.backend)))
+            return solutions
 
     def _solve_one(self, fit: Fit, examples: Examples, cost: float) -> Model:
         problem = self._formulate(examples)

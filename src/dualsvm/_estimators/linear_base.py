@@ -1,8 +1,7 @@
 """What LinearSVC and LinearSVR share: the course of a fit, and what a fitted one offers."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -15,7 +14,7 @@ from dualsvm._estimators.base import Reader, SVMEstimator, Trained
 from dualsvm._estimators.constraints import StrOptions
 from dualsvm._estimators.inputs import checked_weights, computed, float_rows, is_dask
 from dualsvm._estimators.parameters import POSITIVE, SHARED_CONSTRAINTS
-from dualsvm._estimators.progress import falling_bar, print_plan
+from dualsvm._estimators.progress import FitBar, fit_bar, print_plan
 from dualsvm._kernels.columns import gather_columns, select_columns, used_columns
 from dualsvm._kernels.costs import SMALL
 from dualsvm._linear.design import Design, design_of
@@ -183,10 +182,11 @@ class LinearEstimator(SVMEstimator):
         rows = task.design.rows
         polish = rows.n_rows <= SMALL and len(rows.values) <= _POLISHED_ENTRIES
         starts = self._starts(task.problems, task.fields["shape_fit"], task.columns)
-        with self._settings(started, task.problems.size, polish) as settings:
-            solved = self._solve(task, settings, pool, starts)
-        fields = task.fields | solved.fields
-        model = self._model_of(task.problems, solved.runs, fields, task.columns)
+        with fit_bar(self, task.problems.size) as bar:
+            solved = self._solve(task, self._settings(started, bar, polish), pool, starts)
+            fields = task.fields | solved.fields
+            model = self._model_of(task.problems, solved.runs, fields, task.columns)
+            bar.finish(model.certificate)
         multipliers = [run.answer()[1] for run in solved.runs]
         if isinstance(task.problems, ManyLabels):
             model = with_constant_labels(model, _constants_of(task.problems))
@@ -215,29 +215,17 @@ class LinearEstimator(SVMEstimator):
             X = gather_columns(X, columns)
         return Task(design_of(X, self._constant, pool), problems, fields, columns)
 
-    @contextmanager
-    def _settings(self, started: float, n_problems: int, polish: bool) -> Iterator[LinearSettings]:
-        """The settings. With `verbose`, they feed a progress bar for as long as this lasts."""
-        settings = LinearSettings(
+    def _settings(self, started: float, bar: FitBar, polish: bool) -> LinearSettings:
+        return LinearSettings(
             tol=float(self.tol),
             max_steps=self._max_steps(),
             started=started,
             deadline=self._deadline(started),
             polish=polish,
             seed=self._seed(),
+            observer=bar.observe_linear if self.verbose else None,
+            plan_observer=print_plan if self.verbose >= 2 else None,
         )
-        if not self.verbose:
-            yield settings
-            return
-
-        with falling_bar(type(self).__name__, n_problems) as show:
-
-            def observe(problem_id: int, gap: float) -> None:
-                note = f"gap {gap:.1e}" if gap else ""
-                show(np.array([problem_id]), np.array([gap]), settings.tol, note)
-
-            plan_observer = print_plan if self.verbose >= 2 else None
-            yield replace(settings, observer=observe, plan_observer=plan_observer)
 
     def _starts(
         self, problems: LinearProblems, shape: tuple[int, int], columns: Ints | None

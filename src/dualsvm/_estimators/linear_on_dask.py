@@ -16,6 +16,7 @@ from dualsvm._estimators.inputs import checked_targets, checked_weights, float_r
 from dualsvm._estimators.labels import refuse_row_numbers
 from dualsvm._estimators.many_outputs import has_many_columns
 from dualsvm._estimators.on_dask import chunks_of, current_client, scipy_or_dense
+from dualsvm._estimators.progress import fit_bar
 from dualsvm._linear.design import design_of
 from dualsvm._linear.problem import OneVsRest
 from dualsvm._linear.solve import runs_from
@@ -84,12 +85,15 @@ def fit_on_cluster(
         held = hold([delayed(_chunk)(each, posed) for each in checked], stack)
         chunks = stack.enter_context(closing(Chunks(client, held)))
         inputs.close()
-        with estimator._settings(started, problems.size, polish=False) as settings:
+        with fit_bar(estimator, problems.size) as bar:
+            settings = estimator._settings(started, bar, polish=False)
             starts = estimator._starts(problems, fields["shape_fit"], columns=None)
             runs = runs_from(problems.size, settings, starts)
             with np.errstate(all="ignore"):
                 solve_on_cluster(chunks, runs)
-    return estimator._model_of(problems, runs, fields, columns=None)
+            model = estimator._model_of(problems, runs, fields, columns=None)
+            bar.finish(model.certificate)
+    return model
 
 
 def _refuse_other_forms(estimator: Any) -> None:

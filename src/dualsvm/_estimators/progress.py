@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 
 from dualsvm._plan import NEVER, LinearPlan, Plan
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._solvers.loop import Observer, Run
+from dualsvm._solvers.certificate import Certificate
+from dualsvm._solvers.loop import Run
 from dualsvm._solvers.stopping import STEPPING
 
 _SHARE_BEFORE_DONE = 0.95  # A problem shows at most this much progress until a check ends it.
@@ -73,43 +75,52 @@ class _NotebookLine:
         print(text, end=end, file=sys.stderr, flush=True)
 
 
-@contextmanager
-def falling_bar(name: str, n_problems: int) -> Iterator[Callable[[Ints, Floats, float, str], None]]:
-    """Gives `show(problem_ids, errors, tol, note)`. A problem that is done has an error of 0.
+class FitBar:
+    """The progress of a fit. Any thread may call its methods.
 
     A problem's share of the bar is how far its error has fallen towards `tol`, on a log scale.
     """
-    first_distances = np.zeros(n_problems)
-    shares = np.zeros(n_problems)
-    lock = threading.Lock()
 
-    def show(problem_ids: Ints, errors: Floats, tol: float, note: str) -> None:
-        distances = np.log(np.maximum(errors, tol)) - np.log(tol)
-        with lock, np.errstate(invalid="ignore"):
-            first = first_distances[problem_ids]
+    def __init__(self, advance: Callable[..., None], n_problems: int, tol: float) -> None:
+        self._advance = advance
+        self._tol = tol
+        self._first_distances = np.zeros(n_problems)
+        self._shares = np.zeros(n_problems)
+        self._lock = threading.Lock()
+
+    def observe_kernel(self, run: Run, indices: Ints) -> None:
+        """The observer of the kernel solver's loop, which shows the violation falling."""
+        monitors = run.monitors[indices]
+        errors = np.where(monitors["status"] < STEPPING, 0, monitors["violation"])
+        self._show(run.problem_ids[indices], errors, f"violation {monitors['violation'].max():.1e}")
+
+    def observe_linear(self, problem_id: int, gap: float) -> None:
+        """The observer of the linear solvers, which shows the relative gap falling."""
+        self._show(np.array([problem_id]), np.array([gap]), f"gap {gap:.1e}" if gap else "")
+
+    def finish(self, certificate: Certificate) -> None:
+        """End at the whole fit's figures. Until now the bar showed those of the latest problems."""
+        note = f"violation {certificate.kkt_violation:.1e}, gap {certificate.relative_gap:.1e}"
+        self._advance(0, note)
+
+    def _show(self, problem_ids: Ints, errors: Floats, note: str) -> None:
+        """A problem that is done has an error of 0."""
+        distances = np.log(np.maximum(errors, self._tol)) - np.log(self._tol)
+        with self._lock, np.errstate(invalid="ignore"):
+            first = self._first_distances[problem_ids]
             first = np.where(first > 0, first, np.maximum(distances, 1))
-            first_distances[problem_ids] = first
-            before = shares[problem_ids]
+            self._first_distances[problem_ids] = first
+            before = self._shares[problem_ids]
             fallen = _SHARE_BEFORE_DONE * (1 - distances / first)
-            shares[problem_ids] = np.where(errors == 0, 1.0, np.fmax(before, fallen))
-            advance((shares[problem_ids] - before).sum(), note)
-
-    with counting_bar(name, n_problems) as advance:
-        yield show
+            self._shares[problem_ids] = np.where(errors == 0, 1.0, np.fmax(before, fallen))
+            self._advance((self._shares[problem_ids] - before).sum(), note)
 
 
 @contextmanager
-def progress_bar(name: str, n_problems: int) -> Iterator[Observer]:
-    """Gives an observer of the kernel solver's loop, which shows the violation falling."""
-
-    def observe(run: Run, indices: Ints) -> None:
-        monitors = run.monitors[indices]
-        note = f"violation {monitors['violation'][-1]:.1e}, dual {monitors['dual'][-1]:.6g}"
-        errors = np.where(monitors["status"] < STEPPING, 0, monitors["violation"])
-        show(run.problem_ids[indices], errors, run.settings.tol, note)
-
-    with falling_bar(name, n_problems) as show:
-        yield observe
+def fit_bar(estimator: Any, n_problems: int) -> Iterator[FitBar]:
+    """The bar of an estimator's fit. It shows only if the estimator is `verbose`."""
+    with counting_bar(type(estimator).__name__, n_problems, estimator.verbose) as advance:
+        yield FitBar(advance, n_problems, float(estimator.tol))
 
 
 def print_plan(plan: Plan | LinearPlan) -> None:

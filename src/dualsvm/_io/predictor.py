@@ -124,14 +124,36 @@ class Predictor:
 
     @property
     def decision_function(self) -> Callable[[Any], Floats]:
-        """The estimator's `decision_function(X)`. A regressor has none."""
+        """Compute the estimator's decision values. A regressor has none.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, as for `predict`.
+
+        Returns
+        -------
+        values : ndarray
+            What the estimator's `decision_function` returns.
+        """
         if self._name in REGRESSORS:
             raise AttributeError(f"{self._name} has no decision_function. Use predict")
         return partial(self._read, read=self._answers.decisions)
 
     @property
     def predict_proba(self) -> Callable[[Any], Floats]:
-        """The estimator's `predict_proba(X)`, for a classifier with probability=True."""
+        """Estimate the probability of each class. It needs `probability=True` at `fit`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows, as for `predict`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
         if self._model.prob_a is None or self._model.classes is None:
             raise AttributeError("predict_proba needs a classifier fitted with probability=True")
         return partial(self._read, read=partial(model_probabilities, self._model))

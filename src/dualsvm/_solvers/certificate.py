@@ -26,21 +26,34 @@ class Certificate:
     Attributes
     ----------
     status : str
-        "optimal", "stationary", "max_iter", "max_time" or "stalled"; from `certify`, "optimal",
-        "stationary" or "suboptimal". "stationary" means that the optimality conditions hold, but
-        the kernel is indefinite, so a better model may exist.
-    primal, dual : float
-        The optimal objective lies between them, if the kernel is positive semidefinite. If it is
-        known not to be, there is no such bound: `primal` and both gaps are infinite.
-    gap, relative_gap : float
-        `primal - dual`, and its ratio to the larger of the two in size.
+        "optimal" if `tol` was met. "stationary" if the optimality conditions hold but the kernel
+        is indefinite, so that a better model may exist. "max_iter" or "max_time" if the fit
+        reached that limit. "stalled" if round-off allowed no more progress: scale the features,
+        or lower C. `certify` calls any model that misses its `tol` "suboptimal".
+    primal : float
+        The objective of the model, which is an upper bound on the optimal one. It is infinite if
+        `convex` is False, and then so are both gaps.
+    dual : float
+        A lower bound on the optimal objective, if the kernel is positive semidefinite.
+    gap : float
+        `primal - dual`.
+    relative_gap : float
+        `gap`, divided by the larger of the two objectives in size.
     kkt_violation : float
         The worst breach of the optimality conditions, in units of the decision value.
     convex : bool or None
         True if the kernel is known to be positive semidefinite, False if negative curvature was
         found, and None otherwise.
     parts : tuple of Certificate
-        One for each class pair.
+        One for each problem: a pair of classes, a class of LinearSVC, or a column of a matrix y.
+        The whole sums their objectives and gaps, and takes the worst of their other fields.
+
+    Examples
+    --------
+    >>> from dualsvm import SVC
+    >>> proof = SVC(kernel="linear").fit([[0.0], [2.0]], [0, 1]).certificate_
+    >>> proof.status, round(proof.dual, 6), round(proof.primal, 6)
+    ('optimal', 0.5, 0.5)
     """
 
     status: str

@@ -39,15 +39,19 @@ def _estimator_has(method: str) -> Any:
 
 
 class TableModel:
-    """Predicts from a raw DataFrame, as `dualsvm predict` does from a file.
+    """A model from `dualsvm fit` or `dualsvm tune`, as `load` returns it.
 
-    Columns are matched by name. A model made from a LIBSVM file takes a matrix instead, whose
-    column j holds the feature of index j.
+    It predicts from a raw DataFrame, as `dualsvm predict` does from a file. It works with
+    scikit-learn's scorers and `permutation_importance`, but cannot be fitted again.
 
     Attributes
     ----------
     estimator : SVC, NuSVC, LinearSVC, SVR, NuSVR, LinearSVR or OneClassSVM
         Fitted to the prepared rows, which `transform` gives.
+    classes_ : ndarray of shape (n_classes,)
+        The labels that `predict` can give. A regression has none.
+    certificate_ : Certificate
+        The proof of the estimator's fit.
     """
 
     # These defaults serve pickles from before the attributes existed.
@@ -91,11 +95,35 @@ class TableModel:
         return self._description.target.task
 
     def fit(self, X: Features, y: Any = None) -> None:
-        """scikit-learn's tools of inspection look for this method, and never call it."""
+        """Refuse to fit. scikit-learn's tools of inspection need this method to exist.
+
+        Parameters
+        ----------
+        X : object
+            It is ignored.
+        y : object, default=None
+            It is ignored.
+
+        Raises
+        ------
+        TypeError
+            Always. Make a new model with `dualsvm fit`.
+        """
         raise TypeError("A table model cannot be fitted again. Make a new one with `dualsvm fit`")
 
     def transform(self, X: Features) -> Matrix:
-        """The prepared rows, as the estimator takes them."""
+        """Prepare the rows as the training rows were prepared.
+
+        Parameters
+        ----------
+        X : DataFrame of shape (n_samples, n_columns)
+            The raw rows, as for `predict`.
+
+        Returns
+        -------
+        rows : ndarray or sparse matrix of shape (n_samples, n_features)
+            What `estimator` takes.
+        """
         preparation = self._description.preparation
         if not isinstance(preparation, NamedPreparation):
             return preparation.apply(sparse.csr_array(X))
@@ -103,35 +131,111 @@ class TableModel:
         return preparation.apply(preparation.read(cells))
 
     def predict(self, X: Features) -> Labels:
-        """A class for each row, a value in the target's own units, or "anomaly" or "normal"."""
+        """Predict each row of a table.
+
+        Parameters
+        ----------
+        X : DataFrame of shape (n_samples, n_columns)
+            The raw rows. Columns are matched by name, and those that the model does not use are
+            ignored. After `--no-header`, read the file with `pandas.read_csv(path, header=None)`.
+            A model made from a LIBSVM file takes a matrix instead, whose column j holds the
+            feature of index j.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            A class, a value in the target's own units, or "anomaly" or "normal".
+        """
         return predictions_of(self.estimator, self._description.target, self.transform(X))
 
     @_estimator_has("decision_function")
     def decision_function(self, X: Features) -> Floats:
-        """As the estimator's. An anomaly is below 0."""
+        """Compute the decision values of each row. A regression has none.
+
+        Parameters
+        ----------
+        X : DataFrame of shape (n_samples, n_columns)
+            The raw rows, as for `predict`.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            As in `dualsvm.SVC.decision_function`. An anomaly's value is below 0.
+        """
         return self._description.target.decode(self.estimator.decision_function(self.transform(X)))
 
     @_estimator_has("predict_proba")
     def predict_proba(self, X: Features) -> Floats:
+        """Estimate the probability of each class. It needs a model made with `--probability`.
+
+        Parameters
+        ----------
+        X : DataFrame of shape (n_samples, n_columns)
+            The raw rows, as for `predict`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
         return self.estimator.predict_proba(self.transform(X))
 
     def score(self, X: Features, y: Labels, sample_weight: Any = None) -> float:
-        """Accuracy, or R² in regression."""
+        """Compute the accuracy of `predict`, or in regression its R².
+
+        Parameters
+        ----------
+        X : DataFrame of shape (n_samples, n_columns)
+            The raw rows, as for `predict`.
+        y : array-like of shape (n_samples,)
+            Their true labels or targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
+
+        Returns
+        -------
+        score : float
+            It is 1 at best.
+        """
         measure = r2_score if self._task == "regression" else accuracy_score
         return float(measure(y, self.predict(X), sample_weight=sample_weight))
 
     @_estimator_has("explain")
     def explain(self, X: Features, top: int | None = 10, side: str = "both") -> pd.DataFrame:
-        """As the estimator's, with `row` as the training file numbers it.
+        """Split each decision value into the votes of training rows. It needs a kernel model.
 
-        In regression, `label`, `alpha` and `contribution` are in the target's own units.
+        Parameters
+        ----------
+        X : DataFrame of shape (n_samples, n_columns)
+            The raw rows, as for `predict`.
+        top : int or None, default=10
+            How many support vectors to list for each row. None lists all.
+        side : {"both", "for", "against"}, default="both"
+            Whether to list only the votes that favour the prediction, or only those against it.
+
+        Returns
+        -------
+        table : DataFrame
+            As in `dualsvm.SVC.explain`, with `row` as the training file numbers it. In regression,
+            `label`, `alpha` and `contribution` are in the target's own units.
         """
         return votes_on(self.estimator, self._description, self.transform(X), top, side)
 
     def shapley_values(self, X_new: Features, background: Features | None = None) -> Floats:
-        """As the estimator's, with a value for each column of X_new: 0 if it is not used.
+        """Share each decision value out among the table's columns, exactly.
 
-        The default background is the one that `dualsvm predict --explain-columns` uses.
+        Parameters
+        ----------
+        X_new : DataFrame of shape (n_samples, n_columns)
+            The raw rows, as for `predict`.
+        background : DataFrame of shape (n_background, n_columns), default=None
+            The rows to compare them with. By default these are the training rows that
+            `dualsvm predict --explain-columns` uses.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples, n_columns)
+            As in `dualsvm.SVC.shapley_values`. A column that the model does not use gets 0.
         """
         description = self._description
         X = self.transform(X_new)

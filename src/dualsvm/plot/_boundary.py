@@ -25,6 +25,7 @@ from dualsvm.plot._canvas import (
     new_axes,
     plain,
 )
+from dualsvm.plot._docstrings import with_shared_text
 from dualsvm.plot._marks import class_colour, dot_entry, draw_classes, draw_rings, draw_rows
 from dualsvm.plot._subject import Subject, subject_of
 
@@ -37,6 +38,7 @@ _BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "solid
 _MARGIN: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "dashed"}
 
 
+@with_shared_text
 def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the boundary, the margins and the support vectors over two features.
 
@@ -45,20 +47,15 @@ def boundary(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Ax
 
     Parameters
     ----------
-    model : estimator
-        A fitted dualsvm kernel estimator, or a pipeline or search that ends in one.
+    {model}
     X : {array-like, sparse matrix} of shape (n_samples, 2)
         The rows to draw, usually the training data. A regression may have one feature instead.
         A DataFrame's column names go on the axes.
     y : array-like of shape (n_samples,), default=None
         The rows' labels or targets. Only a regression on one feature cannot do without them.
-    ax : matplotlib.axes.Axes, default=None
-        The axes to draw on. By default a new figure is made.
+    {ax}
 
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
-        The axes that hold the plot.
+    {returns}
 
     See Also
     --------

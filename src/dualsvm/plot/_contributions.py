@@ -22,29 +22,26 @@ from dualsvm.plot._canvas import (
     new_axes,
     number,
 )
+from dualsvm.plot._docstrings import with_shared_text
 from dualsvm.plot._subject import Subject, subject_of
 
 _GAP = "\N{EM SPACE}"  # A browser would close up ordinary spaces in an SVG file.
 
 
+@with_shared_text
 def contributions(model: Any, x: Any, *, top: int = 10, ax: Axes | None = None) -> Axes:
     """Draw how the votes of training rows lead from the intercept to one decision value.
 
     Parameters
     ----------
-    model : estimator
-        A fitted dualsvm kernel estimator, or a pipeline or search that ends in one.
+    {model}
     x : array-like of shape (n_features,) or (1, n_features)
         The row to explain: a vector, a Series, or a matrix or DataFrame of one row.
     top : int, default=10
         How many support vectors to show, largest contribution first. The others share one bar.
-    ax : matplotlib.axes.Axes, default=None
-        The axes to draw on. By default a new figure is made.
+    {ax}
 
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
-        The axes that hold the plot.
+    {returns}
 
     See Also
     --------

@@ -23,28 +23,25 @@ from dualsvm.plot._canvas import (
     number,
     open_frame,
 )
+from dualsvm.plot._docstrings import with_shared_text
 from dualsvm.plot._subject import find_pair, pair_title, subject_of
 
 _FLOOR = 1e-16  # A logarithmic axis cannot show 0, which is drawn at this value.
 _MAX_MARKED_POINTS = 40
 
 
+@with_shared_text
 def convergence(model: Any, *, pair: Any = None, ax: Axes | None = None) -> Axes:
     """Draw the KKT violation, and how far the dual was below the final primal, step by step.
 
     Parameters
     ----------
-    model : estimator
-        A fitted dualsvm kernel estimator, or a pipeline or search that ends in one.
+    {model}
     pair : tuple of two class labels, default=None
         Beyond two classes, the pair to show. By default it is the one that took most steps.
-    ax : matplotlib.axes.Axes, default=None
-        The axes to draw on. By default a new figure is made.
+    {ax}
 
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
-        The axes that hold the plot.
+    {returns}
 
     See Also
     --------

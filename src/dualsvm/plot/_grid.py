@@ -15,6 +15,7 @@ from matplotlib.patheffects import withStroke
 
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm.plot._canvas import AS_TEXT, INK, is_number, label_axes, new_axes, number, plain
+from dualsvm.plot._docstrings import with_shared_text
 
 # In a larger grid the cells are too small to hold their scores.
 _MAX_NUMBERED_COLUMNS = 11
@@ -25,6 +26,7 @@ _PREFERRED = ("C", "nu", "gamma")
 _ABSENT = "–"
 
 
+@with_shared_text
 def grid(search: Any, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw a search's mean test scores as a heat map, with the best one framed.
 
@@ -37,13 +39,9 @@ def grid(search: Any, *, metric: str | None = None, ax: Axes | None = None) -> A
         A fitted search, or its `cv_results_`.
     metric : str, default=None
         Which score to show, if the search has several. By default the one that it refits on.
-    ax : matplotlib.axes.Axes, default=None
-        The axes to draw on. By default a new figure is made.
+    {ax}
 
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
-        The axes that hold the plot.
+    {returns}
 
     Examples
     --------

@@ -24,6 +24,7 @@ from dualsvm.plot._canvas import (
     open_frame,
     scatter,
 )
+from dualsvm.plot._docstrings import with_shared_text
 from dualsvm.plot._subject import Subject, find_pair, pair_title, subject_of
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -35,6 +36,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 _GUIDE: dict[str, Any] = {"color": PALE, "linewidth": 3.5, "solid_joinstyle": "miter"}
 
 
+@with_shared_text
 def kkt(model: Any, X: Any, y: Any = None, *, pair: Any = None, ax: Axes | None = None) -> Axes:
     """Draw each training row's α against y f(x). At the optimum they all lie on one step.
 
@@ -43,21 +45,16 @@ def kkt(model: Any, X: Any, y: Any = None, *, pair: Any = None, ax: Axes | None 
 
     Parameters
     ----------
-    model : estimator
-        A fitted dualsvm kernel estimator, or a pipeline or search that ends in one.
+    {model}
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
         The rows that the model was fitted on, in the same order.
     y : array-like of shape (n_samples,), default=None
         The labels or targets that it was fitted on. One-class models need none.
     pair : tuple of two class labels, default=None
         Beyond two classes, the one pair to show. By default all are shown together.
-    ax : matplotlib.axes.Axes, default=None
-        The axes to draw on. By default a new figure is made.
+    {ax}
 
-    Returns
-    -------
-    ax : matplotlib.axes.Axes
-        The axes that hold the plot.
+    {returns}
 
     See Also
     --------
