@@ -85,6 +85,8 @@ def test_the_attributes_are_those_of_a_fitted_estimator(kind):
     model = kind(**{name: REVEALING[name] for name in known})
     model.fit(pd.DataFrame(X, columns=list("abcd")), y)
     fitted = {name for name in dir(model) if re.fullmatch(r"[a-z]\w*_", name)}
+    if hasattr(kind, "estimators_"):  # It exists only after a fit to a matrix y.
+        fitted.add("estimators_")
     assert set(entries(kind, "Attributes")) == fitted
 
 

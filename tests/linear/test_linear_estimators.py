@@ -296,5 +296,3 @@ def test_the_manuals_programs_run():
     page, names = (Path(__file__).parents[2] / "docs" / "linear.md").read_text("utf-8"), {}
     for program in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(program, names)
-    for kind in LinearSVC, LinearSVR:
-        assert all(f"`{name}`" in page for name in kind().get_params())

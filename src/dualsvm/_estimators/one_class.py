@@ -68,7 +68,7 @@ class BaseOneClass(OutlierMixin, KernelEstimator):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, which may also be a Dask collection. With `kernel="precomputed"` it
             is their kernel matrix, of shape (n_samples, n_samples).
-        y : None
+        y : object, default=None
             It is ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of k counts a row k times, and 0 leaves it out.

@@ -157,6 +157,10 @@ class GridSearchCV(model_selection.GridSearchCV):
         self.cv_results_ = results
         return self
 
+    def _get_doc_link(self) -> str:
+        """A notebook shows the parameters' tooltips only if there is a page to link to."""
+        return model_selection.GridSearchCV(self.estimator, self.param_grid)._get_doc_link()
+
     def _require_deciding_metric(self, names: Any) -> None:
         is_named = isinstance(self.refit, str) and self.refit in names
         if not (is_named or self.refit is False or callable(self.refit)):

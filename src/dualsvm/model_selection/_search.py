@@ -214,7 +214,13 @@ class BaseSearch(KernelEstimator):
         return request
 
     def to_sklearn(self) -> BaseEstimator:
-        """scikit-learn's own estimator, fitted with the model at the best point."""
+        """scikit-learn's own estimator, fitted with the model at the best point.
+
+        Returns
+        -------
+        estimator : sklearn.svm.SVC or sklearn.svm.SVR
+            It has the same decision values. See `SVC.to_sklearn` for what it refuses.
+        """
         model = self._fitted()
         return self._estimator_at(self.best_params_)._adopt(model).to_sklearn()
 
