@@ -22,7 +22,7 @@ templates_path = ["_site/templates"]
 # The pages are written in GitHub's Markdown, with its anchors and its fences for mathematics.
 myst_heading_anchors = 4
 myst_fence_as_directive = ["math"]
-smartquotes = False  # It would turn the two hyphens of an option into a dash.
+smartquotes_action = "D"  # Quotation marks stay straight, so that values can be copied.
 
 # In a docstring, a name in backticks is code, and is a link if the reference has that name.
 default_role = "py:obj"
@@ -34,7 +34,7 @@ autosummary_filename_map = {
     "dualsvm._tables.model.TableModel": "TableModel",
 }
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 

@@ -46,4 +46,4 @@ def test_a_many_class_bar_ends_at_the_certificates_figures(kind, capsys, monkeyp
     proof = kind(verbose=True).fit(*blobs(800, classes=4)).certificate_
     shown = capsys.readouterr().err
     assert "100%" in shown
-    assert f"violation {proof.kkt_violation:.1e}, gap {proof.relative_gap:.1e}" in shown
+    assert f"violation {proof.kkt_violation:.1e}, relative gap {proof.relative_gap:.1e}" in shown

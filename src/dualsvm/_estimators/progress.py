@@ -96,12 +96,13 @@ class FitBar:
 
     def observe_linear(self, problem_id: int, gap: float) -> None:
         """The observer of the linear solvers, which shows the relative gap falling."""
-        self._show(np.array([problem_id]), np.array([gap]), f"gap {gap:.1e}" if gap else "")
+        note = f"relative gap {gap:.1e}" if gap else ""
+        self._show(np.array([problem_id]), np.array([gap]), note)
 
     def finish(self, certificate: Certificate) -> None:
         """End at the whole fit's figures. Until now the bar showed those of the latest problems."""
-        note = f"violation {certificate.kkt_violation:.1e}, gap {certificate.relative_gap:.1e}"
-        self._advance(0, note)
+        violation = f"violation {certificate.kkt_violation:.1e}"
+        self._advance(0, f"{violation}, relative gap {certificate.relative_gap:.1e}")
 
     def _show(self, problem_ids: Ints, errors: Floats, note: str) -> None:
         """A problem that is done has an error of 0."""
