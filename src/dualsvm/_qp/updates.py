@@ -18,7 +18,6 @@ from dualsvm._qp.problems import Variables, row_of, variables_of
 from dualsvm._qp.requests import Round
 from dualsvm._qp.shrinking import (
     ACTIVE_ROWS,
-    ACTIVE_VARIABLES,
     Active,
     activate,
     active_span,
@@ -31,32 +30,47 @@ from dualsvm._runtime.types import Bools1D, Floats, Floats1D, Floats3D, Ints1D, 
 
 
 class Moves(NamedTuple):
-    """What a round has changed. `change` and the products' `out` are all 0 between rounds."""
+    """What a round has changed. `change` and the products' `out` are all 0 between rounds.
+
+    The solver of a working set keeps its members' gradient. So the products are needed only at the
+    *other* rows, which are active but not in the set.
+    """
 
     change: Writable[Floats1D]  # (n_rows,) In the sum of each row's β.
-    products: Products  # They give what that change adds to the active rows' Kβ.
+    n_others: Writable[Ints1D]  # (n_problems,)
+    others: Writable[Ints1D]  # (n_rows,) Indices within the problem.
+    other_ids: Writable[Ints1D]  # (n_rows,) Their numbers in the data, and the products' `rows`.
+    products: Products  # They give what the change adds to the other rows' Kβ.
 
     @classmethod
     def blank(cls, active: Active) -> "Moves":
+        n_problems = len(active.counts)
         n_rows = len(active.ids)
+        other_ids = np.empty(n_rows, np.int64)
         products = Products(
-            rows=active.ids,
+            rows=other_ids,
             columns=np.empty(n_rows, np.int64),
             weights=np.empty(n_rows),
-            spans=np.empty((len(active.counts), 5), np.int64),
+            spans=np.empty((n_problems, 5), np.int64),
             out=np.zeros(n_rows),
         )
-        return cls(np.zeros(n_rows), products)
+        return cls(
+            change=np.zeros(n_rows),
+            n_others=np.zeros(n_problems, np.int64),
+            others=np.empty(n_rows, np.int64),
+            other_ids=other_ids,
+            products=products,
+        )
 
 
 @compiled
 def take_moves(
     all_variables: Variables, indices: Ints1D, active: Active, sets: WorkingSets, moves: Moves
 ) -> int:
-    """Copy β back from the working sets, and list the products that Kβ needs to follow it.
+    """Copy β and Kβ back from the working sets, and list the products that the other rows need.
 
     It writes `all_variables` and `moves`, with a span for each of `indices`. It returns the number
-    of rows that it listed.
+    of columns that it listed.
     """
     products = moves.products
     n_listed = 0
@@ -64,31 +78,38 @@ def take_moves(
         variables = variables_of(all_variables, p)
         first = all_variables.starts[p]
         change = moves.change[first:]
+        is_member = active.marks[first:]
         own = slice(sets.starts[p], sets.starts[p] + sets.sizes[p])
         members = sets.members[own]
         beta = sets.beta[own]
         gradient = sets.gradient[own]
-        # If the working set has every active variable, its solver has kept the whole gradient.
-        is_whole = len(members) == active.counts[p, ACTIVE_VARIABLES]
         for j, v in enumerate(members):
             row = row_of(variables, v)
-            if is_whole:
-                variables.output[row] = variables.target[v] - gradient[j]
-            else:
-                change[row] += beta[j] - variables.beta[v]
+            is_member[row] = True
+            change[row] += beta[j] - variables.beta[v]
             variables.beta[v] = beta[j]
+            variables.output[row] = variables.target[v] - gradient[j]
+
+        n_others = 0
+        for at in range(first, first + active.counts[p, ACTIVE_ROWS]):
+            moves.others[first + n_others] = active.rows[at]
+            moves.other_ids[first + n_others] = active.ids[at]
+            if not is_member[np.uint64(active.rows[at])]:
+                n_others += 1
+        moves.n_others[p] = n_others
 
         n_moved = 0
         for v in members:
             row = row_of(variables, v)
-            if change[row] != 0:
+            if change[row] != 0 and n_others > 0:
                 products.columns[first + n_moved] = variables.rows[row]
                 products.weights[first + n_moved] = change[row]
-                change[row] = 0.0
                 n_moved += 1
+            change[row] = 0.0
+            is_member[row] = False
         span = products.spans[k]
         span[FIRST_ROW] = first
-        span[N_ROWS] = active.counts[p, ACTIVE_ROWS]
+        span[N_ROWS] = n_others
         span[FIRST_COLUMN] = first
         span[N_COLUMNS] = n_moved
         span[FIRST_OUT] = first
@@ -114,7 +135,7 @@ def end_round(
         variables = variables_of(all_variables, p)
         first = all_variables.starts[p]
         added = moves.products.out[first:]
-        for k, row in enumerate(active.rows[first : first + active.counts[p, ACTIVE_ROWS]]):
+        for k, row in enumerate(moves.others[first : first + moves.n_others[p]]):
             variables.output[np.uint64(row)] += added[k]
             added[k] = 0.0
         find_extremes(variables, active.variables[active_span(active, variables, p)], extremes[p])
