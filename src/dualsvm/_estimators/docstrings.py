@@ -96,7 +96,7 @@ LINEAR_PARAMETERS = _PARAMETERS | {
         The intercept is the weight of a constant column with this value, so the penalty applies to
         it. A larger value weakens that penalty.""",
     "verbose": """int
-        Whether to show a progress bar on stderr.""",
+        Whether to show a progress bar on stderr. 2 also prints how the fit is planned.""",
     "random_state": """int or RandomState instance
         It seeds the order of the rows and the folds. None is a fixed seed too.""",
     "max_iter": """int
