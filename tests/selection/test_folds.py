@@ -13,13 +13,17 @@ from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.svm import SVC as TheirSVC
 
 from dualsvm import SVC, SVDD, SVR, NuSVC, NuSVR, OneClassSVM
-from dualsvm.model_selection._predictions import Predictor, cross_val_predictions, held_out_answers
+from dualsvm.model_selection._predictions import (
+    PredictionReader,
+    cross_val_predictions,
+    held_out_answers,
+)
 
 
 def held_out_grid(estimator, X, y, splits, costs, gammas, method="decision_function"):
     """Each point's parameters and split, with the answers at the held-out rows."""
     points = [{"C": cost, "gamma": gamma} for cost in costs for gamma in gammas]
-    trials = held_out_answers(estimator, points, X, y, splits, Predictor(method))
+    trials = held_out_answers(estimator, points, X, y, splits, PredictionReader(method))
     assert len(trials) == len(points) * len(splits)
     return [(points[t.candidate], splits[t.split], t.test[method][0]) for t in trials]
 

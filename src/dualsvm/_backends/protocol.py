@@ -66,7 +66,7 @@ class Backend(ABC):
     """The training rows of one fit, wherever they are held."""
 
     device: ClassVar[Device]
-    has_local_rows = True  # The host can afford to `take` all of them.
+    can_take_all_rows = True  # The host can afford to `take` all of them.
     pool: ThreadPool
     memory: int  # The cap on what the host keeps, in bytes.
     workload = Workload()
@@ -109,7 +109,7 @@ class Backend(ABC):
         return None
 
     def for_rows(self, X: Matrix) -> "Backend":
-        """A CPU backend for other rows, within this one's limits. It needs `has_local_rows`."""
+        """A CPU backend for other rows, within this one's limits. It needs `can_take_all_rows`."""
         raise NotImplementedError
 
     def use(self, kernel: Kernel, shift_invariant: bool) -> None:

@@ -26,7 +26,7 @@ KERNELS = ("linear", *_PRODUCT_KERNELS)
 _SPARSE_CHUNK_ROWS = 64
 
 
-class Chunk(NamedTuple):
+class ShapleyChunk(NamedTuple):
     """The Shapley values of some rows. Those of the players that are not listed are 0."""
 
     rows: Ints
@@ -115,7 +115,7 @@ class Shapley:
             values.data[entries] = weights * (X.data[entries] - self._background_mean[features])
         return values
 
-    def chunks(self, player_of: Ints) -> Iterator[Chunk]:
+    def chunks(self, player_of: Ints) -> Iterator[ShapleyChunk]:
         """Yield the values of some rows at a time, for a caller that cannot hold them all."""
         for function_id, rows in _groups(self.decisions.function_ids):
             if is_additive(self._estimator):
@@ -141,7 +141,9 @@ class Shapley:
         winner, runner_up = divmod(function_id, coef.shape[0])
         return dense(coef[[winner]])[0] - dense(coef[[runner_up]])[0]
 
-    def _additive_chunks(self, function_id: int, rows: Ints, player_of: Ints) -> Iterator[Chunk]:
+    def _additive_chunks(
+        self, function_id: int, rows: Ints, player_of: Ints
+    ) -> Iterator[ShapleyChunk]:
         """A feature's value is w × (x − the background's mean), and a player's is their sum."""
         x = self._X[rows]
         mean = self._background_mean
@@ -149,9 +151,11 @@ class Shapley:
         row_starts = np.arange(len(player_of) + 1)
         weights = sp.csr_array((self._weight_vector(function_id), player_of, row_starts))
         values = dense(x @ weights) - mean @ weights if sp.issparse(x) else (x - mean) @ weights
-        yield Chunk(rows, np.arange(player_of[-1] + 1), values)
+        yield ShapleyChunk(rows, np.arange(player_of[-1] + 1), values)
 
-    def _nonadditive_chunks(self, function_id: int, rows: Ints, player_of: Ints) -> Iterator[Chunk]:
+    def _nonadditive_chunks(
+        self, function_id: int, rows: Ints, player_of: Ints
+    ) -> Iterator[ShapleyChunk]:
         """The values that depend on each background row, and not only on their mean."""
         n_features = self._X.shape[1]
         is_sparse = sp.issparse(self._X) and sp.issparse(self._background)
@@ -179,7 +183,7 @@ class Shapley:
                 kernel = self._model.kernel
                 pool = self._estimator._pool()
                 values = product_shapley(kernel, vectors, weights, x, background, starts, pool)
-            yield Chunk(rows[part], players, values)
+            yield ShapleyChunk(rows[part], players, values)
 
 
 def _groups(function_ids: Ints) -> Iterator[tuple[int, Ints]]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from dualsvm._io import limits
 from dualsvm._runtime.files import FilePath
-from dualsvm._runtime.text_files import UNPACKING_ERRORS, is_compressed, opener
+from dualsvm._runtime.text_files import UNPACKING_ERRORS, has_compression_suffix, opener
 from dualsvm._runtime.wording import quote
 
 # A block has about this many characters, so that the work on it stays in the CPU's cache.
@@ -34,7 +34,7 @@ def read_blocks(path: FilePath, *, is_model: bool = False) -> Iterator[list[str]
     text = ""
     for text in _read_text(path):
         length += len(text)
-        if is_model and is_compressed(path) and length > limits.MAX_UNPACKED_BYTES:
+        if is_model and has_compression_suffix(path) and length > limits.MAX_UNPACKED_BYTES:
             raise ValueError(
                 f"{path} unpacks to more than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes. "
                 "If you trust it, decompress it first"

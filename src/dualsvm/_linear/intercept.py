@@ -43,7 +43,7 @@ def withheld_intercept(
     centre = float(np.median(targets[cost > 0]))
     deviations = np.abs(targets - centre)
     spread = typical_size(deviations[cost > 0])
-    cost = cost * (deviations <= _OUTLYING * spread)
+    cost = np.where(deviations <= _OUTLYING * spread, cost, 0.0)
 
     def loss_of(values: Floats | float) -> float:
         # The tube is left out, so that a wide one does not make a small change look large.

@@ -146,8 +146,9 @@ def gap_of_rows(
     alpha = side * beta
     beyond = (cost - alpha) * (np.maximum(excess, 0) + residual_errors)
     within = form.epsilon * (np.abs(beta) - alpha) - alpha * np.minimum(excess, 0)
-    is_in_doubt = excess < residual_errors
-    return float((beyond + within).sum() + 2 * np.abs(beta) @ (residual_errors * is_in_doubt))
+    # Round-off could put these rows on the other side of their loss's kink.
+    errors_in_doubt = np.where(excess < residual_errors, residual_errors, 0.0)
+    return float((beyond + within).sum() + 2 * np.abs(beta) @ errors_in_doubt)
 
 
 def with_far_targets_clipped(regression: Regression) -> Regression | None:

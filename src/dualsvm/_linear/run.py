@@ -113,7 +113,10 @@ class LinearRun:
         return not self.is_done and (self.steps_left(pool) > 0 or not self.is_checked)
 
     def count_step(self, primal: float, dual: float) -> None:
-        """The objectives are the method's own estimates, which no check has confirmed."""
+        """Add one step to the count and the history, and tell the progress bar.
+
+        The objectives may be the method's own estimates, so they never end the run.
+        """
         self.steps += 1
         self._record(primal, dual)
         if self.settings.observer and primal > 0:

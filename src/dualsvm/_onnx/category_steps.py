@@ -111,7 +111,7 @@ def _missing_code(categories: NDArray[Any]) -> int:
 
 
 def _text_codes(g: Graph, column: Block, categories: NDArray[Any], name: Any) -> str:
-    """Each text's index among the categories, or their number if it is not among them."""
+    """Each text's index among the categories, or `len(categories)` if it is not among them."""
     codes = {str(category): code for code, category in enumerate(categories)}
     if len(codes) < len(categories):
         raise Unsupported(
@@ -128,7 +128,7 @@ def _text_codes(g: Graph, column: Block, categories: NDArray[Any], name: Any) ->
 
 
 def _number_codes(g: Graph, column: Block, categories: NDArray[Any], name: Any) -> str:
-    """Each number's index among the categories, or their number if it is not among them."""
+    """Each number's index among the categories, or `len(categories)` if it is not among them."""
     if any(isinstance(category, str) for category in categories):
         raise Unsupported(f"column {name!r} had text at fit, but has numbers in the example")
     numbers = np.array([np.nan if is_missing(each) else each for each in categories])

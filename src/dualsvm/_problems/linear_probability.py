@@ -121,11 +121,16 @@ class _SoftmaxLoss:
         rival_targets = weights / (weights.sum() + 2) / n_rivals
         targets = np.broadcast_to(rival_targets[:, None], values.shape).copy()
         targets[np.arange(len(codes)), codes] = weights - n_rivals * rival_targets
+        # The loss needs only these two sums of the targets for each class.
         self._target_moments = np.einsum("ij,ij->j", targets, values)
         self._target_totals = targets.sum(axis=0)
 
-        totals = np.bincount(codes, weights, self._n_classes)
-        self._units = np.sqrt(np.concatenate([[totals.sum()], 1 + totals, 1 + totals]))
+        # A parameter's curvature is about the weight of the rows that it affects, and the prior
+        # adds 1 to that of a class's own slope and shift.
+        class_totals = np.bincount(codes, weights, self._n_classes)
+        own_curvatures = 1 + class_totals
+        curvatures = np.concatenate([[class_totals.sum()], own_curvatures, own_curvatures])
+        self._units = np.sqrt(curvatures)
 
     def unpacked(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         """The classes' slopes, their shifts, and all the parameters that have the prior."""

@@ -30,7 +30,7 @@ def pair_number(first: Ints, second: Ints, n_classes: int) -> Ints:
 
 def coefficients_by_function(dual_coef: Floats, n_support: Ints) -> Matrix:
     """The coefficients as CSR of shape (n_vectors, n_functions)."""
-    import scipy.sparse as sp
+    import scipy.sparse as sp  # `load_predictor` imports this file where SciPy is not installed.
 
     n_lines, n_vectors = dual_coef.shape
     n_classes = len(n_support)

@@ -89,7 +89,7 @@ def address_space_left() -> float:
         if not ctypes.windll.kernel32.GlobalMemoryStatusEx(ctypes.byref(status)):
             raise ctypes.WinError()
         return max(status.commit_left, _LEAST_LEFT)
-    import resource
+    import resource  # Windows has no such module.
 
     left = math.inf
     for kind, used in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):

@@ -19,7 +19,9 @@ from dualsvm._runtime.types import ArrayOf, RecordOf
 
 # The kinds of value that a call can pass. `native_build/call.c` uses the same letters.
 _SCALAR_KINDS: dict[Any, str] = {int: "i", float: "f", bool: "b"}
-_ARRAY, _RECORD, _TUPLE = "a", "r", "t"
+_ARRAY = "a"
+_RECORD = "r"
+_TUPLE = "t"
 
 
 class Helper:

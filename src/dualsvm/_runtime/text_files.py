@@ -19,7 +19,7 @@ COMPRESSORS: dict[str, Callable[..., IO[Any]]] = {
 UNPACKING_ERRORS = (EOFError, OSError, lzma.LZMAError, zlib.error)
 
 
-def is_compressed(path: FilePath) -> bool:
+def has_compression_suffix(path: FilePath) -> bool:
     """Whether the file's name says that it is compressed."""
     return opener(path) is not open
 

@@ -32,7 +32,7 @@ def solve(
     problem does not use goes to those that have not converged.
     """
     solutions = _solve_for_multipliers(backend, problems, settings, observers)
-    if backend.kernel.is_linear and backend.has_local_rows:
+    if backend.kernel.is_linear and backend.can_take_all_rows:
         for problem_id in _stalled(solutions).tolist():
             _try_weights(backend, problems, solutions, problem_id, settings)
     return solutions

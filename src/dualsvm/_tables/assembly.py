@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.description import VERSION, Description, Source, Validation
 from dualsvm._tables.learning.anomalies import Alarm
 from dualsvm._tables.learning.scores import HeldOut
-from dualsvm._tables.learning.training import Prepared
+from dualsvm._tables.learning.training import PreparedTable
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel
 from dualsvm._tables.names import name_key
@@ -24,8 +24,8 @@ class Evidence(NamedTuple):
 
 
 def table_model(
-    examples: Examples,
-    prepared: Prepared,
+    examples: TableExamples,
+    prepared: PreparedTable,
     estimator: Any,
     file: str,
     metric: str,

@@ -9,12 +9,12 @@ from dualsvm._runtime.types import Ints
 from dualsvm._tables.columns.notation import DateOrder, DecimalMark, Notation, Range
 from dualsvm._tables.columns.target import Labels, Task
 from dualsvm._tables.features.preparation import Preparation
-from dualsvm._tables.stored import Count, Positive, Stored
+from dualsvm._tables.stored import Count, Positive, StoredRecord
 
 VERSION: Final = 3
 
 
-class Target(Stored):
+class Target(StoredRecord):
     """The estimator of a regression learns (y - centre) / scale.
 
     The score of an anomaly is likewise its decision value × scale + centre, and it has no name.
@@ -32,7 +32,7 @@ class Target(Stored):
         return y if self.task == "classification" else y * self.scale + self.centre
 
 
-class Source(Stored):
+class Source(StoredRecord):
     """Where the training rows came from. Their numbers are kept as runs without a gap."""
 
     file: str
@@ -52,7 +52,7 @@ class Source(Stored):
         return np.array(self.run_starts, dtype=np.int64)[runs] + positions - firsts[runs]
 
 
-class Validation(Stored):
+class Validation(StoredRecord):
     """Cross-validated scores by metric."""
 
     folds: Count
@@ -61,7 +61,7 @@ class Validation(Stored):
     groups: list[str] = Field(default_factory=list)  # The columns whose equal values shared a fold.
 
 
-class Description(Stored):
+class Description(StoredRecord):
     version: Literal[1, 2, 3]
     target: Target
     preparation: Annotated[Preparation, Field(discriminator="kind")]

@@ -8,7 +8,7 @@ Positive: TypeAlias = Annotated[float, Field(gt=0)]
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**53)]
 
 
-class Stored(BaseModel):
+class StoredRecord(BaseModel):
     """Plain data, checked when read. Field names are a file format: see docs/tables-format.md."""
 
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", allow_inf_nan=False)

@@ -74,7 +74,8 @@ def epsilon_axis(data: Data, epsilon: Any, epsilons: Any) -> list[Any] | None:
 
 def _spread(ends: tuple[float, float], count: int, unit: float) -> list[float]:
     """Evenly on a log scale, to four digits. A single value is the unit itself."""
-    factors = np.geomspace(*ends, count) if count > 1 else [1.0]
+    lowest, highest = ends
+    factors = np.geomspace(lowest, highest, count) if count > 1 else [1.0]
     return [_rounded(unit * factor) for factor in factors]
 
 

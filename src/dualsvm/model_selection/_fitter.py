@@ -18,7 +18,7 @@ from dualsvm.model_selection._candidates import Candidate, with_final
 from dualsvm.model_selection._folds import (
     Advance,
     Fold,
-    HeldOut,
+    FoldAnswers,
     grouped,
     ignore_single_shortfalls,
     shortfalls_of,
@@ -30,7 +30,7 @@ from dualsvm.model_selection._steps import (
     Prepared,
     rows_of,
 )
-from dualsvm.model_selection._tasks import Preparer, Task
+from dualsvm.model_selection._tasks import SplitTask, TaskMaker
 
 
 class Fitter:
@@ -55,7 +55,7 @@ class Fitter:
         self._candidates = candidates
         self._index_of = {candidate: index for index, candidate in enumerate(candidates)}
         self._predicts_lone_class = predicts_lone_class
-        self.preparer = Preparer(candidates, X, y, fit_params, shuffles_labels)
+        self.preparer = TaskMaker(candidates, X, y, fit_params, shuffles_labels)
 
     def run(self, splits: Sequence[Split], request: Request, advance: Advance) -> list[Trial]:
         """The trials come in no set order."""
@@ -70,7 +70,7 @@ class Fitter:
                 trials += self._run_tasks(tasks, request, advance)
         return trials
 
-    def _run_tasks(self, tasks: list[Task], request: Request, advance: Advance) -> list[Trial]:
+    def _run_tasks(self, tasks: list[SplitTask], request: Request, advance: Advance) -> list[Trial]:
         folds = [fold for task in tasks for fold in task.folds]
         by_kind = grouped(folds, lambda fold: fold.candidates[0].is_linear)
         found = fit_kernel_folds(by_kind.get(False, []), advance)
@@ -97,7 +97,7 @@ class Fitter:
                     advance(1)
         return trials
 
-    def _read(self, held: HeldOut, split: Split, request: Request) -> Trial:
+    def _read(self, held: FoldAnswers, split: Split, request: Request) -> Trial:
         def read(rows: Ints, part: slice) -> Any:
             responses = {method: each[:, part] for method, each in held.responses.items()}
             return request.reader.of_responses(
@@ -114,7 +114,7 @@ class Fitter:
             trial.train = read(split.train, slice(len(split.test), None))
         return trial
 
-    def _fit_alone(self, task: Task, split: Split, index: int, request: Request) -> Trial:
+    def _fit_alone(self, task: SplitTask, split: Split, index: int, request: Request) -> Trial:
         """An ordinary fit of one replica, behind the task's steps."""
         candidate = self._candidates[index]
         trial = Trial(split.number, index, split.permutations, task.seconds / len(split.candidates))
@@ -163,7 +163,7 @@ def _fit(estimator: Any, prepared: Prepared, y: Any, is_counted: bool) -> None:
             estimator.fit(prepared.X, y, **prepared.fit_params)
 
 
-def _lone_class_answers(fold: Fold) -> list[HeldOut]:
+def _lone_class_answers(fold: Fold) -> list[FoldAnswers]:
     """If only one class of the fold has any weight, every candidate predicts it."""
     estimator = fold.candidates[0].final
     if not isinstance(estimator, ClassifierMixin):
@@ -175,4 +175,6 @@ def _lone_class_answers(fold: Fold) -> list[HeldOut]:
         return []
     shape = (len(fold.train), len(fold.asked))
     responses = {"predict": np.broadcast_to(classes, shape), "decision_function": np.zeros(shape)}
-    return [HeldOut(fold, candidate, classes, responses, 0.0, []) for candidate in fold.candidates]
+    return [
+        FoldAnswers(fold, candidate, classes, responses, 0.0, []) for candidate in fold.candidates
+    ]

@@ -122,7 +122,7 @@ class Shortfall(NamedTuple):
     certificate: Certificate
 
 
-class HeldOut(NamedTuple):
+class FoldAnswers(NamedTuple):
     """What one candidate's fits on a fold say of the rows that were asked."""
 
     fold: Fold

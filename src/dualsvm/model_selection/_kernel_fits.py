@@ -18,7 +18,7 @@ from dualsvm.model_selection._candidates import key_of
 from dualsvm.model_selection._folds import (
     Advance,
     Fold,
-    HeldOut,
+    FoldAnswers,
     Path,
     changed,
     grouped,
@@ -35,7 +35,7 @@ from dualsvm.model_selection._walk import Walker
 _MATRICES_PER_JOB = 3
 
 
-def fit_kernel_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
+def fit_kernel_folds(folds: Sequence[Fold], advance: Advance) -> list[FoldAnswers]:
     """Fit every candidate of every fold. A fit that fails is left out of the answer."""
     paths = [path for fold in folds for whole in paths_of(fold) for path in _walkable(whole)]
     jobs = [part for job in grouped(paths, _job_key).values() for part in _divided(job)]
@@ -46,7 +46,7 @@ def fit_kernel_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
     pool = ThreadPool(thread_count(paths[0].estimator.n_jobs))
     # Small jobs stay together, so that they can be stacked.
     n_shares = ways if all(_count_rows(job) <= SMALL for job in jobs) else len(jobs)
-    found: list[list[HeldOut]] = [[] for _ in range(n_shares)]
+    found: list[list[FoldAnswers]] = [[] for _ in range(n_shares)]
 
     def run_beside_others(share: int) -> None:
         found[share] = _run_jobs(jobs[share::n_shares], advance, started, pool.split(ways), ways)
@@ -119,7 +119,7 @@ def _run_jobs(
     started: float,
     pool: ThreadPool | None = None,
     ways: int = 1,
-) -> list[HeldOut]:
+) -> list[FoldAnswers]:
     """Run these jobs in turn, with `pool` and with one part in `ways` of the memory."""
     walker = Walker(advance)
     if small := [job for job in jobs if _count_rows(job) <= SMALL]:

@@ -30,7 +30,7 @@ from dualsvm.model_selection._folds import (
 )
 from dualsvm.model_selection._kernel_leave_one_out import KernelLeaveOneOut
 from dualsvm.model_selection._linear_fits import has_multiplier, quiet_copy
-from dualsvm.model_selection._predictions import Predictor, with_every_class_weighted
+from dualsvm.model_selection._predictions import PredictionReader, with_every_class_weighted
 from dualsvm.model_selection._scoring import is_routing
 from dualsvm.model_selection._search import BaseSearch
 from dualsvm.model_selection._splits import Request, Split
@@ -127,7 +127,7 @@ def leave_one_out(
             Split(row, np.delete(everything, row), np.array([row]))
             for row in left[first : first + at_once]
         ]
-        for trial in engine.run(splits, Request(Predictor(method)), lambda n_fits: None):
+        for trial in engine.run(splits, Request(PredictionReader(method)), lambda n_fits: None):
             answers[trial.split] = trial.test[method][0, 0]
     engine.warn_if_short(stacklevel=2)
     dtype = y.dtype if is_classifier(final) and is_vector and method == "predict" else None

@@ -20,7 +20,7 @@ from dualsvm.model_selection._folds import (
     Advance,
     Dataset,
     Fold,
-    HeldOut,
+    FoldAnswers,
     Path,
     changed,
     grouped,
@@ -40,7 +40,7 @@ _FEWEST_ENTRIES = 1 << 16
 _MOST_ENTRIES = 1 << 22
 
 
-def fit_linear_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
+def fit_linear_folds(folds: Sequence[Fold], advance: Advance) -> list[FoldAnswers]:
     """Fit every candidate of every fold. A fit that fails is left out of the answer."""
     paths = [path for fold in folds for path in paths_of(fold)]
     jobs = []
@@ -55,7 +55,7 @@ def fit_linear_folds(folds: Sequence[Fold], advance: Advance) -> list[HeldOut]:
     ways = min(n_threads, len(jobs)) if is_moderate else 1
     pool = ThreadPool(ways)
 
-    def walk(number: int) -> list[HeldOut]:
+    def walk(number: int) -> list[FoldAnswers]:
         X, path = jobs[number]
         # The last jobs would leave threads idle, so they get them all.
         n_beside = min(ways, len(jobs) - number // ways * ways)
@@ -106,13 +106,13 @@ def _rotated(X: Floats) -> Floats:
 
 def _walk(
     X: Matrix, path: Path, n_threads: int, pool: ThreadPool, advance: Advance
-) -> list[HeldOut]:
+) -> list[FoldAnswers]:
     fold = path.fold
     X_asked = take_rows(X, fold.asked)
     responses: list[dict[str, list[Any]]] = [
         {method: [] for method in fold.methods} for _ in path.candidates
     ]
-    found = [HeldOut(fold, candidate, None, {}, 0.0, []) for candidate in path.candidates]
+    found = [FoldAnswers(fold, candidate, None, {}, 0.0, []) for candidate in path.candidates]
     for train in fold.train:
         X_train = take_rows(X, train)
         model = quiet_copy(path.estimator, n_threads)

@@ -28,10 +28,10 @@ def _balanced_accuracy(y: NDArray[Any], predicted: NDArray[Any], weights: Floats
     classes = np.unique(y)
     is_right = y == predicted
     recalls = np.empty((len(y), len(classes)))
-    for number, label in enumerate(classes):
+    for code, label in enumerate(classes):
         is_member = y == label
-        shares = is_member if weights is None else is_member * weights
-        recalls[:, number] = (shares * is_right).sum(axis=1) / shares.sum(axis=1)
+        shares = np.where(is_member, 1.0 if weights is None else weights, 0.0)
+        recalls[:, code] = np.where(is_right, shares, 0.0).sum(axis=1) / shares.sum(axis=1)
     is_usual = np.isin(predicted, classes).all(axis=1) & (len(classes) > 1)
     return np.where(is_usual, recalls.mean(axis=1), np.nan)
 
@@ -44,7 +44,7 @@ def _roc_auc(y: NDArray[Any], decisions: Floats, weights: Floats | None) -> Floa
     is_positive = y == classes[1]
     n_positive = is_positive.sum(axis=1)
     n_pairs = n_positive * (y.shape[1] - n_positive)
-    rank_sums = (rankdata(decisions, axis=1) * is_positive).sum(axis=1)
+    rank_sums = np.where(is_positive, rankdata(decisions, axis=1), 0.0).sum(axis=1)
     return np.asarray((rank_sums - n_positive * (n_positive + 1) / 2) / n_pairs)
 
 

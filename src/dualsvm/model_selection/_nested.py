@@ -28,10 +28,10 @@ from dualsvm.model_selection._splits import Request, Split, Trial, checked_split
 from dualsvm.model_selection._steps import params_of, rows_of
 
 
-class Validation:
+class SplitRunner:
     """Runs one estimator on splits. If it is a grid search, each split is nested validation.
 
-    Use `Validation.of` to make one, and `open` before `run`.
+    Use `SplitRunner.of` to make one, and `open` before `run`.
     """
 
     def __init__(self, estimator: Any, candidates: list[Candidate], is_nested: bool) -> None:
@@ -40,7 +40,7 @@ class Validation:
         self.is_nested = is_nested
 
     @classmethod
-    def of(cls, estimator: Any, scoring: Any, keeps_models: bool = False) -> "Validation | None":
+    def of(cls, estimator: Any, scoring: Any, keeps_models: bool = False) -> "SplitRunner | None":
         """None if it is left to scikit-learn's code. A search of ours then shares its own fits."""
         if Candidate(final_of(estimator)).is_ours:
             return cls(estimator, [candidate_of(clone(estimator))], is_nested=False)

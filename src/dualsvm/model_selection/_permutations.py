@@ -16,7 +16,7 @@ from dualsvm._estimators.progress import counting_bar
 from dualsvm._kernels.given import count_rows, take_rows
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm.model_selection._arguments import are_plain, routed
-from dualsvm.model_selection._nested import Validation
+from dualsvm.model_selection._nested import SplitRunner
 from dualsvm.model_selection._scoring import SINGLE
 from dualsvm.model_selection._splits import Request, Split, Trial, checked_splits, plain_labels
 from dualsvm.model_selection._steps import ignores_labels
@@ -122,7 +122,7 @@ def permutation_test_score(
         "scoring": scoring,
         "params": params,
     }
-    validation = Validation.of(estimator, scoring) if are_plain(X=X, y=y, **options) else None
+    validation = SplitRunner.of(estimator, scoring) if are_plain(X=X, y=y, **options) else None
     if validation is not None:
         X, y, groups = indexable(X, y, groups)
         is_supervised = is_classifier(estimator) or is_regressor(estimator)
@@ -190,36 +190,40 @@ class _Permutations:
         return checked_splits(self._cv.split(self._X, y, **self._split_params), self._n_rows)
 
     def blocks(self, n_labellings: int, generator: np.random.RandomState) -> Iterator[list[Split]]:
-        """The splits of some consecutive permutations at a time."""
+        """Yield the splits of as many consecutive permutations at a time as fit in memory.
+
+        `n_labellings` counts the true labels too. If all the permutations have the same splits, a
+        block has each split once, with all the shuffles. Otherwise each split has one shuffle.
+        """
         size_of_one = self._n_rows * (1 if self._keeps_splits else self.n_splits)
         at_once = max(1, _ROW_NUMBERS_AT_ONCE // size_of_one)
         for first in range(0, n_labellings, at_once):
-            numbers = np.arange(first, min(first + at_once, n_labellings))
+            ids = range(first, min(first + at_once, n_labellings))
             if self._keeps_splits:
-                shuffles = np.array(
-                    [self._shuffle(number, generator) for number in numbers.tolist()]
-                )
+                shuffles = np.array([self._shuffle(permutation, generator) for permutation in ids])
                 yield [
-                    split._replace(shuffles=shuffles, permutations=numbers)
+                    split._replace(shuffles=shuffles, permutations=np.array(ids))
                     for split in self._true_splits
                 ]
             else:
-                splits = [
-                    each for number in numbers.tolist() for each in self._drawn(number, generator)
-                ]
+                splits = []
+                for permutation in ids:
+                    splits += self._own_splits(permutation, generator)
                 yield [split._replace(number=number) for number, split in enumerate(splits)]
 
-    def _drawn(self, number: int, generator: np.random.RandomState) -> list[Split]:
-        """One permutation, with splits of its own."""
-        shuffle = self._shuffle(number, generator)
-        splits = self._splits_for(take_rows(self._y, shuffle)) if number else self._true_splits
-        numbers = np.array([number])
-        return [split._replace(shuffles=shuffle[None], permutations=numbers) for split in splits]
+    def _own_splits(self, permutation: int, generator: np.random.RandomState) -> list[Split]:
+        """Draw one permutation, and ask the splitter for the splits of its labels."""
+        shuffle = self._shuffle(permutation, generator)
+        splits = self._true_splits
+        if permutation > 0:
+            splits = self._splits_for(take_rows(self._y, shuffle))
+        ids = np.array([permutation])
+        return [split._replace(shuffles=shuffle[None], permutations=ids) for split in splits]
 
-    def _shuffle(self, number: int, generator: np.random.RandomState) -> Ints:
+    def _shuffle(self, permutation: int, generator: np.random.RandomState) -> Ints:
         """It takes the same random numbers as scikit-learn does, if the cells are the groups."""
         shuffle = np.arange(self._n_rows)
-        if number > 0:
+        if permutation > 0:
             for rows in self._cells:
                 shuffle[rows] = generator.permutation(rows)
         return shuffle
@@ -245,8 +249,8 @@ def _mean_scores(trials: list[Trial]) -> Floats:
     """Each permutation's mean over its splits. The trials are in the order of the splits."""
     if any(SINGLE not in trial.test for trial in trials):
         raise ValueError("scoring must return one number in a permutation test, and not several.")
-    numbers = np.concatenate([trial.permutations for trial in trials])
+    ids = np.concatenate([trial.permutations for trial in trials])
     scores = np.concatenate([trial.test[SINGLE] for trial in trials])
-    order = numbers.argsort(kind="stable")
-    by_permutation = np.split(scores[order], np.flatnonzero(np.diff(numbers[order])) + 1)
+    order = ids.argsort(kind="stable")
+    by_permutation = np.split(scores[order], np.flatnonzero(np.diff(ids[order])) + 1)
     return np.array([each.sum() / len(each) for each in by_permutation])

@@ -23,7 +23,7 @@ from dualsvm.model_selection._splits import (
 )
 
 
-class Predictor:
+class PredictionReader:
     """Reads what some methods say of the rows. A classifier's readings also have "classes"."""
 
     def __init__(self, *methods: str) -> None:
@@ -73,7 +73,7 @@ def held_out_answers(
     X: Any,
     y: Any,
     pairs: Iterable[Any],
-    reader: Predictor,
+    reader: PredictionReader,
     sample_weight: Any = None,
     advance: Advance = lambda n_fits: None,
 ) -> list[Trial]:
@@ -98,5 +98,7 @@ def cross_val_predictions(
     splits = checked_splits(pairs, count_rows(X))
     if not is_partition(splits, count_rows(X)):
         raise ValueError("The splits must hold out each row exactly once. Use KFold or its kin.")
-    trials = held_out_answers(estimator, [{}], X, y, pairs, Predictor("predict"), sample_weight)
+    trials = held_out_answers(
+        estimator, [{}], X, y, pairs, PredictionReader("predict"), sample_weight
+    )
     return in_row_order(splits, trials, "predict")

@@ -57,7 +57,7 @@ def method_asked(scorer: Any, estimator: Any, y: Any) -> str:
         raise _Asked(method)
 
     try:
-        scorer(_StandIn(estimator, np.unique(y), respond), None, y)
+        scorer(_StandInEstimator(estimator, np.unique(y), respond), None, y)
     except _Asked as asked:
         return str(asked.args[0])
     raise TypeError("The scorer called no method of the model.")
@@ -67,7 +67,7 @@ class _Asked(Exception):
     pass
 
 
-class _StandIn(BaseEstimator):
+class _StandInEstimator(BaseEstimator):
     """Has an estimator's tags and methods. `respond` gives the answer of a method, by its name."""
 
     def __init__(self, estimator: Any, classes: Any, respond: Callable[[str], Any]) -> None:
@@ -199,7 +199,7 @@ class Scorer:
             scores = self._quick_scores(metric, estimator, responses, rows, label_rows)
             for replica in np.flatnonzero(~np.isfinite(scores)):
                 own = {method: response[replica] for method, response in responses.items()}
-                model = _StandIn(estimator, classes, own.__getitem__)
+                model = _StandInEstimator(estimator, classes, own.__getitem__)
                 scorer = metric.scorer_for(estimator)
                 score = self._score(scorer, metric.params, model, None, rows, label_rows[replica])
                 scores[replica] = _number(score, name)

@@ -151,11 +151,14 @@ def rows_of(X: Any, rows: Ints, train: Ints, is_pairwise: bool) -> Any:
 
 
 def params_of(params: dict[str, Any], rows: Ints, n_rows: int) -> dict[str, Any]:
-    """As in scikit-learn, a value that has no entry for each row is passed whole."""
-    return {name: _value_of(value, rows, n_rows) for name, value in params.items()}
+    """The keywords of a call, such as `sample_weight`, cut down to `rows` of all `n_rows`.
+
+    As in scikit-learn, a value that has no entry for each row is passed whole.
+    """
+    return {name: _rows_of_parameter(value, rows, n_rows) for name, value in params.items()}
 
 
-def _value_of(value: Any, rows: Ints, n_rows: int) -> Any:
+def _rows_of_parameter(value: Any, rows: Ints, n_rows: int) -> Any:
     is_sequence = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
     if not is_sequence or count_rows(value) != n_rows:
         return value

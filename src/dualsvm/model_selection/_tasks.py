@@ -38,7 +38,7 @@ _SIZE_OF_A_LIST = 1 << 30
 
 
 @dataclass(eq=False)
-class Task:
+class SplitTask:
     """A split whose candidates have the same earlier steps."""
 
     split: Split
@@ -49,7 +49,7 @@ class Task:
     size: int = 0  # How many numbers it holds.
 
 
-class Preparer:
+class TaskMaker:
     """Turns splits into tasks. Its parameters are those of `Fitter`."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Preparer:
         assert self._labels is not None
         return np.unique(self._labels, return_inverse=True)[1]
 
-    def in_portions(self, splits: list[Split], request: Request) -> Iterator[list[Task]]:
+    def in_portions(self, splits: list[Split], request: Request) -> Iterator[list[SplitTask]]:
         """As many tasks at a time as memory allows. All the splits must have the same steps."""
         first = self._candidates[splits[0].candidates[0]]
         limit = _WAITING_PER_ROW * rows_at_once(first.final if first.can_share else None)
@@ -90,10 +90,10 @@ class Preparer:
                 for split in splits
                 for replica in range(len(split.permutations))
             ]
-        tasks: list[Task] = []
+        tasks: list[SplitTask] = []
         waiting = 0
         for split in splits:
-            task = Task(split)
+            task = SplitTask(split)
             started = time.perf_counter()
             if first.pipeline is not None:
                 self._fit_steps(task, first, is_pairwise, request)
@@ -109,7 +109,9 @@ class Preparer:
         if tasks:
             yield tasks
 
-    def _fit_steps(self, task: Task, first: Candidate, is_pairwise: bool, request: Request) -> None:
+    def _fit_steps(
+        self, task: SplitTask, first: Candidate, is_pairwise: bool, request: Request
+    ) -> None:
         X, fit_params, _ = self.training_rows(task.split, is_pairwise)
         try:
             task.prepared = fit_steps(first.pipeline, X, self.training_y(task.split), fit_params)
@@ -136,7 +138,7 @@ class Preparer:
             return False
         return request.reader.methods_for(candidate) is not None
 
-    def _add_folds(self, task: Task, is_pairwise: bool, request: Request) -> None:
+    def _add_folds(self, task: SplitTask, is_pairwise: bool, request: Request) -> None:
         """Describe the task to the shared solvers, as far as they can take it."""
         split = task.split
         candidates = [self._candidates[index] for index in split.candidates]
@@ -181,7 +183,7 @@ class Preparer:
         task.size += 4 * label_rows.size + len(shared) * len(label_rows) * len(asked)
 
     def _rows_for(
-        self, task: Task, is_pairwise: bool, request: Request
+        self, task: SplitTask, is_pairwise: bool, request: Request
     ) -> tuple[Dataset, Ints, Ints]:
         """The rows as the SVM sees them, and which of those are to be trained on and predicted."""
         split = task.split

@@ -13,8 +13,8 @@ from sklearn.utils import indexable
 from dualsvm._estimators.progress import counting_bar
 from dualsvm._kernels.given import count_rows
 from dualsvm.model_selection._arguments import are_plain, routed
-from dualsvm.model_selection._nested import Validation
-from dualsvm.model_selection._predictions import Predictor, in_row_order
+from dualsvm.model_selection._nested import SplitRunner
+from dualsvm.model_selection._predictions import PredictionReader, in_row_order
 from dualsvm.model_selection._results import Scores, report_failures
 from dualsvm.model_selection._splits import Request, checked_splits, is_partition, plain_labels
 
@@ -106,7 +106,7 @@ def cross_validate(
     validation = None
     if are_plain(X=X, y=y, scorings=scoring, **options):
         scorer = check_scoring(estimator, scoring) if hasattr(estimator, "fit") else None
-        validation = Validation.of(estimator, scoring, return_estimator)
+        validation = SplitRunner.of(estimator, scoring, return_estimator)
     if validation is None:
         return dict(model_selection.cross_validate(estimator, X, y, scoring=scoring, **options))
 
@@ -287,7 +287,7 @@ default="predict"
     if are_plain(X=X, y=y, cv=cv, **options) and hasattr(estimator, method):
         X, y = indexable(X, y)
         if y is None or plain_labels(y, count_rows(X)) is not None:
-            validation = Validation.of(estimator, scoring="accuracy")
+            validation = SplitRunner.of(estimator, scoring="accuracy")
     if validation is None:
         return model_selection.cross_val_predict(estimator, X, y, cv=cv, **options)
 
@@ -303,7 +303,7 @@ default="predict"
     labels = np.unique(y, return_inverse=True)[1] if is_by_class else y
     validation.open(X, labels, metadata.fit, n_jobs=n_jobs, pre_dispatch=pre_dispatch)
     with counting_bar("cross_val_predict", len(splits), verbose) as advance:
-        trials = validation.run(splits, Request(Predictor(method)), advance)
+        trials = validation.run(splits, Request(PredictionReader(method)), advance)
     if is_by_class and any(
         np.size(each.test.get("classes", [])) <= labels.max() for each in trials
     ):

@@ -25,7 +25,7 @@ from dualsvm._runtime.types import Floats
 from dualsvm.model_selection._candidates import Candidate
 from dualsvm.model_selection._folds import (
     Advance,
-    HeldOut,
+    FoldAnswers,
     Path,
     grouped,
     portions,
@@ -68,7 +68,7 @@ def rows_at_once(estimator: Any) -> int:
 
 def solve_paths(
     solver: KernelSolver, paths: list[Path], advance: Advance, start: Start | None = None
-) -> list[HeldOut]:
+) -> list[FoldAnswers]:
     """`start` may give the problems of each path's first candidate a start."""
     walker = Walker(advance, start)
     walker.run(solver, paths)
@@ -96,7 +96,7 @@ class Walker:
     """Takes paths up through their values of C, and collects the answers in `found`."""
 
     def __init__(self, advance: Advance, start: Start | None = None) -> None:
-        self.found: list[HeldOut] = []
+        self.found: list[FoldAnswers] = []
         self._advance = advance
         self._start = start
         self._stack: Stack | None = None
@@ -200,7 +200,7 @@ class Walker:
 
 def _held_out(
     posed: PosedFold, candidate: Candidate, values: Floats, results: Any, seconds_each: float
-) -> HeldOut:
+) -> FoldAnswers:
     n_replicas, n_asked, n_functions = values.shape
     values = values.reshape(-1, n_functions)
     readers = {"predict": posed.answers.predictions, "decision_function": posed.answers.decisions}
@@ -212,4 +212,4 @@ def _held_out(
     if results["status"].any():
         shortfalls = shortfalls_in(candidate.final, results, n_functions)
     seconds = seconds_each * len(results)
-    return HeldOut(posed.fold, candidate, posed.classes, responses, seconds, shortfalls)
+    return FoldAnswers(posed.fold, candidate, posed.classes, responses, seconds, shortfalls)

@@ -49,7 +49,7 @@ class ClusterBackend(Backend):
         self.digest = workers.digest
         # A linear fit that stalls, as beside a column of timestamps, is finished on the client.
         data_bytes = workers.shape[0] * workers.row_bytes
-        self.has_local_rows = _COPIES_ON_CLIENT * data_bytes <= memory
+        self.can_take_all_rows = _COPIES_ON_CLIENT * data_bytes <= memory
 
     def moments(self, weights: Floats | None) -> Moments:
         def gather() -> Moments:

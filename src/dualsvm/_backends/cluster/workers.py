@@ -1,4 +1,4 @@
-"""The client's link to the shards: sending them the rows, calling them, and noticing a loss.
+"""The client's connection to the shards: sending them the rows, calling them, and noticing a loss.
 
 Shards are Dask actors. A call to one makes no task, and the scheduler drops an actor with its
 future, even if the client is killed.

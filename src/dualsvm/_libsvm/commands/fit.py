@@ -36,7 +36,7 @@ _FOR_REGRESSION = "For regression, use -s 3 or -s 4"
 
 
 @dataclass(frozen=True)
-class Job:
+class LibsvmJob:
     """An unfitted estimator with its data, and what is needed to write its model as LIBSVM would.
 
     Classes are numbered in LIBSVM's order, so pairs and tied votes come out as they do there.
@@ -123,7 +123,7 @@ def _fit_as_libsvm(estimator: Any, X: Matrix, y: Any) -> Any:
     return estimator.fit(X, y)
 
 
-def prepare(data: LibsvmData, options: TrainOptions, path: str) -> Job:
+def prepare(data: LibsvmData, options: TrainOptions, path: str) -> LibsvmJob:
     """Turn a data file and checked options into a Job. `path` names the file in errors."""
     svm_type = SVM_TYPES[options.svm_type]
     largest_index = data.features.shape[1] - 1
@@ -140,7 +140,7 @@ def prepare(data: LibsvmData, options: TrainOptions, path: str) -> Job:
         labels, y = _number_classes(data, path)
         parameters |= _class_parameters(options, labels, np.bincount(y))
     estimator = ESTIMATOR_OF[svm_type](**parameters)
-    return Job(svm_type, estimator, X, y, labels, columns, bool(options.probability))
+    return LibsvmJob(svm_type, estimator, X, y, labels, columns, bool(options.probability))
 
 
 def _parameters(options: TrainOptions, largest_index: int) -> dict[str, Any]:

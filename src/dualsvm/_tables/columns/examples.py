@@ -43,7 +43,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Examples:
+class TableExamples:
     """Training rows, read but not yet prepared."""
 
     features: Features
@@ -76,15 +76,15 @@ class Examples:
 
 def examples_from_matrix(
     features: Matrix, labels: Floats, rows: Ints, task: Task | None
-) -> Examples:
+) -> TableExamples:
     if task == "anomaly":
-        return Examples(features, np.zeros(len(rows)), task, "", rows)
+        return TableExamples(features, np.zeros(len(rows)), task, "", rows)
     task = task or task_of_numbers(labels)
     y = labels if task == "regression" else labels_of_numbers(labels)
-    return Examples(features, y, task, "label", rows)
+    return TableExamples(features, y, task, "label", rows)
 
 
-def examples_from_cells(cells: Cells, choices: Choices) -> Examples:
+def examples_from_cells(cells: Cells, choices: Choices) -> TableExamples:
     target = _find_target(cells, choices)
     told = _told_roles(cells, choices, target)
     cells, notes = usable_rows(cells, target)
@@ -99,7 +99,7 @@ def examples_from_cells(cells: Cells, choices: Choices) -> Examples:
     features, notation = _read_features(cells, roles)
     notation = _without_unused(notation, roles)
     order_by = None if choices.order_by is None else _find(cells, choices.order_by)
-    return Examples(
+    return TableExamples(
         features=features,
         y=y,
         task=task,

@@ -7,7 +7,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from dualsvm._runtime.types import Bools, Floats
-from dualsvm._tables.stored import Positive, Stored
+from dualsvm._tables.stored import Positive, StoredRecord
 
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 DecimalMark: TypeAlias = Literal[".", ","]
@@ -16,7 +16,7 @@ _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!",
 MISSING = ("NA", "N/A", "NaN", "null", "<NA>", "?", r"\N", *_SPREADSHEET_ERRORS)
 
 
-class Range(Stored):
+class Range(StoredRecord):
     """The extent of a column's numbers in training."""
 
     low: float

@@ -169,9 +169,9 @@ def parse_numbers(text: pd.Series, decimal: DecimalMark) -> tuple[Floats, NDArra
     is_bare = _matches(cells, _WHOLE_NUMBER if decimal == "," else _PLAIN_NUMBER)
     values[is_bare] = np.asarray(cells.filter(is_bare).cast("double"))
     # Amounts are parsed one by one, so the pattern first rules out the cells of ordinary text.
-    places = np.flatnonzero(~is_bare & _matches(cells, _MAYBE_AMOUNT))
-    for place, cell in zip(places, cells.take(places).to_pylist(), strict=True):
-        values[place], symbols[place] = parse_amount(cell, decimal)
+    indices = np.flatnonzero(~is_bare & _matches(cells, _MAYBE_AMOUNT))
+    for index, cell in zip(indices, cells.take(indices).to_pylist(), strict=True):
+        values[index], symbols[index] = parse_amount(cell, decimal)
     return values, symbols
 
 

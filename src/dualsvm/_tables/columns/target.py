@@ -66,7 +66,7 @@ def labels_of_numbers(values: Floats) -> Labels:
     return np.array([repr(value).removesuffix(".0") for value in values.tolist()], dtype=object)
 
 
-def place_labels(labels: Iterable[object], classes: Labels) -> Ints:
+def label_indices(labels: Iterable[object], classes: Labels) -> Ints:
     """Each label's position among the classes, however it is spelt; -1 if it is none of them."""
     frame = pd.DataFrame({"label": pd.Series([*classes.tolist(), *labels], dtype=object)})
     positions = np.full(len(frame) - len(classes), -1)

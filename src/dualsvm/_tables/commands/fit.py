@@ -9,7 +9,7 @@ from typing import Any
 import dualsvm
 from dualsvm._runtime.command_faults import write_output
 from dualsvm._tables.assembly import Evidence, table_model
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.commands import options
 from dualsvm._tables.commands.inputs import read_examples
@@ -24,9 +24,9 @@ from dualsvm._tables.learning import anomalies
 from dualsvm._tables.learning.calibration import needs_own_folds, recalibrate
 from dualsvm._tables.learning.class_weights import weights_for_metric
 from dualsvm._tables.learning.leaks import giveaway_columns
-from dualsvm._tables.learning.scores import Scores, choose_metric
-from dualsvm._tables.learning.search import Findings, GridMaker, Search
-from dualsvm._tables.learning.selection import Choice
+from dualsvm._tables.learning.scores import TableScores, choose_metric
+from dualsvm._tables.learning.search import Findings, GridMaker, RecipeSearch
+from dualsvm._tables.learning.selection import ChosenRecipe
 from dualsvm._tables.learning.spare_columns import with_roles, with_text_and_dates
 from dualsvm._tables.learning.split_choice import (
     Splits,
@@ -34,7 +34,7 @@ from dualsvm._tables.learning.split_choice import (
     find_relations,
     without_individuals,
 )
-from dualsvm._tables.learning.training import Prepared, Recipe, Trainer
+from dualsvm._tables.learning.training import PreparedTable, Recipe, Trainer
 from dualsvm._tables.learning.validation import Validator
 
 _LONG_FIT = 20_000  # From this many rows, the estimator's own, fuller progress bar is shown.
@@ -64,11 +64,11 @@ def run_fit(job: Job, cost: float | None, gamma: str, nu: float | None) -> None:
     )
     if job.columns.task == "anomaly":
         _check_anomaly_options(job, cost)
-        Study(job, settings).set_alarm_and_finish()
+        LoadedJob(job, settings).set_alarm_and_finish()
     elif job.scoring.folds == 0:
-        Study(job, settings).finish_unvalidated()
+        LoadedJob(job, settings).finish_unvalidated()
     else:
-        Study(job, settings).search_and_finish()
+        LoadedJob(job, settings).search_and_finish()
 
 
 def _gamma_of(text: str) -> float | str | None:
@@ -103,7 +103,7 @@ def _check_job(job: Job) -> None:
         raise ValueError("--split shuffled and --order-by contradict each other. Give only one")
 
 
-class Study:
+class LoadedJob:
     """A job with its table read. Each of the public methods takes it to a saved model."""
 
     def __init__(self, job: Job, settings: ModelSettings) -> None:
@@ -129,7 +129,7 @@ class Study:
     def search_and_finish(self, make_grid: GridMaker | None = None) -> None:
         examples = self._examples
         chooses_weights = examples.task == "classification" and not self._job.model.class_weight
-        search = Search(
+        search = RecipeSearch(
             self._validator,
             self._metric,
             make_recipe=self._recipe,
@@ -141,7 +141,7 @@ class Study:
         findings = search.run(splits.usual, splits.in_time)
         split = findings.split
         held_out = findings.choice.held_out
-        scores = Scores.of(held_out, self._validator.classes)
+        scores = TableScores.of(held_out, self._validator.classes)
         told_groups = [] if examples.group_by is None else [examples.group_by]
         validation = Validation(
             folds=len(split.folds),
@@ -165,7 +165,7 @@ class Study:
             typicalities = anomalies.without_copies(typicalities, split.relations.groups)
         anomalies.check_enough(typicalities, rate)
         alarm = anomalies.Alarm.of(typicalities, rate)
-        findings = Findings(Choice(recipe, alarm.held_out), split, alternatives=[])
+        findings = Findings(ChosenRecipe(recipe, alarm.held_out), split, alternatives=[])
         evidence = Evidence(held_out=alarm.held_out, alarm=alarm, order_by=split.order_by)
         self._finish(recipe, evidence, findings, splits)
 
@@ -184,7 +184,7 @@ class Study:
         evidence: Evidence,
         findings: Findings | None = None,
         splits: Splits | None = None,
-        scores: Scores | None = None,
+        scores: TableScores | None = None,
     ) -> None:
         """Fit to all the rows, save the model, and print what was done."""
         job = self._job
@@ -215,7 +215,7 @@ class Study:
         else:
             print_summary(results)
 
-    def _fit(self, recipe: Recipe, prepared: Prepared) -> Any:
+    def _fit(self, recipe: Recipe, prepared: PreparedTable) -> Any:
         estimator = recipe.new_estimator()
         if self._job.model.probability:
             estimator.set_params(probability=True, random_state=self._job.scoring.seed)
@@ -226,7 +226,7 @@ class Study:
         return estimator.set_params(verbose=False)
 
 
-def _with_unchosen_left_out(examples: Examples, recipe: Recipe) -> Examples:
+def _with_unchosen_left_out(examples: TableExamples, recipe: Recipe) -> TableExamples:
     if recipe.columns is None:
         return examples
     roles = {}

@@ -3,7 +3,7 @@
 from dualsvm._runtime.wording import counted, quote, quoted
 from dualsvm._tables.columns.target import VERDICTS, Labels
 from dualsvm._tables.description import Description
-from dualsvm._tables.learning.scores import Scores, beats, metric_title
+from dualsvm._tables.learning.scores import TableScores, beats, metric_title
 from dualsvm._tables.report.page import Headline
 from dualsvm.plot._canvas import number
 
@@ -15,7 +15,7 @@ _MEANINGS = {
 }
 
 
-def score_headline(description: Description | None, scores: Scores | None) -> Headline | None:
+def score_headline(description: Description | None, scores: TableScores | None) -> Headline | None:
     """By cross-validation if there was any, since these rows may be the training rows."""
     if description is not None and (validation := description.validation) is not None:
         model = validation.model

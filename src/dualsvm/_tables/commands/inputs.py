@@ -11,7 +11,7 @@ from dualsvm._tables.columns.cells import Cells, UnreadableCells
 from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import (
     Choices,
-    Examples,
+    TableExamples,
     examples_from_cells,
     examples_from_matrix,
 )
@@ -75,7 +75,7 @@ def _decimal_of(reading: ReadOptions) -> DecimalMark | None:
 
 def read_examples(
     path: Path, columns: ColumnOptions, scoring: ScoringOptions, reading: ReadOptions
-) -> Examples:
+) -> TableExamples:
     choices = Choices(
         target=columns.target,
         task=columns.task,
@@ -104,7 +104,7 @@ def read_examples(
 
 def _read_table_examples(
     path: Path, choices: Choices, reading: ReadOptions, match_case: bool
-) -> Examples:
+) -> TableExamples:
     expected = [] if choices.target is None else [choices.target]
     table, cells = read_cells(path, reading, expected, Notation(match_case=match_case))
     notes = list(table.notes)
@@ -116,7 +116,7 @@ def _read_table_examples(
     return replace(examples, notes=notes + changes + examples.notes, width=width)
 
 
-def _examples_of(choices: Choices, policy: Unreadable, cells: Cells) -> Examples:
+def _examples_of(choices: Choices, policy: Unreadable, cells: Cells) -> TableExamples:
     examples = examples_from_cells(cells, choices)
     if policy == "stop" or examples.cells is None:
         return examples
@@ -134,7 +134,7 @@ def _examples_of(choices: Choices, policy: Unreadable, cells: Cells) -> Examples
     return examples
 
 
-def _read_libsvm_examples(path: Path, choices: Choices) -> Examples:
+def _read_libsvm_examples(path: Path, choices: Choices) -> TableExamples:
     try:
         data = read_libsvm_data(path)
     except ValueError as error:

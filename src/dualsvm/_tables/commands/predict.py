@@ -17,7 +17,7 @@ from dualsvm._tables.columns.target import VERDICTS
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
 from dualsvm._tables.commands.output import check_output
 from dualsvm._tables.commands.saved import (
-    Rows,
+    FileRows,
     Saved,
     load_model,
     prepare_rows,
@@ -80,7 +80,9 @@ def run_predict(
             print(printable(_key_to_contributions(saved)))
 
 
-def _predict(saved: Saved, rows: Rows, X: Matrix, extras: Extras, zero_based: bool) -> pd.DataFrame:
+def _predict(
+    saved: Saved, rows: FileRows, X: Matrix, extras: Extras, zero_based: bool
+) -> pd.DataFrame:
     """The columns to add to the table."""
     n_rows = X.shape[0]
     step = _EXPLAINED_BATCH if extras.explain_columns else _BATCH
@@ -96,7 +98,7 @@ def _predict(saved: Saved, rows: Rows, X: Matrix, extras: Extras, zero_based: bo
     return pd.concat(parts)
 
 
-def _tell_notes(rows: Rows) -> None:
+def _tell_notes(rows: FileRows) -> None:
     if n_empty := _count_empty_rows(rows):
         tell(f"Note: skipped {counted(n_empty, 'wholly empty row')} inside the table")
     for note in rows.notes:
@@ -104,7 +106,7 @@ def _tell_notes(rows: Rows) -> None:
 
 
 def _reasons(
-    saved: Saved, rows: Rows, X: Matrix, zero_based: bool, top: int
+    saved: Saved, rows: FileRows, X: Matrix, zero_based: bool, top: int
 ) -> Callable[[Ints], pd.DataFrame] | None:
     if not top:
         return None
@@ -132,7 +134,7 @@ def _reasons(
     return reasons_for
 
 
-def _count_empty_rows(rows: Rows) -> int:
+def _count_empty_rows(rows: FileRows) -> int:
     if rows.matrix is not None:
         return 0
     kept = rows.table.frame.index
@@ -149,7 +151,7 @@ def _key_to_contributions(saved: Saved) -> str:
     return f"A contribution above 0 favours {above}, and one below 0 favours {below}."
 
 
-def _dialect(rows: Rows, escape: bool) -> Dialect:
+def _dialect(rows: FileRows, escape: bool) -> Dialect:
     cells = rows.cells
     table = rows.table
     separator = table.separator if table.separator in (";", "\t") else ","

@@ -14,12 +14,12 @@ from dualsvm._runtime.files import atomic_path
 from dualsvm._runtime.types import Matrix
 from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.columns.rows import usable_rows
-from dualsvm._tables.columns.target import Labels, place_labels
+from dualsvm._tables.columns.target import Labels, label_indices
 from dualsvm._tables.commands.headline import alarm_headline, score_headline
 from dualsvm._tables.commands.options import MachineOptions, ReadOptions
 from dualsvm._tables.commands.output import check_output
 from dualsvm._tables.commands.saved import (
-    Rows,
+    FileRows,
     Saved,
     load_model,
     prepare_rows,
@@ -30,7 +30,7 @@ from dualsvm._tables.commands.saved import (
 from dualsvm._tables.commands.terminal import printable, progress, tell
 from dualsvm._tables.description import Target
 from dualsvm._tables.files.read import format_suffix, is_table
-from dualsvm._tables.learning.scores import HeldOut, Scores, leads, metric_title
+from dualsvm._tables.learning.scores import HeldOut, TableScores, leads, metric_title
 from dualsvm._tables.model import predictions_of
 from dualsvm._tables.names import find_columns, name_key
 from dualsvm._tables.outputs import AS_IT_IS
@@ -79,7 +79,7 @@ def _write_page(page: str, path: Path) -> None:
         draft.write_text(page, encoding="utf-8")
 
 
-def _target_column(saved: Saved, rows: Rows, asked: str | None) -> Any:
+def _target_column(saved: Saved, rows: FileRows, asked: str | None) -> Any:
     if not (is_classifier(saved.estimator) or is_regressor(saved.estimator)):
         return None
     columns = rows.cells.frame.columns
@@ -95,7 +95,7 @@ def _target_column(saved: Saved, rows: Rows, asked: str | None) -> Any:
     return None
 
 
-def _cells_to_show(rows: Rows, used: list[str], asked: list[str]) -> pd.DataFrame | None:
+def _cells_to_show(rows: FileRows, used: list[str], asked: list[str]) -> pd.DataFrame | None:
     """A page gets passed around, so it holds only the model's own columns and those asked for."""
     if rows.matrix is not None:
         if asked:
@@ -112,33 +112,33 @@ def _cells_to_show(rows: Rows, used: list[str], asked: list[str]) -> pd.DataFram
     return frame[list(dict.fromkeys([*extra, *in_file_order]))]
 
 
-def _as_in_training(rows: Rows, column: str | None) -> Rows:
+def _as_in_training(rows: FileRows, column: str | None) -> FileRows:
     if rows.matrix is not None:
         return rows
     cells, notes = usable_rows(rows.cells, column)
     return replace(rows, cells=cells, notes=rows.notes + notes)
 
 
-def _true_values(estimator: Any, rows: Rows, column: str) -> Labels:
+def _true_values(estimator: Any, rows: FileRows, column: str) -> Labels:
     """Numbers, or the model's own labels. A class that it never saw keeps its spelling."""
     if is_regressor(estimator):
         return rows.cells.numbers(column)
     classes = estimator.classes_
     spellings = rows.cells.spellings(column)
-    places = place_labels(spellings, classes)
-    if (places < 0).all():
+    codes = label_indices(spellings, classes)
+    if (codes < 0).all():
         raise ValueError(
             f"The column {quote(column)} holds none of the model's classes, {quoted(classes)}. "
             "Name the right column with --target"
         )
-    if (places >= 0).all():
-        return classes[places]
-    return np.where(places >= 0, classes.astype(object)[places], spellings)
+    if (codes >= 0).all():
+        return classes[codes]
+    return np.where(codes >= 0, classes.astype(object)[codes], spellings)
 
 
 def _render(
     saved: Saved,
-    rows: Rows,
+    rows: FileRows,
     X: Matrix,
     y: Labels | None,
     column: str | None,
@@ -183,7 +183,7 @@ def _rank(saved: Saved, X: Matrix, names: list[str]) -> Ranking | None:
     return rank_columns(saved.estimator, preparation, X, saved.background_for(X), names)
 
 
-def _left_out(saved: Saved, rows: Rows, target: str | None) -> dict[str, str] | None:
+def _left_out(saved: Saved, rows: FileRows, target: str | None) -> dict[str, str] | None:
     """Those of training, and any others that these rows have."""
     if saved.description is None or saved.column_names is None:
         return None
@@ -193,7 +193,7 @@ def _left_out(saved: Saved, rows: Rows, target: str | None) -> dict[str, str] | 
     return reasons | {name: cause for name in rows.cells.frame if name_key(name) not in known}
 
 
-def _score_columns(saved: Saved, scores: Scores | None) -> dict[str, dict[str, float]]:
+def _score_columns(saved: Saved, scores: TableScores | None) -> dict[str, dict[str, float]]:
     columns = {}
     validation = saved.description.validation if saved.description else None
     if validation is not None:
@@ -207,11 +207,11 @@ def _score_columns(saved: Saved, scores: Scores | None) -> dict[str, dict[str, f
     }
 
 
-def _score(estimator: Any, X: Matrix, y: Labels, target: Target) -> Scores:
+def _score(estimator: Any, X: Matrix, y: Labels, target: Target) -> TableScores:
     predicted = target.decode(estimator.predict(X))
     lead = np.full(len(y), np.nan)
     if is_regressor(estimator):
-        return Scores.of(HeldOut(np.asarray(y, dtype=float), predicted, lead), None)
+        return TableScores.of(HeldOut(np.asarray(y, dtype=float), predicted, lead), None)
     # Labels are compared as text, because an unseen class may be of another type than the model's.
     known = estimator.classes_.astype(str)
     classes = np.concatenate([known, np.setdiff1d(y.astype(str), known)])
@@ -219,7 +219,7 @@ def _score(estimator: Any, X: Matrix, y: Labels, target: Target) -> Scores:
     predicted_codes = pd.Index(classes).get_indexer(predicted.astype(str))
     if len(classes) == 2:
         lead = leads(estimator.decision_function(X), actual_codes)
-    return Scores.of(
+    return TableScores.of(
         HeldOut(actual_codes.astype(float), predicted_codes.astype(float), lead), classes
     )
 

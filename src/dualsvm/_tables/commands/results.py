@@ -12,12 +12,12 @@ import pandas as pd
 from dualsvm._explain.shapley import has_kernel
 from dualsvm._kernels.kernel import family_of
 from dualsvm._runtime.wording import counted, quote, quoted
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.features.date_column import DateColumn
 from dualsvm._tables.features.preparation import CategoryColumn, NamedPreparation, NumberColumn
 from dualsvm._tables.features.text_column import TextColumn
 from dualsvm._tables.learning.anomalies import Alarm
-from dualsvm._tables.learning.scores import Scores
+from dualsvm._tables.learning.scores import TableScores
 from dualsvm._tables.learning.search import Findings
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.model import TableModel, description_of
@@ -30,13 +30,13 @@ _CERTIFICATE = ("status", "primal", "dual", "gap", "relative_gap", "kkt_violatio
 class Results:
     data: Path
     output: Path | None
-    examples: Examples
+    examples: TableExamples
     is_task_told: bool
     is_weight_told: bool
     model: TableModel
     metric: str
     findings: Findings | None  # None without cross-validation.
-    scores: Scores | None
+    scores: TableScores | None
     alarm: Alarm | None
     giveaways: list[str]  # The columns that alone give the answer away.
     is_split_too_coarse: bool

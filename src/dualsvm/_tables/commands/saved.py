@@ -75,7 +75,7 @@ class Saved:
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """A file's rows. A LIBSVM file has the columns `line` and `label`, and a matrix besides."""
 
     table: Table  # The cells as the file has them.
@@ -115,7 +115,9 @@ def load_model(path: Path, machine: MachineOptions) -> Saved:
     return saved
 
 
-def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None = None) -> Rows:
+def read_rows(
+    saved: Saved, path: Path, reading: ReadOptions, target: str | None = None
+) -> FileRows:
     description = saved.description
     names = saved.column_names
     reads_libsvm = is_libsvm(path, by_default=not (names or target or reading.no_header))
@@ -128,7 +130,7 @@ def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None
         frame = pd.DataFrame(
             {"line": data.line_numbers, "label": data.labels}, index=data.line_numbers
         )
-        return Rows(Table(frame), Cells(frame, Notation()), data.features)
+        return FileRows(Table(frame), Cells(frame, Notation()), data.features)
     usual = Notation() if description is None else description.notation
     is_by_position = description and description.width and reading.header_row is None
     if reading.no_header and names and not is_by_position:
@@ -140,10 +142,12 @@ def read_rows(saved: Saved, path: Path, reading: ReadOptions, target: str | None
     if description and description.width and is_by_position:
         frame = by_position(table.frame, description.width, description.target.name)
         cells = Cells(frame, cells.notation)
-    return Rows(table, cells, notes=list(table.notes))
+    return FileRows(table, cells, notes=list(table.notes))
 
 
-def readable_rows(saved: Saved, rows: Rows, policy: Unreadable, target: str | None = None) -> Rows:
+def readable_rows(
+    saved: Saved, rows: FileRows, policy: Unreadable, target: str | None = None
+) -> FileRows:
     """Apply --unreadable to the cells that the model needs, and to those of `target`."""
     if rows.matrix is not None or policy == "stop":
         return rows
@@ -162,7 +166,7 @@ def readable_rows(saved: Saved, rows: Rows, policy: Unreadable, target: str | No
 
 
 def shown_columns(
-    saved: Saved, rows: Rows, X: Matrix, zero_based: bool, target: str | None = None
+    saved: Saved, rows: FileRows, X: Matrix, zero_based: bool, target: str | None = None
 ) -> list[str]:
     """The names of the model's columns, as these rows' file has them."""
     if rows.matrix is not None and saved.description is not None:
@@ -177,7 +181,9 @@ def shown_columns(
     return [name for name in present if target is None or name_key(name) != name_key(target)]
 
 
-def prepare_rows(saved: Saved, rows: Rows, zero_based: bool, target: str | None = None) -> Matrix:
+def prepare_rows(
+    saved: Saved, rows: FileRows, zero_based: bool, target: str | None = None
+) -> Matrix:
     """The rows as the estimator takes them. What had to be made up goes into `rows.notes`."""
     if saved.description is None:
         if rows.matrix is None:

@@ -10,8 +10,8 @@ import numpy as np
 import dualsvm
 from dualsvm._kernels.kernel import Kernel, family_of
 from dualsvm._runtime.wording import quote, quoted
-from dualsvm._tables.columns.examples import Examples
-from dualsvm._tables.columns.target import Labels, place_labels
+from dualsvm._tables.columns.examples import TableExamples
+from dualsvm._tables.columns.target import Labels, label_indices
 from dualsvm._tables.commands.options import MachineOptions, ModelOptions
 from dualsvm._tables.features.scaling import Scaling
 from dualsvm._tables.learning.anomalies import NU
@@ -64,7 +64,11 @@ class ModelSettings:
         return self.has_gamma_grid or not is_on_cpu or any(each is not None for each in given)
 
     def recipe(
-        self, examples: Examples, metric: str, columns: tuple[str, ...] | None, wants_linear: bool
+        self,
+        examples: TableExamples,
+        metric: str,
+        columns: tuple[str, ...] | None,
+        wants_linear: bool,
     ) -> Recipe:
         is_linear = wants_linear and not self.needs_kernel and examples.task != "anomaly"
         kernel = None if is_linear else self.model.kernel or "rbf"
@@ -75,14 +79,14 @@ class ModelSettings:
             estimator.set_params(gamma=self.gamma)
         return Recipe(columns, estimator, self._scaling(examples, kernel))
 
-    def _scaling(self, examples: Examples, kernel: str | None) -> Scaling:
+    def _scaling(self, examples: TableExamples, kernel: str | None) -> Scaling:
         centres = kernel is None or not family_of(kernel).needs_nonnegative
         if examples.task == "anomaly":
             return Scaling(self.scales, centres, trend="none")
         is_linear = kernel in (None, "linear")
         return Scaling(self.scales, centres, trend="open" if is_linear else "bounded")
 
-    def _estimator(self, examples: Examples, metric: str, kernel: str | None) -> Any:
+    def _estimator(self, examples: TableExamples, metric: str, kernel: str | None) -> Any:
         """The estimator that suits the task. Without a kernel it is LinearSVC or LinearSVR."""
         model = self.model
         settings = machine_settings(self.machine, has_kernel=kernel is not None)
@@ -105,7 +109,7 @@ class ModelSettings:
             )
         return dualsvm.OneClassSVM(nu=NU if self.nu is None else self.nu, **settings)
 
-    def _classifier(self, examples: Examples, metric: str, settings: dict[str, Any]) -> Any:
+    def _classifier(self, examples: TableExamples, metric: str, settings: dict[str, Any]) -> Any:
         _refuse(examples, "--epsilon", self.model.epsilon is not None)
         if self.model.class_weight:
             weights = _class_weights(self.model.class_weight, np.unique(examples.y))
@@ -131,7 +135,7 @@ class ModelSettings:
         return dualsvm.LinearSVR(epsilon=epsilon, loss=loss, **settings)
 
 
-def _refuse(examples: Examples, option: str, is_given: bool) -> None:
+def _refuse(examples: TableExamples, option: str, is_given: bool) -> None:
     if is_given and examples.task == "anomaly":
         raise ValueError(f"{option} does not apply to anomalies. Leave it out")
     if is_given:
@@ -150,14 +154,14 @@ def _class_weights(texts: Sequence[str], classes: Labels) -> str | dict[Any, flo
     weights = {}
     for text in texts:
         # A label may itself hold a comma or an equals sign, so try the whole text first.
-        is_single = place_labels([text.rpartition("=")[0]], classes)[0] >= 0
+        is_single = label_indices([text.rpartition("=")[0]], classes)[0] >= 0
         for pair in [text] if is_single else text.split(","):
             label, _, weight = pair.rpartition("=")
-            (place,) = place_labels([label], classes)
-            if place < 0:
+            (code,) = label_indices([label], classes)
+            if code < 0:
                 raise ValueError(
                     f"--class-weight takes balanced, none or CLASS=WEIGHT, not {pair!r}. The "
                     f"classes are {quoted(classes)}"
                 )
-            weights[classes.tolist()[place]] = positive_number(weight, "--class-weight")
+            weights[classes.tolist()[code]] = positive_number(weight, "--class-weight")
     return weights or None

@@ -1,12 +1,12 @@
 """Saying which split gave the scores, and how to overrule it."""
 
 from dualsvm._runtime.wording import counted, quote, quoted
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.learning.scores import format_score, metric_title
 from dualsvm._tables.learning.search import Findings
 
 
-def split_title(examples: Examples, findings: Findings) -> str:
+def split_title(examples: TableExamples, findings: Findings) -> str:
     split = findings.split
     title = f"{len(split.folds)}-fold cross-validation"
     if examples.groups is not None or split.relations.identifiers:
@@ -16,7 +16,7 @@ def split_title(examples: Examples, findings: Findings) -> str:
     return title
 
 
-def split_sentences(examples: Examples, findings: Findings, metric: str) -> list[str]:
+def split_sentences(examples: TableExamples, findings: Findings, metric: str) -> list[str]:
     split = findings.split
     relations = split.relations
     check = findings.time_check

@@ -19,7 +19,7 @@ from dualsvm._tables.commands.results import Results, column_treatments, paramet
 from dualsvm._tables.commands.split_wording import split_sentences, split_title
 from dualsvm._tables.commands.terminal import printable
 from dualsvm._tables.learning.column_choice import Alternative
-from dualsvm._tables.learning.scores import Scores, format_score, metric_title
+from dualsvm._tables.learning.scores import TableScores, format_score, metric_title
 from dualsvm._tables.learning.search import Findings
 from dualsvm._tables.learning.tuning import Grid
 
@@ -159,7 +159,7 @@ def _grid(grid: Grid) -> Table:
     return _table(header, rows, numeric=True)
 
 
-def _scores(scores: Scores, metric: str) -> Table:
+def _scores(scores: TableScores, metric: str) -> Table:
     constant = "the mean" if scores.classes is None else quote(scores.constant)
     rows = [
         [

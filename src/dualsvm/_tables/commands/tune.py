@@ -3,7 +3,7 @@
 import math
 
 from dualsvm._kernels.kernel import family_of
-from dualsvm._tables.commands.fit import Job, Study
+from dualsvm._tables.commands.fit import Job, LoadedJob
 from dualsvm._tables.commands.settings import ModelSettings, positive_number
 from dualsvm._tables.learning.training import Recipe
 from dualsvm.model_selection._axes import default_grid
@@ -21,7 +21,7 @@ def run_tune(job: Job, cost_lists: list[str] | None, gamma_lists: list[str] | No
     if gammas and "gamma" not in family_of(job.model.kernel or "rbf").parameters:
         raise ValueError(f"The {job.model.kernel} kernel has no gamma. Leave out --gamma")
     settings = ModelSettings(job.model, job.machine, job.columns.scale, has_gamma_grid=bool(gammas))
-    study = Study(job, settings)
+    study = LoadedJob(job, settings)
 
     def make_grid(recipe: Recipe) -> tuple[list[float], list[float] | None]:
         if recipe.is_linear:

@@ -11,7 +11,7 @@ from dualsvm._runtime.types import Floats
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.dates import MOMENT, read_dates
 from dualsvm._tables.features.scaling import Scaling, centre_and_scale
-from dualsvm._tables.stored import Positive, Stored
+from dualsvm._tables.stored import Positive, StoredRecord
 
 Cycle: TypeAlias = Literal["year", "week", "day"]
 DAYS_IN: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -22,7 +22,7 @@ def _days(series: pd.Series) -> Floats:
     return (series.to_numpy(MOMENT) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
-class Trend(Stored):
+class Trend(StoredRecord):
     """In days. A date outside `low` and `high` counts as the nearer of them."""
 
     fill: float
@@ -55,7 +55,7 @@ class Trend(Stored):
         return (bounded - self.centre) / self.scale
 
 
-class DateColumn(Stored):
+class DateColumn(StoredRecord):
     """A cycle is a sine and a cosine, so that its end lies next to its beginning."""
 
     kind: Literal["date"] = "date"

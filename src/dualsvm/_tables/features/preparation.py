@@ -20,7 +20,7 @@ from dualsvm._tables.features.date_column import DateColumn
 from dualsvm._tables.features.scaling import Scaling
 from dualsvm._tables.features.text_column import TermCounts, TextColumn
 from dualsvm._tables.names import find_columns
-from dualsvm._tables.stored import Count, Positive, Stored
+from dualsvm._tables.stored import Count, Positive, StoredRecord
 from dualsvm._tables.types import Features
 
 MAX_LEVELS = 200
@@ -28,7 +28,7 @@ MAX_LEVELS = 200
 _FAR_AWAY = 1e15
 
 
-class NumberColumn(Stored):
+class NumberColumn(StoredRecord):
     kind: Literal["number"] = "number"
     name: str
     fill: float
@@ -55,7 +55,7 @@ class NumberColumn(Stored):
         return ((filled - self.centre) / self.scale)[:, None]
 
 
-class CategoryColumn(Stored):
+class CategoryColumn(StoredRecord):
     kind: Literal["category"] = "category"
     name: str
     levels: Annotated[list[str], Field(min_length=1)]
@@ -114,7 +114,7 @@ def _side_by_side(parts: list[Matrix]) -> Matrix:
     return np.hstack(parts, dtype=float)
 
 
-class NamedPreparation(Stored):
+class NamedPreparation(StoredRecord):
     """For a table, whose columns have names."""
 
     kind: Literal["named"] = "named"
@@ -144,7 +144,7 @@ class NamedPreparation(Stored):
         return _side_by_side([column.encode(features[column.name]) for column in self.columns])
 
 
-class IndexedPreparation(Stored):
+class IndexedPreparation(StoredRecord):
     """For a LIBSVM file, whose features have indices. A sparse feature stays sparse."""
 
     kind: Literal["indexed"] = "indexed"
@@ -252,8 +252,10 @@ def checked_for(kernel: str | None, X: Matrix, preparation: Preparation) -> Matr
 
 def select_indices(features: Matrix, indices: Ints) -> Matrix:
     """Take ascending columns, which may lie past the edge, at a cost free of the matrix's width."""
-    places = np.searchsorted(indices, features.indices).clip(max=len(indices) - 1)
-    kept = (indices[places] == features.indices) & (features.data != 0)
+    positions = np.searchsorted(indices, features.indices).clip(max=len(indices) - 1)
+    kept = (indices[positions] == features.indices) & (features.data != 0)
     starts = np.concatenate([[0], np.cumsum(kept)])[features.indptr]
     shape = (features.shape[0], len(indices))
-    return sparse.csr_array((features.data[kept], places[kept], starts), shape=shape, dtype=float)
+    return sparse.csr_array(
+        (features.data[kept], positions[kept], starts), shape=shape, dtype=float
+    )

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._tables.columns.cells import Cells
 from dualsvm._tables.columns.text import UNSPACED_SCRIPTS, WORD_MARKS, read_text
-from dualsvm._tables.stored import Positive, Stored
+from dualsvm._tables.stored import Positive, StoredRecord
 
 MAX_TERMS = 100_000
 # A text that fills this many rows is a stock phrase. With fewer, the rows may be copies of one row.
@@ -35,7 +35,7 @@ def _tf_idf(counts: Matrix, idf: Floats) -> Matrix:
     return sparse.csr_array(transformer.transform(counts.sorted_indices()))
 
 
-class TextColumn(Stored):
+class TextColumn(StoredRecord):
     kind: Literal["text"] = "text"
     name: str
     terms: Annotated[list[str], Field(min_length=1)]

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from dualsvm._runtime.text_files import UNPACKING_ERRORS, is_compressed, opener
+from dualsvm._runtime.text_files import UNPACKING_ERRORS, has_compression_suffix, opener
 from dualsvm._runtime.wording import quote, quoted
 from dualsvm._tables.files.delimited import read_delimited
 from dualsvm._tables.files.json_records import begins_as_json, read_json
@@ -42,7 +42,7 @@ _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 def format_suffix(path: Path) -> str:
     """The suffix that tells the format: .csv for both a.CSV and a.csv.gz."""
-    return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+    return (Path(path.stem) if has_compression_suffix(path) else path).suffix.lower()
 
 
 def is_table(path: Path) -> bool:

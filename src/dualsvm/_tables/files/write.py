@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from dualsvm._runtime.files import atomic_path
-from dualsvm._runtime.text_files import is_compressed, opener
+from dualsvm._runtime.text_files import has_compression_suffix, opener
 from dualsvm._tables.files.read import JSON_LINES, PARQUET, SPREADSHEET, format_suffix
 
 _XLSX_ROWS = 2**20
@@ -43,7 +43,7 @@ class Dialect:
 def check_writable(path: Path) -> None:
     suffix = format_suffix(path)
     is_read_only = suffix in SPREADSHEET and suffix != ".xlsx"
-    is_packed_twice = suffix in SPREADSHEET | PARQUET and is_compressed(path)
+    is_packed_twice = suffix in SPREADSHEET | PARQUET and has_compression_suffix(path)
     if is_read_only or is_packed_twice or suffix in _NOT_TABLES:
         raise ValueError(
             f"Cannot write {path}. End its name in .csv, .tsv, .jsonl, .parquet or .xlsx"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
 from dualsvm._tables.columns.dates import read_dates
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.description import Target
 from dualsvm._tables.features.preparation import MAX_LEVELS
@@ -25,7 +25,7 @@ NU = 0.5
 _LEAST_THRESHOLD = 1e-9  # A score is a difference of numbers near 1, so less would round away.
 
 
-def with_constant_columns(examples: Examples) -> Examples:
+def with_constant_columns(examples: TableExamples) -> TableExamples:
     """Use each constant column as a category of one value, so that a change in it is seen."""
     cells = examples.cells
     if cells is None:
@@ -40,7 +40,7 @@ def with_constant_columns(examples: Examples) -> Examples:
     return with_roles(examples, dict.fromkeys(added, Role("category")), added)
 
 
-def _holds_dates(examples: Examples, name: str) -> bool:
+def _holds_dates(examples: TableExamples, name: str) -> bool:
     """One day's rows all have that day's date, and the next day's rows are no anomalies for it."""
     assert examples.cells is not None
     if not np.isnan(examples.cells.try_numbers(name).values).all():
@@ -52,7 +52,7 @@ def _holds_dates(examples: Examples, name: str) -> bool:
     return True
 
 
-def closed_columns(examples: Examples, rate: float) -> frozenset[str]:
+def closed_columns(examples: TableExamples, rate: float) -> frozenset[str]:
     """The columns of categories in which an unseen value is rare enough to be an anomaly.
 
     The share of rows whose value occurs once estimates how often a fresh normal row has an unseen

@@ -14,7 +14,7 @@ from dualsvm._problems.pairs import class_pairs
 from dualsvm._problems.power import couple_by_sweeps, likeliest_power
 from dualsvm._problems.sigmoid import sigmoids_of
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._tables.learning.splitting import Split
+from dualsvm._tables.learning.splitting import TableSplit
 from dualsvm._tables.learning.training import Recipe
 from dualsvm._tables.learning.validation import Validator
 
@@ -22,13 +22,13 @@ _FEW_REPEATS = 0.05  # So small a share of related rows hardly changes the calib
 _MOST_VALUES = 1 << 24  # Held-out rows × pairs of classes. A sample of the rows keeps below it.
 
 
-def needs_own_folds(split: Split) -> bool:
+def needs_own_folds(split: TableSplit) -> bool:
     groups = split.relations.groups
     has_repeats = groups is not None and len(np.unique(groups)) < (1 - _FEW_REPEATS) * len(groups)
     return has_repeats or split.order_by is not None
 
 
-def recalibrate(estimator: Any, validator: Validator, recipe: Recipe, split: Split) -> None:
+def recalibrate(estimator: Any, validator: Validator, recipe: Recipe, split: TableSplit) -> None:
     """Replace the fitted estimator's calibration, unless the folds lack some of its classes."""
     classes = estimator.classes_
     model = estimator._fitted()

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from dualsvm._tables.learning.comparison import Judge
+from dualsvm._tables.learning.comparison import MetricJudge
 from dualsvm._tables.learning.scores import measure
-from dualsvm._tables.learning.selection import Choice, Trials, choose_in_each_fold, contenders
+from dualsvm._tables.learning.selection import ChosenRecipe, Trials, choose_in_each_fold, contenders
 from dualsvm._tables.learning.spare_columns import optional_columns, required_columns
-from dualsvm._tables.learning.splitting import Split
+from dualsvm._tables.learning.splitting import TableSplit
 from dualsvm._tables.learning.training import Recipe
 from dualsvm._tables.learning.validation import Validator
 
@@ -38,8 +38,8 @@ class ColumnSearch:
     """
 
     validator: Validator
-    split: Split
-    judge: Judge
+    split: TableSplit
+    judge: MetricJudge
     make_recipe: RecipeMaker
     may_change_model: bool
     _recipes: list[Recipe] = field(default_factory=list)
@@ -48,13 +48,13 @@ class ColumnSearch:
     # is also tried without any optional column. That control is compared with, and never chosen.
     _control: int | None = None
 
-    def run(self) -> tuple[Choice, list[Alternative]]:
+    def run(self) -> tuple[ChosenRecipe, list[Alternative]]:
         examples = self.validator.examples
         optional = optional_columns(examples)
         required = required_columns(examples)
         if required is None or not optional:
             self._try([self.make_recipe(required, self._has_text(required or ()))])
-            return Choice(self._recipes[0], self._trials[0]), []
+            return ChosenRecipe(self._recipes[0], self._trials[0]), []
 
         if required:
             self._try([self.make_recipe(required, self._has_text(required))])
@@ -104,7 +104,7 @@ class ColumnSearch:
             rivals.append(self._control)
         return all(
             self.judge.compare(trials[index], trials[rival]).exceeds(_CLEAR_GAIN)
-            and self.judge.merit(trials[index]) > self.judge.merit(trials[rival])
+            and self.judge.signed_score(trials[index]) > self.judge.signed_score(trials[rival])
             for rival in rivals
         )
 
@@ -120,16 +120,16 @@ class ColumnSearch:
             if chosen is not None:
                 challengers = [index for index in challengers if self._beats(index, chosen, trials)]
             if challengers:
-                chosen = max(challengers, key=lambda index: self.judge.merit(trials[index]))
+                chosen = max(challengers, key=lambda index: self.judge.signed_score(trials[index]))
         assert chosen is not None
         return chosen
 
-    def _fair_choice(self, winner: int) -> Choice:
+    def _fair_choice(self, winner: int) -> ChosenRecipe:
         close = contenders(self._trials, winner, self.judge)
         rivals = [index for index in close if index not in (winner, self._control)]
         if all(self._n_columns(index) > self._n_columns(winner) for index in rivals):
             # The winner is the simplest of its equals, so it did not win by a lucky score.
-            return Choice(self._recipes[winner], self._trials[winner])
+            return ChosenRecipe(self._recipes[winner], self._trials[winner])
         trials = {index: self._trials[index] for index in close}
         return choose_in_each_fold(
             self.validator, self._recipes, trials, winner, self._pick, self.split.folds

@@ -28,13 +28,13 @@ class Difference(NamedTuple):
         return self.gain > n_standard_errors * self.standard_error
 
 
-class Judge(NamedTuple):
+class MetricJudge(NamedTuple):
     """Compares predictions by a metric. Rows of equal `groups` count as one observation."""
 
     metric: str
     groups: Ints | None
 
-    def merit(self, held_out: HeldOut) -> float:
+    def signed_score(self, held_out: HeldOut) -> float:
         """The score, with its sign such that higher is better."""
         score = measure(held_out, self.metric)
         if np.isnan(score):

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 
 _LEAST_ROWS = 20
 _MOST_ROWS = 20_000
@@ -16,7 +16,7 @@ _MOST_CLASS_ERRORS = 0.04  # About 2% of wrong labels, since each spoils two pai
 _MOST_RANK_ERROR = 0.005
 
 
-def giveaway_columns(examples: Examples, groups: Ints | None) -> list[str]:
+def giveaway_columns(examples: TableExamples, groups: Ints | None) -> list[str]:
     """The features by which rows can be sorted so that neighbours nearly always share their target.
 
     That needs no model, and finds a copy of the target under any coding, as well as a column that

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from dualsvm._runtime.types import Floats, Ints, Matrix
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.roles import FEW, KEY_WORD, MANY_CODES, Role, names_a_category
 from dualsvm._tables.learning.spare_columns import natural_role, optional_columns, required_columns
 from dualsvm._tables.names import words_of_name
@@ -48,7 +48,7 @@ class Relations(NamedTuple):
     n_copies: int = 0  # The rows that repeat an earlier row.
 
 
-def find_copies(examples: Examples, identifiers: list[str]) -> Relations:
+def find_copies(examples: TableExamples, identifiers: list[str]) -> Relations:
     """Join the rows that agree in their features or in a long text, and those of `--group`."""
     features = examples.features
     if isinstance(features, pd.DataFrame):
@@ -65,7 +65,9 @@ def find_copies(examples: Examples, identifiers: list[str]) -> Relations:
     return Relations(groups, n_copies=n_copies)
 
 
-def join_identifiers(examples: Examples, copies: Relations, identifiers: list[str]) -> Relations:
+def join_identifiers(
+    examples: TableExamples, copies: Relations, identifiers: list[str]
+) -> Relations:
     """Also join the rows of each identifier, unless that chains too many rows together.
 
     In a table of customers and the products that they bought, the two together link every row.
@@ -80,7 +82,7 @@ def join_identifiers(examples: Examples, copies: Relations, identifiers: list[st
     return relations
 
 
-def find_identifiers(examples: Examples) -> list[str]:
+def find_identifiers(examples: TableExamples) -> list[str]:
     """The columns that name an individual who has several rows, the surest first."""
     if examples.cells is None:
         return []
@@ -92,7 +94,7 @@ def names_individuals(name: Hashable) -> bool:
     return _NAME_OF_INDIVIDUALS.fullmatch(words_of_name(name)) is not None
 
 
-def _is_repeating_identifier(examples: Examples, name: str) -> bool:
+def _is_repeating_identifier(examples: TableExamples, name: str) -> bool:
     spelt_name = words_of_name(name)
     role = natural_role(examples, name)
     if role is None or role.could_be == "date" or names_a_category(name):
@@ -122,7 +124,7 @@ def _is_repeating_identifier(examples: Examples, name: str) -> bool:
     return _behaves_as_identifier(examples, name, looks_like_key)
 
 
-def _filled_values(examples: Examples, name: str, role: Role) -> np.ndarray:
+def _filled_values(examples: TableExamples, name: str, role: Role) -> np.ndarray:
     """The cells that have a value. Fractions identify nobody, so such a column gives none."""
     assert examples.cells is not None
     if role.kind == "number":
@@ -139,7 +141,7 @@ def _are_numbered_codes(distinct: np.ndarray) -> bool:
     return all(matches) and len({match[1] for match in matches if match}) == 1
 
 
-def _behaves_as_identifier(examples: Examples, name: str, looks_like_key: bool) -> bool:
+def _behaves_as_identifier(examples: TableExamples, name: str, looks_like_key: bool) -> bool:
     """Whether the rows of one value are nearly the same row, in the target and in the features."""
     features = examples.features
     is_number = name in features and features[name].dtype == float
@@ -177,7 +179,7 @@ def _share_explained(codes: Ints, values: np.ndarray) -> float:
     return float(1 - variance_within / values.var(ddof=1))
 
 
-def _codes_of_identifier(examples: Examples, name: str) -> Ints:
+def _codes_of_identifier(examples: TableExamples, name: str) -> Ints:
     """A row stands alone if its cell is empty, or holds a filler such as 0 or "guest"."""
     assert examples.cells is not None
     words = examples.cells.words(name)
@@ -191,7 +193,7 @@ def _separated(codes: Ints, stands_alone: np.ndarray) -> Ints:
     return np.where(stands_alone, len(codes) + np.arange(len(codes)), codes)
 
 
-def _copies_in_table(examples: Examples, identifiers: list[str]) -> Iterator[Ints]:
+def _copies_in_table(examples: TableExamples, identifiers: list[str]) -> Iterator[Ints]:
     """A copy may have an identifier or a date of its own, so those do not have to agree."""
     features = examples.features
     plain = [name for name in required_columns(examples) or () if name not in identifiers]
@@ -202,7 +204,7 @@ def _copies_in_table(examples: Examples, identifiers: list[str]) -> Iterator[Int
     yield from _equal_texts(features)
 
 
-def _equal_rows(examples: Examples, features: pd.DataFrame, odds: float) -> Ints:
+def _equal_rows(examples: TableExamples, features: pd.DataFrame, odds: float) -> Ints:
     """Join the rows that are equal `odds` times as often as independent columns would make them."""
     n_rows = len(features)
     patterns = np.zeros(n_rows, dtype=np.int64)
@@ -227,7 +229,7 @@ def _patterns_of_matrix(matrix: Matrix) -> Ints:
     return patterns
 
 
-def _true_copies(examples: Examples, patterns: Ints, least_matches: Floats) -> Ints:
+def _true_copies(examples: TableExamples, patterns: Ints, least_matches: Floats) -> Ints:
     """Separate the equal rows that are no copies, because new rows will equal them just as often.
 
     `least_matches` is how many other rows must equal each row before chance is ruled out.

@@ -180,7 +180,7 @@ def confusion_table(actual: Ints, predicted: Ints, n_classes: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class Scores:
+class TableScores:
     """The baseline always predicts `constant`: the commonest class, or the mean."""
 
     model: dict[str, float]
@@ -190,7 +190,7 @@ class Scores:
     confusion: Ints | None
 
     @classmethod
-    def of(cls, held_out: HeldOut, classes: Labels | None) -> "Scores":
+    def of(cls, held_out: HeldOut, classes: Labels | None) -> "TableScores":
         """Regression has no `classes`."""
         rows = held_out.rows
         actual = held_out.actual[rows]

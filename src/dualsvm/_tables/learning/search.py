@@ -10,10 +10,10 @@ from sklearn.base import clone
 
 from dualsvm._tables.learning.class_weights import ClassWeights
 from dualsvm._tables.learning.column_choice import Alternative, ColumnSearch, RecipeMaker
-from dualsvm._tables.learning.comparison import Difference, Judge
+from dualsvm._tables.learning.comparison import Difference, MetricJudge
 from dualsvm._tables.learning.scores import measure, measure_each
-from dualsvm._tables.learning.selection import Choice, Trials, choose_in_each_fold, contenders
-from dualsvm._tables.learning.splitting import Fold, Split, can_be_learnt
+from dualsvm._tables.learning.selection import ChosenRecipe, Trials, choose_in_each_fold, contenders
+from dualsvm._tables.learning.splitting import Fold, TableSplit, can_be_learnt
 from dualsvm._tables.learning.training import Recipe
 from dualsvm._tables.learning.tuning import Grid
 from dualsvm._tables.learning.validation import Validator
@@ -36,15 +36,15 @@ class TimeCheck(NamedTuple):
 
 
 class Findings(NamedTuple):
-    choice: Choice
-    split: Split
+    choice: ChosenRecipe
+    split: TableSplit
     alternatives: list[Alternative]
     grid: Grid | None = None
     time_check: TimeCheck | None = None
 
 
 @dataclass(frozen=True)
-class Search:
+class RecipeSearch:
     """Chooses the columns, then the class weights, then C and gamma if there is a `make_grid`."""
 
     validator: Validator
@@ -54,7 +54,7 @@ class Search:
     class_weights: list[ClassWeights]  # Those to try. The recipes start with the first.
     make_grid: GridMaker | None
 
-    def run(self, usual: Split, in_time: Split | None) -> Findings:
+    def run(self, usual: TableSplit, in_time: TableSplit | None) -> Findings:
         """Search on the usual split, and again on `in_time` if later rows score much worse."""
         findings = self._on(usual)
         if in_time is None:
@@ -64,8 +64,8 @@ class Search:
             findings = self._on(in_time)
         return findings._replace(time_check=time_check)
 
-    def _on(self, split: Split) -> Findings:
-        judge = Judge(self.metric, split.relations.groups)
+    def _on(self, split: TableSplit) -> Findings:
+        judge = MetricJudge(self.metric, split.relations.groups)
         columns = ColumnSearch(
             self.validator, split, judge, self.make_recipe, self.may_change_model
         )
@@ -78,7 +78,9 @@ class Search:
         tuned, grid = self._tune(choice.recipe, costs, gammas, split, judge)
         return Findings(choice.refined_by(tuned), split, alternatives, grid)
 
-    def _choose_weights(self, recipe: Recipe, split: Split, judge: Judge) -> Choice:
+    def _choose_weights(
+        self, recipe: Recipe, split: TableSplit, judge: MetricJudge
+    ) -> ChosenRecipe:
         recipes = [
             recipe._replace(estimator=clone(recipe.estimator).set_params(class_weight=weights))
             for weights in self.class_weights
@@ -86,7 +88,7 @@ class Search:
         trials = dict(enumerate(self.validator.held_out(recipes, split.folds)))
 
         def best(trials: Trials) -> int:
-            return max(trials, key=lambda index: judge.merit(trials[index]))
+            return max(trials, key=lambda index: judge.signed_score(trials[index]))
 
         return choose_in_each_fold(self.validator, recipes, trials, best(trials), best, split.folds)
 
@@ -95,9 +97,9 @@ class Search:
         recipe: Recipe,
         costs: list[float],
         gammas: list[float] | None,
-        split: Split,
-        judge: Judge,
-    ) -> tuple[Choice, Grid]:
+        split: TableSplit,
+        judge: MetricJudge,
+    ) -> tuple[ChosenRecipe, Grid]:
         gamma_axis: list[float | None] = list(gammas) if gammas else [None]
         recipes = [
             recipe._replace(cost=cost, gamma=gamma) for cost, gamma in product(costs, gamma_axis)
@@ -122,8 +124,10 @@ class Search:
         choice = choose_in_each_fold(self.validator, recipes, close, winner, best, split.folds)
         return choice, grid
 
-    def _check_time(self, choice: Choice, shuffled: Split, in_time: Split) -> TimeCheck:
-        judge = Judge(self.metric, shuffled.relations.groups)
+    def _check_time(
+        self, choice: ChosenRecipe, shuffled: TableSplit, in_time: TableSplit
+    ) -> TimeCheck:
+        judge = MetricJudge(self.metric, shuffled.relations.groups)
         (later,) = self.validator.held_out([choice.recipe], in_time.folds)
         is_much_worse = _is_much_better(judge.compare(choice.held_out, later))
         if is_much_worse:
@@ -138,7 +142,7 @@ class Search:
             is_much_worse=is_much_worse,
         )
 
-    def _thinned(self, split: Split, sizes: list[int]) -> list[Fold]:
+    def _thinned(self, split: TableSplit, sizes: list[int]) -> list[Fold]:
         """The same folds, with samples of their training rows that have these sizes in turn."""
         generator = np.random.default_rng(0)
         folds = []

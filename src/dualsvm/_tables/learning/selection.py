@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from dualsvm._runtime.types import Ints
-from dualsvm._tables.learning.comparison import Judge
+from dualsvm._tables.learning.comparison import MetricJudge
 from dualsvm._tables.learning.scores import HeldOut
 from dualsvm._tables.learning.splitting import Fold, can_be_learnt
 from dualsvm._tables.learning.training import Recipe
@@ -23,7 +23,7 @@ Trials: TypeAlias = dict[int, HeldOut]  # Held-out predictions, by the index of 
 Rule: TypeAlias = Callable[[Trials], int]  # Gives the index of the recipe to choose.
 
 
-class Choice(NamedTuple):
+class ChosenRecipe(NamedTuple):
     """A recipe, and fair held-out predictions for it.
 
     `overruled_rows` are those of the folds that chose another recipe, which predicts them.
@@ -34,14 +34,16 @@ class Choice(NamedTuple):
     overruled_rows: Ints = np.array([], dtype=np.int64)
     is_nested: bool = False  # Whether the choice was close enough to be made again in each fold.
 
-    def refined_by(self, later: "Choice") -> "Choice":
+    def refined_by(self, later: "ChosenRecipe") -> "ChosenRecipe":
         """Add a later choice that built on this one. Folds that overruled this one keep theirs."""
         held_out = later.held_out.with_rows_of(self.held_out, self.overruled_rows)
         overruled_rows = np.union1d(self.overruled_rows, later.overruled_rows)
-        return Choice(later.recipe, held_out, overruled_rows, self.is_nested or later.is_nested)
+        return ChosenRecipe(
+            later.recipe, held_out, overruled_rows, self.is_nested or later.is_nested
+        )
 
 
-def contenders(trials: Trials, winner: int, judge: Judge) -> list[int]:
+def contenders(trials: Trials, winner: int, judge: MetricJudge) -> list[int]:
     """The winner, and the recipes that it does not beat beyond doubt, in order."""
     return [
         index
@@ -57,11 +59,11 @@ def choose_in_each_fold(
     winner: int,
     rule: Rule,
     folds: Sequence[Fold],
-) -> Choice:
+) -> ChosenRecipe:
     """The winner, scored as `rule` would choose among `trials` without seeing each fold."""
     held_out = trials[winner]
     if len(trials) == 1:
-        return Choice(recipes[winner], held_out)
+        return ChosenRecipe(recipes[winner], held_out)
     overruled_rows = np.array([], dtype=np.int64)
     inner_trials = _inner_trials(validator, recipes, list(trials), folds)
     for (_, test), inner in zip(folds, inner_trials, strict=True):
@@ -71,7 +73,7 @@ def choose_in_each_fold(
         if chosen != winner:
             held_out = held_out.with_rows_of(trials[chosen], test)
             overruled_rows = np.union1d(overruled_rows, test)
-    return Choice(recipes[winner], held_out, overruled_rows, is_nested=True)
+    return ChosenRecipe(recipes[winner], held_out, overruled_rows, is_nested=True)
 
 
 def _inner_trials(

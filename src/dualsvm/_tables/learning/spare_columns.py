@@ -9,7 +9,7 @@ import pandas as pd
 
 from dualsvm._runtime.types import Ints
 from dualsvm._tables.columns.dates import read_dates
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.roles import Role, infer_role
 from dualsvm._tables.columns.text import read_text
 from dualsvm._tables.names import name_key, words_of_name
@@ -27,7 +27,7 @@ class Timeline(NamedTuple):
     ranks: Ints
 
 
-def natural_role(examples: Examples, name: str) -> Role | None:
+def natural_role(examples: TableExamples, name: str) -> Role | None:
     """The role that a column's cells suggest, or None if an option said how to use the column.
 
     Dropping a column does not change which rows belong together, so a dropped one has its role too.
@@ -44,14 +44,14 @@ def natural_role(examples: Examples, name: str) -> Role | None:
         return None  # A column that cannot be read may be dropped for that very reason.
 
 
-def optional_columns(examples: Examples) -> list[str]:
+def optional_columns(examples: TableExamples) -> list[str]:
     """The features that cross-validation may use or leave out."""
     optional = [name for name, role in examples.roles.items() if role.could_be == role.kind]
     is_only_feature = len(optional) == examples.features.shape[1] == 1
     return [] if is_only_feature else optional
 
 
-def required_columns(examples: Examples) -> tuple[str, ...] | None:
+def required_columns(examples: TableExamples) -> tuple[str, ...] | None:
     """The other features. It is None for a LIBSVM file, whose features have no names."""
     if not isinstance(examples.features, pd.DataFrame):
         return None
@@ -59,7 +59,9 @@ def required_columns(examples: Examples) -> tuple[str, ...] | None:
     return tuple(name for name in examples.features.columns if name not in optional)
 
 
-def with_roles(examples: Examples, roles: dict[str, Role], added: dict[str, object]) -> Examples:
+def with_roles(
+    examples: TableExamples, roles: dict[str, Role], added: dict[str, object]
+) -> TableExamples:
     """Give some columns other roles. `added` has the values of those that become features."""
     roles = examples.roles | roles
     columns = dict(examples.features.items()) | added
@@ -68,7 +70,7 @@ def with_roles(examples: Examples, roles: dict[str, Role], added: dict[str, obje
     return replace(examples, features=features, roles=roles)
 
 
-def with_text_and_dates(examples: Examples) -> Examples:
+def with_text_and_dates(examples: TableExamples) -> TableExamples:
     """Read the unused text and dates as optional features."""
     if examples.cells is None:
         return examples
@@ -94,7 +96,7 @@ def with_text_and_dates(examples: Examples) -> Examples:
     return replace(with_roles(examples, roles, added), notation=notation)
 
 
-def find_timeline(examples: Examples) -> Timeline | None:
+def find_timeline(examples: TableExamples) -> Timeline | None:
     """The column that best tells when each row came about, if any does.
 
     Of several, it is the one that the file's own order follows most closely.
@@ -116,7 +118,7 @@ def find_timeline(examples: Examples) -> Timeline | None:
     return best
 
 
-def _moments(examples: Examples, name: str) -> pd.Series | None:
+def _moments(examples: TableExamples, name: str) -> pd.Series | None:
     assert examples.cells is not None
     spelt_name = words_of_name(name)
     if _NAME_OF_BIRTH_DATE.fullmatch(spelt_name):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.roles import Role
 from dualsvm._tables.learning.related_rows import (
     Relations,
@@ -12,7 +12,12 @@ from dualsvm._tables.learning.related_rows import (
     names_individuals,
 )
 from dualsvm._tables.learning.spare_columns import Timeline, find_timeline, with_roles
-from dualsvm._tables.learning.splitting import Split, shuffled_split, split_in_order, why_no_split
+from dualsvm._tables.learning.splitting import (
+    TableSplit,
+    shuffled_split,
+    split_in_order,
+    why_no_split,
+)
 
 _MANY_COPIES = 0.2  # As a share of the rows.
 
@@ -20,12 +25,12 @@ _MANY_COPIES = 0.2  # As a share of the rows.
 class Splits(NamedTuple):
     """The split to validate on, and one in order of time that may turn out to be fairer."""
 
-    usual: Split
-    in_time: Split | None = None
+    usual: TableSplit
+    in_time: TableSplit | None = None
     is_too_coarse: bool = False  # Related rows were found, but too few groups to keep them whole.
 
 
-def find_relations(examples: Examples, is_automatic: bool) -> list[Relations]:
+def find_relations(examples: TableExamples, is_automatic: bool) -> list[Relations]:
     """The ways to group the rows, from the strictest to that which the options alone ask for."""
     as_asked = Relations(examples.groups)
     if not is_automatic:
@@ -39,7 +44,7 @@ def find_relations(examples: Examples, is_automatic: bool) -> list[Relations]:
     return [join_identifiers(examples, copies, identifiers), copies, as_asked]
 
 
-def without_individuals(examples: Examples, relations: Relations) -> Examples:
+def without_individuals(examples: TableExamples, relations: Relations) -> TableExamples:
     """Leave out the features that say who a row is about. A new individual's would be unseen."""
     used = [name for name in relations.identifiers if name in examples.features]
     unwanted = [name for name in used if names_individuals(name)]
@@ -50,7 +55,7 @@ def without_individuals(examples: Examples, relations: Relations) -> Examples:
 
 
 def choose_splits(
-    examples: Examples, groupings: list[Relations], n_folds: int, seed: int, is_automatic: bool
+    examples: TableExamples, groupings: list[Relations], n_folds: int, seed: int, is_automatic: bool
 ) -> Splits:
     """`groupings` are those of `find_relations`. The first that gives folds is used."""
     if examples.ranks is not None:
@@ -75,8 +80,8 @@ def choose_splits(
 
 
 def _strictest_in_order(
-    examples: Examples, timeline: Timeline, groupings: list[Relations], n_folds: int
-) -> Split | None:
+    examples: TableExamples, timeline: Timeline, groupings: list[Relations], n_folds: int
+) -> TableSplit | None:
     """Skip a grouping that leaves too little to learn from.
 
     If the same shops recur in every week, new rows will be of those shops too.
@@ -91,5 +96,5 @@ def _strictest_in_order(
     return loosest
 
 
-def _n_training_rows(split: Split) -> int:
+def _n_training_rows(split: TableSplit) -> int:
     return sum(len(train) for train, _ in split.folds)

@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from dualsvm._runtime.types import Ints
 from dualsvm._runtime.wording import quote
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.learning.related_rows import Relations
 from dualsvm._tables.learning.spare_columns import Timeline
 
@@ -20,7 +20,7 @@ _FEW_GROUPS = 200
 Fold: TypeAlias = tuple[Ints, Ints]  # The training rows, and the held-out rows.
 
 
-class Split(NamedTuple):
+class TableSplit(NamedTuple):
     """The folds, with the rows that they keep together and the column that orders them."""
 
     folds: list[Fold]
@@ -28,15 +28,15 @@ class Split(NamedTuple):
     order_by: str | None = None
 
 
-def can_be_learnt(examples: Examples, train: Ints) -> bool:
+def can_be_learnt(examples: TableExamples, train: Ints) -> bool:
     if examples.task == "classification" and len(train):
         return bool((examples.y[train] != examples.y[train[0]]).any())
     return len(train) > 0
 
 
 def shuffled_split(
-    examples: Examples, relations: Relations, n_folds: int, seed: int
-) -> Split | None:
+    examples: TableExamples, relations: Relations, n_folds: int, seed: int
+) -> TableSplit | None:
     """Folds that keep groups whole and classes in proportion. They are fewer if rows are few."""
     if examples.task == "classification":
         codes = np.unique(examples.y, return_inverse=True)[1]
@@ -54,7 +54,7 @@ def shuffled_split(
     folds = [(train, test) for train, test in folds if len(test)]
     if len(folds) < 2 or not all(can_be_learnt(examples, train) for train, _ in folds):
         return None
-    return Split(folds, relations)
+    return TableSplit(folds, relations)
 
 
 def _balance_groups(codes: Ints, groups: Ints, n_folds: int, seed: int) -> list[Fold]:
@@ -84,8 +84,8 @@ def _deal_groups(codes: Ints, groups: Ints, n_folds: int, seed: int) -> list[Fol
 
 
 def split_in_order(
-    examples: Examples, timeline: Timeline, relations: Relations, n_folds: int
-) -> Split | None:
+    examples: TableExamples, timeline: Timeline, relations: Relations, n_folds: int
+) -> TableSplit | None:
     """Consecutive blocks, each after the first predicted from all the rows before it.
 
     Rows of one moment stay in one block, and a block's own groups are not learnt from.
@@ -105,10 +105,10 @@ def split_in_order(
         train = np.flatnonzero(is_train)
         if can_be_learnt(examples, train):
             folds.append((train, np.flatnonzero(is_test)))
-    return Split(folds, relations, timeline.name) if folds else None
+    return TableSplit(folds, relations, timeline.name) if folds else None
 
 
-def why_no_split(examples: Examples) -> str:
+def why_no_split(examples: TableExamples) -> str:
     """The error for a table that cannot be split as the options ask."""
     has_classes = examples.task == "classification"
     if examples.order_by is not None:

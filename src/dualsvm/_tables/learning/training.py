@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from dualsvm._explain.shapley import has_kernel
 from dualsvm._runtime.types import Ints, Matrix
-from dualsvm._tables.columns.examples import Examples
+from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.description import Target
 from dualsvm._tables.features.preparation import Preparation, Preparer, checked_for
@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
         return clone(self.estimator).set_params(**self.point)
 
 
-class Prepared(NamedTuple):
+class PreparedTable(NamedTuple):
     """Every row as an estimator takes it, and what was learnt to make it so."""
 
     X: Matrix
@@ -52,11 +52,11 @@ class Prepared(NamedTuple):
 class Trainer:
     """Prepares one table's examples for any recipe and any fold."""
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: TableExamples) -> None:
         self.examples = examples
         self._preparer = Preparer(examples.features)
 
-    def prepare(self, recipe: Recipe, train: Ints | None = None) -> Prepared:
+    def prepare(self, recipe: Recipe, train: Ints | None = None) -> PreparedTable:
         """Learn from the rows `train`, or from all, and apply that to all."""
         examples = self.examples
         if train is None:
@@ -67,4 +67,4 @@ class Trainer:
             target = Target(name=examples.target, task=examples.task, centre=centre, scale=scale)
         preparation, X = self._preparer.learn(recipe.scaling, train, recipe.columns)
         X = checked_for(getattr(recipe.estimator, "kernel", None), X, preparation)
-        return Prepared(X, target.encode(examples.y), preparation, target)
+        return PreparedTable(X, target.encode(examples.y), preparation, target)

@@ -7,10 +7,10 @@ from pydantic import Field, model_validator
 
 from dualsvm._runtime.types import Floats
 from dualsvm._tables.learning.scores import LOWER_IS_BETTER
-from dualsvm._tables.stored import Positive, Stored
+from dualsvm._tables.stored import Positive, StoredRecord
 
 
-class Grid(Stored):
+class Grid(StoredRecord):
     """Scores with a row for each C and a column for each gamma, both ascending."""
 
     metric: str
@@ -43,8 +43,8 @@ class Grid(Stored):
     def best(self) -> tuple[int, int]:
         """Among equal scores, take a point off the edge, and then the smoothest model."""
         values = self.values
-        merit = np.nan_to_num(-values if self.metric in LOWER_IS_BETTER else values, nan=-np.inf)
-        tied = np.argwhere(merit == merit.max())
+        scores = np.nan_to_num(-values if self.metric in LOWER_IS_BETTER else values, nan=-np.inf)
+        tied = np.argwhere(scores == scores.max())
         is_on_edge = (tied == 0) | (tied == np.subtract(values.shape, 1))
         row, column = tied[np.count_nonzero(is_on_edge, axis=1).argmin()].tolist()
         return row, column

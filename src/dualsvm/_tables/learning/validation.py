@@ -13,15 +13,15 @@ from dualsvm._tables.columns.target import Labels
 from dualsvm._tables.learning.anomalies import typicality
 from dualsvm._tables.learning.scores import HeldOut, leads
 from dualsvm._tables.learning.splitting import Fold
-from dualsvm._tables.learning.training import Prepared, Recipe, Trainer
+from dualsvm._tables.learning.training import PreparedTable, Recipe, Trainer
 from dualsvm.model_selection._candidates import Candidate
-from dualsvm.model_selection._predictions import Predictor, held_out_answers
+from dualsvm.model_selection._predictions import PredictionReader, held_out_answers
 
 # Given an activity and its number of steps, it shows a bar and gives the function that advances it.
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-class Outcome(NamedTuple):
+class FoldOutcome(NamedTuple):
     """What one recipe's model of one fold makes of the rows that it did not see."""
 
     predicted: Labels
@@ -63,7 +63,7 @@ class Validator:
 
     def outcomes(
         self, recipes: Sequence[Recipe], folds: Sequence[Fold]
-    ) -> Iterator[tuple[int, Ints, Outcome]]:
+    ) -> Iterator[tuple[int, Ints, FoldOutcome]]:
         """Each recipe on each fold, as the recipe's index, the held-out rows and the outcome."""
         # Recipes that differ only in C and gamma share their preparation and their kernel values.
         families: dict[object, list[int]] = {}
@@ -85,8 +85,12 @@ def _coded(y: Labels, classes: Labels | None) -> Any:
 
 
 def _fit_family(
-    family: list[Recipe], prepared: Prepared, train: Ints, test: Ints, advance: Callable[[], None]
-) -> Iterator[tuple[int, Outcome]]:
+    family: list[Recipe],
+    prepared: PreparedTable,
+    train: Ints,
+    test: Ints,
+    advance: Callable[[], None],
+) -> Iterator[tuple[int, FoldOutcome]]:
     """Each recipe's index in the family, with its outcome."""
 
     def advance_by(n_fits: float) -> None:
@@ -104,7 +108,7 @@ def _fit_family(
     )
     for trial in trials:
         found = {name: by_replica[0] for name, by_replica in trial.test.items()}
-        outcome = Outcome(
+        outcome = FoldOutcome(
             predicted=found["predict"],
             decisions=found.get("decision_function"),
             classes=found.get("classes"),
@@ -113,7 +117,7 @@ def _fit_family(
         yield trial.candidate, outcome
 
 
-class _OutcomeReader(Predictor):
+class _OutcomeReader(PredictionReader):
     """A lone recipe gets a real model, which also gives its raw functions or its typicality."""
 
     def __init__(self, task: str, is_shared: bool) -> None:

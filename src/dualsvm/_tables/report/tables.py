@@ -23,7 +23,7 @@ Facts = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     head: list[str]
     lines: list[list[str]]  # The first cell names the line.
     caption: str = ""
@@ -97,11 +97,13 @@ def ranked_columns(ranking: Ranking, unit: float) -> list[tuple[str, float, str,
     ]
 
 
-def left_out_table(reasons: Mapping[str, str]) -> Table | None:
+def left_out_table(reasons: Mapping[str, str]) -> PageTable | None:
     lines = [[plain(name, 40), text(reason)] for name, reason in reasons.items()]
     more = len(lines) - _MOST_COLUMNS
     caption = f"And {more:,} more." if more > 0 else ""
-    return Table(["Column", "Why"], lines[:_MOST_COLUMNS], caption, words={1}) if lines else None
+    return (
+        PageTable(["Column", "Why"], lines[:_MOST_COLUMNS], caption, words={1}) if lines else None
+    )
 
 
 def certificate_facts(study: Study) -> Facts:
@@ -123,13 +125,13 @@ def certificate_facts(study: Study) -> Facts:
     return facts
 
 
-def score_table(scores: Mapping[str, Mapping[str, float]]) -> Table | None:
+def score_table(scores: Mapping[str, Mapping[str, float]]) -> PageTable | None:
     metrics = dict.fromkeys(metric for column in scores.values() for metric in column)
     lines = [
         [text(metric), *(_score(column.get(metric)) for column in scores.values())]
         for metric in metrics
     ]
-    return Table(["Score", *map(text, scores)], lines) if lines else None
+    return PageTable(["Score", *map(text, scores)], lines) if lines else None
 
 
 def _score(value: float | None) -> str:
@@ -139,7 +141,7 @@ def _score(value: float | None) -> str:
     return f"{value:.4f}".replace("-", "−") if is_ordinary else number(value, 5)
 
 
-def class_table(study: Study) -> Table | None:
+def class_table(study: Study) -> PageTable | None:
     if study.task != "classes" or study.y is None or (study.codes < 0).all():
         return None
     names = [text(label) for label in study.subject.estimator.classes_]
@@ -158,13 +160,13 @@ def class_table(study: Study) -> Table | None:
         lines = [[*start, *(f"{n:,}" for n in confusion[code])] for code, start in starts.items()]
         marked = {(line, len(head) + code) for line, code in enumerate(starts)}
         caption = "A line for each true class, with how often each class was predicted for it."
-        return Table([*head, *(f"→ {name}" for name in names)], lines, caption, marked=marked)
+        return PageTable([*head, *(f"→ {name}" for name in names)], lines, caption, marked=marked)
     worst = sorted(starts, key=lambda code: right[code] / totals[code])[:_MOST_CLASSES]
     lines = [[*starts[code], _commonest_mistake(confusion[code], code, names)] for code in worst]
     caption = "The hardest classes first."
     if len(worst) < len(starts):
         caption = f"The hardest {len(worst)} of {len(starts):,} classes."
-    return Table([*head, "Most often taken for"], lines, caption, words={3})
+    return PageTable([*head, "Most often taken for"], lines, caption, words={3})
 
 
 def _commonest_mistake(counts: Any, code: int, names: list[str]) -> str:
@@ -172,7 +174,7 @@ def _commonest_mistake(counts: Any, code: int, names: list[str]) -> str:
     return f"{names[mistakes.argmax()]} ({mistakes.max():,})" if mistakes.any() else "–"
 
 
-def suspect_table(study: Study, cells: pd.DataFrame | None) -> Table | None:
+def suspect_table(study: Study, cells: pd.DataFrame | None) -> PageTable | None:
     rows = study.suspects[:MOST_SUSPECTS]
     if not len(rows):
         return None
@@ -190,7 +192,7 @@ def suspect_table(study: Study, cells: pd.DataFrame | None) -> Table | None:
                 words.add(len(columns))
             columns.append((text(cells.columns[place]), [_cell(value) for value in values]))
     lines = [list(line) for line in zip(*(values for _, values in columns), strict=True)]
-    return Table([name for name, _ in columns], lines, caption.strip(), words)
+    return PageTable([name for name, _ in columns], lines, caption.strip(), words)
 
 
 def _verdicts(study: Study, rows: Any) -> list[tuple[str, list[str]]]:
