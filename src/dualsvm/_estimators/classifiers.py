@@ -85,8 +85,7 @@ class BaseSVC(SVMClassifier, KernelEstimator):
         problems = PairProblems(pairs, self._formulate)
         solutions = self._solve(fit, problems, self._cost, labels.classes)
         model = model_of(fit.backend, fit.kernel, fit.shape, problems, solutions, self._cost, pairs)
-        model = replace(
-            model,
+        model = model.with_fields(
             classes=labels.classes,
             class_weight=labels.class_weight,
             sample_weight=labels.sample_weight,

@@ -126,8 +126,9 @@ def checked_targets(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any = 
         )
     y = in_this_process(y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-    # scikit-learn's checks are slow for a tiny fit.
-    if not (is_plain and (y.dtype.kind != "f" or np.isfinite(y).all())):
+    if is_plain and y.dtype.kind == "f":
+        is_plain = np.count_nonzero(np.isfinite(y)) == len(y)
+    if not is_plain:  # scikit-learn's checks are slow for a tiny fit.
         _require_one_value_in_a_row(y)
         y = column_or_1d(y, warn=True)
         if y.dtype == object:

@@ -4,6 +4,7 @@ The tables are imported where they are used, because they need pandas, which is 
 """
 
 import warnings
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -28,12 +29,23 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@cache
+def _parameter_names(kind: type["FittedKernelEstimator"]) -> list[str]:
+    """scikit-learn reads them from the signature twice in each `clone`, which slows RFE."""
+    names: list[str] = super(FittedKernelEstimator, kind)._get_param_names()
+    return names
+
+
 class FittedKernelEstimator(SVMEstimator):
     """The part of a kernel estimator that uses its model. `KernelEstimator` adds the training."""
 
     _model: Model
     _is_one_class: ClassVar[bool] = False
     _was_pickled_on_gpu = False
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return list(_parameter_names(cls))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

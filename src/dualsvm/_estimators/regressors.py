@@ -59,7 +59,7 @@ class BaseSVR(SVMRegressor, KernelEstimator):
         fit = self._open(data, started, Workload())
         model = self._solve_one(fit, Examples.of_one(rows, y[rows], weights), self._cost)
         epsilon = float(self.epsilon) if model.epsilon is None else model.epsilon
-        return replace(model, epsilon=epsilon, targets=y[model.support], sample_weight=data.weights)
+        return model.with_fields(epsilon=epsilon, targets=y[model.support], sample_weight=data.weights)
 
     def _fit_target_matrix(self, data: TrainingData, y: Any, started: float) -> Model:
         targets = checked_target_matrix(self, y, shape_of(data.X)[0])
@@ -146,7 +146,7 @@ class SVR(ManyOutputs, BaseSVR):
         return epsilon_regression(examples, self._cost, float(self.epsilon), self._quantile)
 
     def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
-        return replace(super()._fit_model(data, y, started), quantile=self._quantile)
+        return super()._fit_model(data, y, started).with_fields(quantile=self._quantile)
 
     @property
     def _quantile(self) -> float | None:

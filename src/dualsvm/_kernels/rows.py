@@ -79,9 +79,11 @@ def as_rows(X: Matrix, pool: ThreadPool, dense: bool | None = None) -> Rows:
     counts = np.zeros(n_rows + 1, np.int64)
     # Data without zeros show by their first half that they are dense.
     half = len(spans) // 2
+    n_nonzeros = 0
     for some_spans in spans[: half + 1], spans[half + 1 :]:
-        pool.map(lambda span: _count_nonzeros(X[span], counts[1:][span]), some_spans)
-        if dense is None and counts.sum() >= DENSE_FROM * X.size:
+        totals = pool.map(lambda span: _count_nonzeros(X[span], counts[1:][span]), some_spans)
+        n_nonzeros += sum(totals)
+        if dense is None and n_nonzeros >= DENSE_FROM * X.size:
             return _dense_rows(X)
     starts = counts.cumsum()
     values = np.empty(starts[-1])
@@ -150,14 +152,17 @@ def _frozen(values: Floats, indices: Ints, starts: Ints, n_features: int, is_den
 
 
 @compiled
-def _count_nonzeros(X: Floats2D, counts: Writable[Ints1D]) -> None:
-    """Write `counts` (n_rows,), for X (n_rows, n_features)."""
+def _count_nonzeros(X: Floats2D, counts: Writable[Ints1D]) -> int:
+    """Write `counts` (n_rows,), for X (n_rows, n_features), and return their sum."""
+    total = 0
     for i in range(X.shape[0]):
         count = 0
         for k in range(X.shape[1]):
             if X[i, k] != 0:
                 count += 1
         counts[i] = count
+        total += count
+    return total
 
 
 @compiled

@@ -21,6 +21,7 @@ from dualsvm._qp.requests import (
 )
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import entries_of
+from dualsvm._runtime.sums import largest_size
 from dualsvm._runtime.types import Bools1D, Floats1D, Ints, Ints1D, Writable
 
 _MOST_TRACED_PROBLEMS = 64  # A round's trace has room for all the steps of so many.
@@ -87,7 +88,7 @@ class State:
             change=np.zeros(n_rows),
             masses=np.zeros(n_problems),
             is_fresh=np.zeros(n_problems, bool),
-            largest_norm_bound=round_off.norm_bounds.max(),
+            largest_norm_bound=largest_size(round_off.norm_bounds),
         )
         self.exact = np.zeros(n_rows)  # Kβ in float64, as of the last check.
         # A backend sets this if it left some of Kβ in float32, because the check could not be the

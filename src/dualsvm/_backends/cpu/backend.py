@@ -26,7 +26,7 @@ from dualsvm._kernels.stored import StoredMatrix, bytes_for_all
 from dualsvm._kernels.wide import wide_gram
 from dualsvm._plan import MOST_WHOLE_ROWS, has_room_for_matrix, make_plan
 from dualsvm._qp import pivoting
-from dualsvm._qp.problems import MARGIN, ProblemSet
+from dualsvm._qp.problems import MARGIN, ProblemSet, count_problems
 from dualsvm._qp.state import State
 from dualsvm._runtime.buffers import Buffers
 from dualsvm._runtime.threads import ThreadPool
@@ -57,11 +57,14 @@ class CpuBackend(Backend):
         return take_rows(self._X, rows, self.pool)
 
     def run(self, problems: ProblemSet, drive: Drive) -> None:
-        sizes = np.diff(problems.starts)
-        problem_ids = np.arange(len(sizes))
-        if len(sizes) == 1:
-            drive(problem_ids, partial(self._open, self.matrix, n_at_once=1, may_pivot=False))
+        problem_ids = np.arange(count_problems(problems))
+        shares_stored_values = self.plan.batching and self.plan.cache == "whole matrix"
+        is_little_work = shares_stored_values and problems.starts[-1] < batching.FEWEST_ROWS
+        if len(problem_ids) == 1 or is_little_work:
+            may_pivot = self.plan.pivoting and len(problem_ids) >= pivoting.LANES
+            drive(problem_ids, partial(self._open, self.matrix, n_at_once=1, may_pivot=may_pivot))
             return
+        sizes = np.diff(problems.starts)
         blocks = self._class_blocks(sizes)
         if blocks and self.plan.class_blocks_from > 0 and len(sizes) > _FIRST_PAIRS:
             share = self._run_first_pairs(problems, blocks, drive)

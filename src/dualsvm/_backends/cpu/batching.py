@@ -11,7 +11,7 @@ import numpy as np
 from dualsvm._runtime.types import Ints
 
 # A batch needs enough rows to hide Python's overhead, and few enough to stay in the CPU's cache.
-_FEWEST_ROWS = 2048
+FEWEST_ROWS = 2048
 _MOST_ROWS = 1 << 15
 # Problems that share kernel values stay together for longer. So many rows take about 25 MB.
 MOST_SHARING_ROWS = 1 << 17
@@ -34,7 +34,7 @@ def evenly(sizes: Ints, pairs: Ints, n_threads: int, most_rows: int = _MOST_ROWS
     order, _ = _sorted_by_pair(pairs)
     ends = sizes[order].cumsum()
     n_rows = int(ends[-1])
-    n_threads = max(1, min(n_threads, n_rows // _FEWEST_ROWS))
+    n_threads = max(1, min(n_threads, n_rows // FEWEST_ROWS))
     n_batches = n_threads * math.ceil(n_rows / (n_threads * most_rows))
     middles = ends - sizes[order] // 2
     return _split(order, middles * n_batches // (n_rows + 1))
