@@ -30,10 +30,10 @@ if TYPE_CHECKING:
 
 
 @cache
-def _parameter_names(kind: type["FittedKernelEstimator"]) -> list[str]:
+def _parameter_names(kind: Any) -> list[str]:
     """scikit-learn reads them from the signature twice in each `clone`, which slows RFE."""
-    names: list[str] = super(FittedKernelEstimator, kind)._get_param_names()
-    return names
+    parent: Any = super(FittedKernelEstimator, kind)
+    return list(parent._get_param_names())
 
 
 class FittedKernelEstimator(SVMEstimator):
@@ -45,7 +45,7 @@ class FittedKernelEstimator(SVMEstimator):
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        return list(_parameter_names(cls))
+        return list(_parameter_names(cls))  # type: ignore[arg-type]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -59,7 +59,9 @@ class BaseSVR(SVMRegressor, KernelEstimator):
         fit = self._open(data, started, Workload())
         model = self._solve_one(fit, Examples.of_one(rows, y[rows], weights), self._cost)
         epsilon = float(self.epsilon) if model.epsilon is None else model.epsilon
-        return model.with_fields(epsilon=epsilon, targets=y[model.support], sample_weight=data.weights)
+        return model.with_fields(
+            epsilon=epsilon, targets=y[model.support], sample_weight=data.weights
+        )
 
     def _fit_target_matrix(self, data: TrainingData, y: Any, started: float) -> Model:
         targets = checked_target_matrix(self, y, shape_of(data.X)[0])

@@ -1,6 +1,6 @@
 """From the QP's solutions to decision functions, and to a model."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -72,7 +72,7 @@ class _Coefficients(NamedTuple):
     @classmethod
     def of(cls, rows: Ints, class_starts: Ints, by_row: Floats) -> "_Coefficients":
         """`by_row` is `dual_coef` with a column for each of `rows`, which are grouped by class."""
-        is_used = by_row[0] if len(by_row) == 1 else by_row.any(axis=0)
+        is_used: Any = by_row[0] if len(by_row) == 1 else by_row.any(axis=0)
         used = is_used.nonzero()[0]
         used_starts = used.searchsorted(class_starts)
         n_support = used_starts[1:] - used_starts[:-1]

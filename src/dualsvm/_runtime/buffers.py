@@ -81,4 +81,4 @@ def _aligned_array(size: int, dtype: DTypeLike, is_zeroed: bool) -> NDArray[Any]
 @compiled
 def _bytes_to_alignment(memory: _Bytes1D) -> int:
     """Asking NumPy for an array's address takes ten times as long, which a tiny fit would feel."""
-    return -np.int64(memory.ctypes.data) % _ALIGNMENT_BYTES
+    return int(-np.int64(memory.ctypes.data) % _ALIGNMENT_BYTES)
