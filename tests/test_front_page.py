@@ -4,11 +4,14 @@ import re
 import runpy
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import dualsvm
+from dualsvm._plan import Cache, Plan
 
 ROOT = Path(__file__).parents[1]
 # The site has two more pages, which only include README.md and CHANGELOG.md.
@@ -51,6 +54,21 @@ def test_the_architecture_page_names_code_that_exists():
     assert len(equations) > 10
     for path, name in equations:
         assert re.search(rf"^(def |class )?{name}\b", (source / path).read_text("utf-8"), re.M)
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_maintainers_pages_name_files_that_exist(page):
+    folders = ("src", "native_build", "tests", "benchmarks")
+    files = [file.as_posix() for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / page).read_text("utf-8"))
+    assert len(names) > 10
+    assert [name for name in names if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
+def test_the_architecture_page_has_every_decision_of_a_plan():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    assert [field.name for field in fields(Plan) if f"`{field.name}`" not in text] == []
+    assert [cache for cache in get_args(Cache) if f"| {cache} |" not in text] == []
 
 
 def test_no_module_is_public_by_accident():

@@ -15,7 +15,7 @@ from dualsvm._estimators.constraints import StrOptions
 from dualsvm._estimators.docstrings import CLASSES, LINEAR_ATTRIBUTES, LINEAR_PARAMETERS, documented
 from dualsvm._estimators.inputs import checked_targets
 from dualsvm._estimators.labels import encode_labels
-from dualsvm._estimators.linear_base import LinearEstimator, Solved, Task
+from dualsvm._estimators.linear_base import LinearEstimator, LinearTask, Solved
 from dualsvm._estimators.many_outputs import (
     ESTIMATORS_ATTRIBUTE,
     LabelMatrix,
@@ -261,7 +261,7 @@ class LinearSVC(ManyOutputs, SVMClassifier, LinearEstimator):
         return 0.5 if self._is_joint and not isinstance(problems, CrammerSinger) else 1.0
 
     def _solve(
-        self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
+        self, task: LinearTask, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Solved:
         """With probabilities, the fit and each fold get an equal share of `max_time`."""
         design = task.design
@@ -380,7 +380,7 @@ class LinearSVR(ManyOutputs, SVMRegressor, LinearEstimator):
         return Regression(self._form, targets, weights, float(self.C)), {}
 
     def _solve(
-        self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
+        self, task: LinearTask, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Solved:
         solved = super()._solve(task, settings, pool, starts)
         problems = task.problems

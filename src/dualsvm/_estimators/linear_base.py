@@ -47,7 +47,7 @@ _FEWEST_VALUES_PER_COLUMN = 4
 _ENTRIES_IN_CACHE = 1 << 16
 
 
-class Task(NamedTuple):
+class LinearTask(NamedTuple):
     """Checked training data, and the problems that the parameters pose on them."""
 
     design: Design
@@ -57,7 +57,7 @@ class Task(NamedTuple):
 
 
 class Solved(NamedTuple):
-    """What solving a `Task` gives."""
+    """What solving a `LinearTask` gives."""
 
     runs: list[LinearRun]
     fields: dict[str, Any]  # The fields of the model that come from further fits.
@@ -159,7 +159,7 @@ class LinearEstimator(SVMEstimator):
         return 1.0
 
     def _solve(
-        self, task: Task, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
+        self, task: LinearTask, settings: LinearSettings, pool: ThreadPool, starts: Sequence[Start]
     ) -> Solved:
         return Solved(solve(task.design, task.problems, settings, pool, starts), {})
 
@@ -197,7 +197,9 @@ class LinearEstimator(SVMEstimator):
         self._weights = task.problems.weights
         return Trained(model, solved.advice)
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, pool: ThreadPool, coef: Any = None) -> Task:
+    def _task(
+        self, X: Any, y: Any, sample_weight: Any, pool: ThreadPool, coef: Any = None
+    ) -> LinearTask:
         """Where empty columns are left out, those in which `coef` has a weight are kept."""
         self._check_parameters()
         # Validation writes to this blank estimator, so that a failed fit leaves the model whole.
@@ -213,7 +215,7 @@ class LinearEstimator(SVMEstimator):
             if coef is not None:
                 columns = np.union1d(columns, coef.nonzero()[-1])
             X = gather_columns(X, columns)
-        return Task(design_of(X, self._constant, pool), problems, fields, columns)
+        return LinearTask(design_of(X, self._constant, pool), problems, fields, columns)
 
     def _settings(self, started: float, bar: FitBar, polish: bool) -> LinearSettings:
         return LinearSettings(
