@@ -11,6 +11,7 @@ import dualsvm
 from dualsvm._estimators import base, kernel_fitted, linear_base
 
 ESTIMATORS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "SVDD", "LinearSVC", "LinearSVR"]
+ESTIMATORS += ["SVCCV", "SVRCV"]
 
 
 def entries(docstring, title):

@@ -118,7 +118,15 @@ def test_several_metrics_train_scores_weights_and_groups(wave, fits_alone):
     params = {"sample_weight": np.arange(60) % 4, "groups": np.arange(60) % 7}
     names = ["r2", "neg_root_mean_squared_error", "neg_mean_absolute_error", "explained_variance"]
     options = {"scoring": names, "cv": theirs.GroupKFold(3), "return_train_score": True}
-    compare(SVR(tol=TOL), {"C": [1, 5], "epsilon": [0, 0.3]}, X, y, params, refit="r2", **options)
+    compare(
+        SVR(tol=TOL),
+        [{"C": [1, 5], "epsilon": [0, 0.3]}, {"quantile": [0.1, 0.9]}],
+        X,
+        y,
+        params,
+        refit="r2",
+        **options,
+    )
     compare(LinearSVR(), {"C": [1, 5]}, X, y - 50, params, refit=False, **options)
     assert not fits_alone
 

@@ -17,7 +17,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import dualsvm
 from dualsvm import SVC, SVR, LinearSVC, NuSVC, OneClassSVM
 from dualsvm import model_selection as ours
 from dualsvm._runtime.threads import ThreadPool
@@ -36,9 +35,7 @@ def assert_same_results(found, expected):
             assert_allclose(found[key], expected[key], atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "function", [*(getattr(ours, name) for name in ours.__all__), dualsvm.leave_one_out]
-)
+@pytest.mark.parametrize("function", [getattr(ours, name) for name in ours.__all__])
 def test_the_example_in_the_docstring(function):
     (example, *_) = doctest.DocTestFinder().find(function, globs={})
     assert example.examples
