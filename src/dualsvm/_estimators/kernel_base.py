@@ -91,7 +91,7 @@ class KernelEstimator(FittedKernelEstimator):
         if is_on_cluster and callable(self.kernel):
             kernel = replace(model.kernel, function=partial(on_float_rows, self.kernel))
             model = replace(model, kernel=kernel)
-        model = replace(model, feature_names=data.feature_names)
+        model = model.with_fields(feature_names=data.feature_names)
         return Trained(model, self._advice(model))
 
     def _check_input(self, X: Any, sample_weight: Any) -> TrainingData:

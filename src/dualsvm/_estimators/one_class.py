@@ -1,7 +1,6 @@
 """OneClassSVM and SVDD."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -131,7 +130,7 @@ class BaseOneClass(OutlierMixin, KernelEstimator):
         rows, weights = data.weighted_rows()
         examples = self._examples(fit.backend, rows, weights)
         model = self._solve_one(fit, examples, self._cost_for(weights))
-        return replace(model, sample_weight=data.weights)
+        return model.with_fields(sample_weight=data.weights)
 
     def _examples(self, backend: Backend, rows: Ints, weights: Floats) -> Examples:
         return Examples.of_one(rows, np.zeros(len(rows)), weights)
