@@ -136,7 +136,7 @@ KERNEL_ATTRIBUTES = _ATTRIBUTES | {
     "intercept_": """ndarray of shape (n_functions,)
         The constant of each decision function. There is a function for each pair of classes, or
         for each column of a matrix y, and otherwise there is one. The pairs are in the order
-        (0, 1), (0, 2), ..., (1, 2), ....""",
+        (0, 1), (0, 2), ..., (1, 2), and so on.""",
     "coef_": """ndarray or sparse matrix of shape (n_functions, n_features)
         Each function's weight vector, for the linear kernel only. For SVDD it is the centre. It is
         read-only.""",
