@@ -338,7 +338,7 @@ def _formula(kernel: Kernel, right: Rows) -> tiles.Formula:
     family = kernel.family
     gamma, coef0, degree = kernel.shape
     assert family.outer_function is not None
-    centre = np.zeros(right.n_features if right.is_dense else 0)
+    centre: Floats = np.zeros(right.n_features if right.is_dense else 0)
     if kernel.is_stationary and right.is_dense and right.n_rows:
         centre = _centre_of(right.as_matrix())
     scale = 1.0

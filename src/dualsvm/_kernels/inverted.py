@@ -55,7 +55,7 @@ def _invert(rows: Gathered, index: InvertedIndex) -> None:
         # A branch on whether the feature is new would be mispredicted half of the time.
         is_new = np.int64(list_of[feature] == 0)
         list_of[feature] += n_lists * is_new
-        n_lists += is_new
+        n_lists += is_new  # type: ignore[assignment]  # Both are int64 once compiled.
         starts[np.uint32(list_of[feature] + 2)] += 1
     for at in range(n_lists):
         starts[at + 2] += starts[at + 1]
