@@ -117,7 +117,11 @@ class Engine:
         return trials
 
     def _blocks(self, splits: Sequence[Split], n_workers: int) -> list[list[Split]]:
-        """Divide the work first where that loses the least sharing."""
+        """Divide the splits into blocks, a few for each worker.
+
+        Fits in one block share work, so the cuts that lose least come first: between splits and
+        between pipelines, then between permutations, and last between one pipeline's candidates.
+        """
         n_blocks = _BLOCKS_PER_WORKER * n_workers
         pieces = [
             split._replace(candidates=indices)

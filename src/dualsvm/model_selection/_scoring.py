@@ -214,7 +214,7 @@ class Scorer:
         rows: Ints,
         label_rows: Ints,
     ) -> Floats:
-        """NaN for each replica that is left to scikit-learn's scorer."""
+        """Each replica's score by `_metrics.py`, or NaN if it is left to scikit-learn's scorer."""
         assert self._vector is not None
         quick = metric.quick_for(estimator)
         # The quick AUC rounds otherwise than scikit-learn's, which could reorder a search's ties.

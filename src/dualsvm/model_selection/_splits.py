@@ -88,7 +88,7 @@ class Trial:
 
 
 def checked_splits(pairs: Iterable[Any], n_rows: int, n_candidates: int = 1) -> list[Split]:
-    """With row numbers, whether they came as masks, lists or negative indices."""
+    """A splitter's (train, test) pairs as arrays of row numbers. Masks and lists are converted."""
     everything: Ints = np.arange(n_rows)
     listed = list(pairs)  # A splitter's own errors are clear as they are.
     try:

@@ -139,7 +139,11 @@ class TaskMaker:
         return request.reader.methods_for(candidate) is not None
 
     def _add_folds(self, task: SplitTask, is_pairwise: bool, request: Request) -> None:
-        """Describe the task to the shared solvers, as far as they can take it."""
+        """Add to `task.folds` a `Fold` for the kernel candidates and one for the linear ones.
+
+        A permutation test has such folds for each group of replicas. What the shared solvers
+        cannot take is left out, and so gets an ordinary fit, which raises any error afresh.
+        """
         split = task.split
         candidates = [self._candidates[index] for index in split.candidates]
         shared = [each for each in candidates if self._is_shared(each, request)]

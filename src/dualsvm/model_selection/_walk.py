@@ -179,7 +179,7 @@ class Walker:
 
     def _problems(self, batch: list[_PosedPath], step: int) -> Problems:
         """The problems of each path's candidate number `step`, end to end."""
-        posed_before: dict[Hashable, Problems] = {}  # In a stack, several gammas have the same.
+        posed_before: dict[Hashable, Problems] = {}  # Paths that differ only in gamma share one.
         parts = []
         for each in batch:
             candidate = each.path.candidates[step]
