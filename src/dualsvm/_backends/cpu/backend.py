@@ -92,7 +92,7 @@ class CpuBackend(Backend):
     ) -> None:
         """Many batches run side by side, largest first. A few take all the threads in turn."""
         sizes = np.diff(problems.starts)[problem_ids]
-        pairs = np.zeros((len(sizes), 2), np.int64)
+        pairs: Ints = np.zeros((len(sizes), 2), np.int64)
         if self.workload.classes is not None:
             pairs = self.workload.classes[problems.ends[problem_ids]]
         if blocks:
