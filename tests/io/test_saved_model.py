@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn import model_selection
 from sklearn.exceptions import NotFittedError
 
-from dualsvm import SVC, SVCCV, SVDD, SVR, SVRCV, NuSVC, NuSVR, OneClassSVM, load, save
+from dualsvm import SVC, SVCCV, SVDD, SVR, SVRCV, LinearSVC, NuSVC, NuSVR, OneClassSVM, load, save
 from dualsvm._io import archive, limits, model_record, parameters
 from dualsvm._problems.model import Model
 
@@ -359,6 +359,23 @@ def test_any_linear_record_gives_a_working_model_or_a_value_error(path, name):
             else:
                 assert loaded.predict(X[:, :4]).shape == (30,) and len(loaded.history_)
     assert refused > len(record) ** 2
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR, LinearSVC])
+def test_any_record_of_many_outputs_gives_a_working_model_or_a_value_error(path, kind):
+    save(kind().fit(X, X[:, :3] > np.median(X[:, :3], axis=0)), path)
+    document, members = members_of(path.read_bytes())
+    record = document["estimator"]["model"]
+    for key in record:
+        for odd in None, 2, 10**30, record["intercept"], record["n_iter"]:
+            write_members(path, document | {"estimator": changed(document, key, odd)}, members)
+            try:
+                loaded = load(path)
+            except ValueError as error:
+                assert str(path) in str(error)
+            else:
+                assert loaded.predict(X).shape == (len(X), 3), key
+                assert loaded.estimators_[2].predict(X).shape == (len(X),), key
 
 
 def changed(document, key, value):

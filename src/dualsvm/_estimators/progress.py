@@ -40,8 +40,15 @@ def counting_bar(name: str, total: float, verbose: int = 1) -> Iterator[Callable
         finally:
             line.draw(end="\n")
         return
-    columns = (TextColumn(name), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, TextColumn("{task.fields[note]}"), console=console) as bar:
+    bar = Progress(
+        TextColumn(name),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}"),
+        console=console,
+    )
+    with bar:
         task = bar.add_task(name, total=total, note="")
         yield lambda amount, note="": bar.update(task, advance=amount, note=note)
 

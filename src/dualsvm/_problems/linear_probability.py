@@ -73,12 +73,13 @@ def rarest_labels(is_present: Bools) -> Ints:
 
 def label_calibration(values: Floats, is_present: Bools, weights: Floats) -> tuple[Floats, Floats]:
     """Each label's slope A and shift B, from `values` of shape (n_rows, n_labels)."""
-    sigmoids = [
-        calibration_of(values[:, [label]], column.astype(np.int64), weights)
-        for label, column in enumerate(is_present)
-    ]
-    slopes, shifts = zip(*sigmoids, strict=True)
-    return np.concatenate(slopes), np.concatenate(shifts)
+    slopes = np.empty(len(is_present))
+    shifts = np.empty(len(is_present))
+    for label, column in enumerate(is_present):
+        slope, shift = calibration_of(values[:, [label]], column.astype(np.int64), weights)
+        slopes[label] = slope[0]
+        shifts[label] = shift[0]
+    return slopes, shifts
 
 
 def calibration_of(values: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Floats]:
