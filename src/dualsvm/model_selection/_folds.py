@@ -181,5 +181,6 @@ def warn_of_shortfalls(shortfalls: list[Shortfall], n_fits: int, stacklevel: int
     """One warning, which counts the fits and describes the worst."""
     if shortfalls:
         worst = max(shortfalls, key=lambda each: each.certificate.relative_gap)
-        subject = f"In {len(shortfalls)} of {n_fits} held-out fits, {worst.name}"
+        fits = f"{len(shortfalls)} of {n_fits} held-out fits" if n_fits > 1 else "a held-out fit"
+        subject = f"In {fits}, {worst.name}"
         warn_if_short(subject, worst.certificate, worst.tol, stacklevel + 1)

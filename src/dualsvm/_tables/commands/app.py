@@ -68,7 +68,7 @@ def fit(
     scoring: ScoringOptions,
     cost: Annotated[
         float | None,
-        option("The price of an error (1).", "--C", "-C", "--cost", "-c", metavar="X"),
+        option("The cost of an error (1).", "--C", "-C", "--cost", "-c", metavar="X"),
     ] = None,
     gamma: Annotated[
         str,

@@ -42,9 +42,14 @@ def plain_errors() -> Iterator[None]:
             tell(f"Error: {_cause(error)}")
             raise typer.Exit(1) from None
     # Folds repeat a warning with other figures. The last is the saved model's own.
-    kinds = {re.sub(r"[\d.,e+-]", "", str(each.message)): each.message for each in caught}
+    kinds = {_kind_of(str(each.message)): each.message for each in caught}
     for message in kinds.values():
         tell(f"Warning: {message}")
+
+
+def _kind_of(message: str) -> str:
+    """A warning without its figures, and without saying whether it is about a fold."""
+    return re.sub(r"In [\w ]+ held-out fits?, |[\d.,e+-]", "", message)
 
 
 def _cause(error: Exception) -> str:
