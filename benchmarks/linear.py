@@ -24,7 +24,7 @@ from peers import print_header, print_row
 from sklearn import datasets, svm
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
-from workloads import Workload, generated, load
+from workloads import Workload, generated, prepared_file
 
 import dualsvm
 
@@ -33,9 +33,12 @@ SMOOTH = {
     "banking-words": Workload("banking77", {"C": 1}, "words", "LinearSVC"),
     "banking": Workload("banking77-minilm", {"C": 1}, "dense unit rows", "LinearSVC"),
     "mnist": Workload("mnist", {"C": 0.1}, "pixels", "LinearSVC"),
+    "mnist-parity": Workload("mnist", {"C": 1}, "pixels, odd against even", "LinearSVC"),
+    "mnist-3-8": Workload("mnist", {"C": 1}, "pixels, 3 against 8", "LinearSVC"),
 }
 KINKED = {
     "news20-l1": Workload("news20", {"C": 1, "penalty": "l1"}, "unit rows", "LinearSVC"),
+    "usps-l1": Workload("usps", {"C": 0.1, "penalty": "l1"}, "none", "LinearSVC"),
     "a9a-hinge": Workload("a9a", {"C": 10, "loss": "hinge"}, "none", "LinearSVC"),
     "spam-raw": Workload("spam", {"C": 1, "loss": "hinge"}, "none", "LinearSVC"),
     "cadata": Workload("cadata", {"C": 10, "epsilon": 0.1}, "standard", "LinearSVR"),
@@ -46,7 +49,8 @@ NEAR = 0.01  # a peer counts only if its objective is this close to the optimum
 
 def data_of(workload: Workload, folder: Path) -> tuple[Any, Any]:
     if workload.preparation != "words":
-        return load(workload, folder)
+        with tempfile.TemporaryDirectory() as scratch:
+            return pickle.loads(prepared_file(workload, folder, Path(scratch)).read_bytes())
     table = pd.read_csv(next(folder.glob(f"{workload.file}.csv*")))
     X = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)).fit_transform(table.iloc[:, 0])
     return X.sorted_indices(), table.iloc[:, 1].factorize(sort=True)[0]

@@ -26,7 +26,8 @@ MODULES = {
     "intelex float64": "sklearnex.svm",
     "intelex float32": "sklearnex.svm",
 }
-PREDICTED_ROWS, JUDGED_ROWS = 10_000, 100_000
+PREDICTED_ROWS = 2000
+JUDGED_ROWS = 100_000
 
 
 def measure(library: str, workload: str, data: Path | int, **options: Any) -> dict[str, Any]:
@@ -60,7 +61,8 @@ def naive_relative_gap(model: Any, workload: Workload, X: Any, y: Any) -> float:
     if workload.is_linear:
         outputs = X @ (beta @ vectors)
     else:
-        gamma, pieces = workload.parameters["gamma"], []
+        gamma = workload.parameters.get("gamma") or 1 / (X.shape[1] * X.var())
+        pieces = []
         right = np.column_stack([2 * vectors, np.ones(len(beta)), (vectors**2).sum(axis=1)]).T
         for rows in np.array_split(X, 1 + len(X) // 128):
             left = gamma * np.column_stack([rows, -(rows**2).sum(axis=1), -np.ones(len(rows))])
@@ -125,8 +127,7 @@ def main(job: dict[str, Any]) -> None:
     given = X.astype(np.float32) if library.endswith("float32") else X
     model, limit = make_model(library, workload, job.get("extra", {})), job.get("limit", 3600)
 
-    # A few rows warm a peer up. dualsvm also loads other compiled code for larger problems.
-    few = np.random.default_rng(0).permutation(len(y))[: 200 if library != "dualsvm" else 3000]
+    few = np.random.default_rng(0).permutation(len(y))[:200]
     warm = make_model(library, workload, {})
     warm.set_params(**{"max_iter": 1000} if library == "scikit-learn" else {})
     warm.fit(given[few], y[few]).predict(given[few])
@@ -152,18 +153,20 @@ def main(job: dict[str, Any]) -> None:
 def judge(library: str, model: Any, workload: Workload, X: Any, y: Any, given: Any) -> None:
     if model.dual_coef_.shape[0] == 1 and not sp.issparse(X) and len(y) <= JUDGED_ROWS:
         say(gap=naive_relative_gap(model, workload, X, y))
-    rows = np.arange(0, len(y), max(1, len(y) // PREDICTED_ROWS))[:PREDICTED_ROWS]
+    rows = np.linspace(0, len(y) - 1, PREDICTED_ROWS).astype(int)
     rows = rows[:: 1 + len(getattr(model, "classes_", ())) // 100]  # its cost grows with the pairs
     sample, answers = given[rows], []
-    seconds = timed(lambda: answers.append(model.predict(sample)), budget=1)
+    seconds = timed(lambda: answers.append(model.predict(sample)), budget=0.5, most=20)
     truth, errors = y[rows], answers[0] - y[rows]
     is_regression = workload.estimator == "SVR"
     score = 1 - (errors**2).mean() / truth.var() if is_regression else (errors == 0).mean()
     say(predict=seconds, score=float(score))
-    if library == "dualsvm":
-        row, twin = X[:1], model.to_sklearn()
-        model.predict(row)
-        say(one_row=[timed(lambda m=m: m.predict(row), 0.3, 200) for m in (model, twin)])
+    row = given[:1]
+    model.predict(row)
+    say(one_row=timed(lambda: model.predict(row), 0.2, 200))
+    if library == "dualsvm":  # scikit-learn may not finish its own fit, so it gets our model too.
+        twin = model.to_sklearn()
+        say(twin_one_row=timed(lambda: twin.predict(row), 0.2, 200))
 
 
 if __name__ == "__main__":

@@ -13,10 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import measure, timed
-from workloads import KERNEL, WORKLOADS, prepared_file
+from measure import PREDICTED_ROWS, measure, timed
+from workloads import EVERYDAY, KERNEL, PROBABILITY, WORKLOADS, prepared_file
 
 PEERS = ("scikit-learn", "intelex float64", "intelex float32")
+GROUPS = {
+    "Large fits": KERNEL,
+    "Everyday fits": EVERYDAY,
+    "Both together": KERNEL | EVERYDAY,
+    "With probabilities": PROBABILITY,
+}
 Results = dict[str, dict[str, dict[str, Any]]]
 
 
@@ -85,29 +91,44 @@ def print_fits(results: Results, limit: int, rate: float) -> None:
         cells = [fit_cell(found[library]) for library in ("dualsvm", *PEERS)]
         distance = f"{ours['fit'] / floor:.2g}" if name in KERNEL else ""
         print_row(name, *cells, speed_up(found, "fit", limit)[1], distance)
-    ratios = [speed_up(found, "fit", limit)[0] for name, found in results.items() if name in KERNEL]
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        print(
-            f"\nKernel workloads: {mean:.1f}× in the geometric mean, {min(ratios):.1f}× at least."
-        )
+    print()
+    for title, group in GROUPS.items():
+        ratios = [speed_up(results[name], "fit", limit)[0] for name in group if name in results]
+        if ratios:
+            mean = statistics.geometric_mean(ratios)
+            print(f"{title}: {mean:.1f}× in the geometric mean, {min(ratios):.1f}× at least.")
     print(f"Matrix products ran at {rate / 1e9:.0f} GFLOP/s.")
 
 
-def print_predictions(results: Results, limit: int) -> None:
-    names = "dualsvm", "Fastest peer", "Speed-up", "Score", "Peers' scores"
-    print_header("Workload", *names, "One row", "One row, scikit-learn")
+def print_predictions(results: Results) -> None:
+    against = "Fastest peer", "Speed-up"
+    print_header("Workload", f"{PREDICTED_ROWS:,} rows", *against, "One row", *against)
     for name, found in results.items():
-        ours, peers = found["dualsvm"], [found[peer] for peer in PEERS if "predict" in found[peer]]
-        theirs = ["", ""]
-        if peers:
-            best = min(peer["predict"] for peer in peers)
-            theirs = [f"{best:.3g} s", speed_up(found, "predict", limit)[1]]
-        scores = ", ".join(sorted({f"{peer['score']:.4f}" for peer in peers}))
-        one_row = [f"{seconds * 1e3:.2g} ms" for seconds in ours["one_row"]]
+        ours = found["dualsvm"]
+        peers = [found[peer] for peer in PEERS if "one_row" in found[peer]]
+        many = [peer["predict"] for peer in peers]
+        one = [ours["twin_one_row"], *(peer["one_row"] for peer in peers)]
         print_row(
-            name, f"{ours['predict']:.3g} s", *theirs, f"{ours['score']:.4f}", scores, *one_row
+            name, *prediction_cells(ours["predict"], many), *prediction_cells(ours["one_row"], one)
         )
+    apart = [
+        abs(found[peer]["score"] - found["dualsvm"]["score"])
+        for found in results.values()
+        for peer in PEERS
+        if "score" in found[peer]
+    ]
+    print(f"\nThe peers' scores on those rows are within {max(apart, default=0):.4f} of ours.")
+
+
+def prediction_cells(seconds: float, peer_seconds: list[float]) -> list[str]:
+    if not peer_seconds:
+        return [milliseconds(seconds), "", ""]
+    best = min(peer_seconds)
+    return [milliseconds(seconds), milliseconds(best), f"{best / seconds:.1f}×"]
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{float(f'{seconds * 1e3:.2g}'):,g} ms"
 
 
 def plot(results: Results, path: Path) -> None:
@@ -157,7 +178,7 @@ def main() -> None:
     rate = product_rate()
     results = run(arguments.folder, arguments.only, arguments.limit, arguments.patient)
     print_fits(results, arguments.limit, rate)
-    print_predictions(results, arguments.limit)
+    print_predictions(results)
     if arguments.plot:
         plot(results, arguments.plot)
 

@@ -150,6 +150,11 @@ def load(workload: Workload, folder: Path) -> tuple[Any, Any]:
     if workload.preparation == "rotated":
         rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((X.shape[1],) * 2))[0]
         return X[:20_000] / 255 @ rotation, y[:20_000] % 2
+    if workload.preparation == "pixels, odd against even":
+        return X / 255, y % 2
+    if workload.preparation == "pixels, 3 against 8":
+        is_kept = np.isin(y, (3, 8))
+        return X[is_kept] / 255, y[is_kept]
     if workload.preparation == "standard":
         return scale(X), scale(y)
     if workload.preparation == "standard columns":

@@ -42,7 +42,7 @@ def unaligned(array):
 
 def test_a_call_takes_positional_and_named_arguments():
     counts = np.zeros(2, np.int64)
-    assert _count_nonzeros(read_only(X), counts=counts) is None
+    assert _count_nonzeros(read_only(X), counts=counts) == 3
     assert counts.tolist() == [2, 1]
 
 

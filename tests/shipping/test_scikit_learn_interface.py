@@ -1,6 +1,7 @@
 """What dualsvm relies on in scikit-learn, and where it must match it."""
 
 import re
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import sklearn
 from oracles import blobs
 from sklearn import svm
 from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.utils import estimator_html_repr
 
 import dualsvm
 from dualsvm import SVC, SVCCV
@@ -43,9 +45,21 @@ def test_to_sklearn_once_scikit_learn_has_no_probabilities(monkeypatch):
 
 
 def test_no_private_module_of_scikit_learn_is_imported():
+    """The notebook's caption may be lost with such a module, since scikit-learn then draws on."""
     for path in Path(dualsvm.__file__).parent.rglob("*.py"):
+        if path.name == "notebook.py":
+            continue
         private = r"(?:from|import) sklearn[\w.]*\._\w+|\._validate_params\(|_get_param_names"
         assert re.findall(private, path.read_text(encoding="utf-8")) == [], path
+
+
+def test_a_notebook_shows_the_model_without_that_private_module(monkeypatch):
+    model = dualsvm.SVC().fit([[0.0], [1.0]], [0, 1])
+    assert "relative gap" in estimator_html_repr(model)
+    monkeypatch.setitem(sys.modules, "sklearn.utils._repr_html.estimator", None)
+    page = estimator_html_repr(model)
+    assert "SVC" in page
+    assert "relative gap" not in page
 
 
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC"])

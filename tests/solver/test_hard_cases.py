@@ -1,11 +1,13 @@
 """Kinds of input on which SVM solvers have hung, crashed or been silently wrong."""
 
 import warnings
+from contextlib import nullcontext
 from fractions import Fraction
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from fuzzer.extended import objectives
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import (
     EIGHT,
@@ -241,12 +243,16 @@ def test_a_tolerance_below_rounding_stalls_near_the_rounding_bound(kind, rows):
 @pytest.mark.slow
 def test_a_fit_that_rounding_swamps_is_still_a_good_model_with_a_true_gap(kind, rows, unit):
     X, y = data_for(kind, rows)
-    with pytest.warns(ConvergenceWarning, match="'stalled'"):
+    is_provable = unit < 1e15  # Beyond that, no float64 multipliers come near to giving w.
+    with nullcontext() if is_provable else pytest.warns(ConvergenceWarning, match="'stalled'"):
         model = kind(kernel="linear").fit(X * unit, y)
     assert model.score(X * unit, y) > kind(kernel="linear").fit(X, y).score(X, y) - 0.05
-    naive = naive_certificate(model, X * unit, y, dtype=np.longdouble)
+    ((primal, dual),) = objectives(model, X * unit, y, None, None)
     told = model.certificate_
-    assert_allclose([told.primal, told.kkt_violation], [naive.primal, naive.violation], rtol=0.1)
+    assert_allclose(told.primal, float(primal), rtol=1e-4)
+    if is_provable:
+        assert told.status == "optimal"
+        assert told.dual <= dual * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR])

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -31,6 +32,9 @@ NO_STEP_LIMIT = 2**62
 # It takes decision values of shape (n_rows, n_functions), and returns an answer for each row.
 Reader = Callable[[Floats], Any]
 
+# scikit-learn would read them from the signature twice in each `clone`, which slows RFE.
+_parameter_names: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
+
 
 class Trained(NamedTuple):
     """What training gives."""
@@ -53,6 +57,26 @@ class SVMEstimator(NotebookDisplay, BaseEstimator):
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the estimator's parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the parameters of a kernel that is itself an estimator.
+
+        Returns
+        -------
+        params : dict
+            The values, by name.
+        """
+        if deep or type(self) not in _parameter_names:
+            parameters: dict[str, Any] = super().get_params(deep)
+            if not deep:
+                _parameter_names[type(self)] = list(parameters)
+            return parameters
+        return {name: getattr(self, name) for name in _parameter_names[type(self)]}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,6 @@ The tables are imported where they are used, because they need pandas, which is 
 """
 
 import warnings
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -29,23 +28,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@cache
-def _parameter_names(kind: Any) -> list[str]:
-    """scikit-learn reads them from the signature twice in each `clone`, which slows RFE."""
-    parent: Any = super(FittedKernelEstimator, kind)
-    return list(parent._get_param_names())
-
-
 class FittedKernelEstimator(SVMEstimator):
     """The part of a kernel estimator that uses its model. `KernelEstimator` adds the training."""
 
     _model: Model
     _is_one_class: ClassVar[bool] = False
     _was_pickled_on_gpu = False
-
-    @classmethod
-    def _get_param_names(cls) -> list[str]:
-        return list(_parameter_names(cls))  # type: ignore[arg-type]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -157,7 +157,7 @@ def _read_spreadsheet(path: Path, data: bytes, layout: Layout, keys: set[str]) -
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: _cells_of(book, sheet.name)
             for sheet in book.sheets_metadata
             if _may_be_read(sheet, layout.sheet)
         }
@@ -168,6 +168,11 @@ def _read_spreadsheet(path: Path, data: bytes, layout: Layout, keys: set[str]) -
         names = quoted(book.sheet_names)
         raise ValueError(f"{path} has no sheet {asked}. Give --sheet one of {names}")
     return build_table(path, _choose_sheet(path, sheets, keys), layout, keys, object)
+
+
+def _cells_of(book: CalamineWorkbook, name: str) -> list[Any]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    return sheet.to_python(skip_empty_area=False)
 
 
 def _may_be_read(sheet: Any, asked: str | None) -> bool:
