@@ -151,8 +151,6 @@ def main(job: dict[str, Any]) -> None:
 
 
 def judge(library: str, model: Any, workload: Workload, X: Any, y: Any, given: Any) -> None:
-    if model.dual_coef_.shape[0] == 1 and not sp.issparse(X) and len(y) <= JUDGED_ROWS:
-        say(gap=naive_relative_gap(model, workload, X, y))
     rows = np.linspace(0, len(y) - 1, PREDICTED_ROWS).astype(int)
     rows = rows[:: 1 + len(getattr(model, "classes_", ())) // 100]  # its cost grows with the pairs
     sample, answers = given[rows], []
@@ -167,6 +165,9 @@ def judge(library: str, model: Any, workload: Workload, X: Any, y: Any, given: A
     if library == "dualsvm":  # scikit-learn may not finish its own fit, so it gets our model too.
         twin = model.to_sklearn()
         say(twin_one_row=timed(lambda: twin.predict(row), 0.2, 200))
+    # This comes last, since BLAS's threads spin for a while afterwards and would slow the rest.
+    if model.dual_coef_.shape[0] == 1 and not sp.issparse(X) and len(y) <= JUDGED_ROWS:
+        say(gap=naive_relative_gap(model, workload, X, y))
 
 
 if __name__ == "__main__":

@@ -86,6 +86,7 @@ class Plan:
 
     # Rounds.
     working_set: int  # The least size. It grows with the active and the free variables.
+    nearby_blocks_from: float  # A hard working set of this size is solved in blocks, on threads.
     batching: bool  # Several problems go through the loop together.
     compiled_loop: bool  # Small problems with stored values run the whole loop in compiled code.
     spinning: bool  # Threads stay awake between jobs.
@@ -171,6 +172,7 @@ def make_plan(shape: Shape) -> Plan:
         ),
         inverted_index=shape.shares_few_features,
         working_set=_working_set(shape),
+        nearby_blocks_from=768 if kernel.is_convex and not kernel.is_linear else NEVER,
         # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
         batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),
         compiled_loop=is_local,
@@ -194,6 +196,11 @@ def make_linear_plan(shape: LinearShape) -> LinearPlan:
         uses_blas=shape.is_joint or shape.is_l1 or not is_tiny,
     )
     return _as_forced(plan)
+
+
+def without_class_blocks(plan: Plan) -> Plan:
+    """The plan for class pairs that have, or may have, too few support vectors for blocks."""
+    return replace(plan, cache="recent rows", class_blocks_from=0.0, batching=False)
 
 
 def has_room_for_matrix(n_rows: int, memory: int) -> bool:

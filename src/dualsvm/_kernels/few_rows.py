@@ -7,7 +7,6 @@ from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.kernel import EXPONENTIAL, PRODUCT, RATIO
 from dualsvm._kernels.rows import norms_of, read_only
 from dualsvm._kernels.tiles import LARGEST_EXPANSION
-from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Matrix
 
@@ -41,14 +40,7 @@ class FewRows:
         """The differences are summed directly, so nothing can cancel."""
         right = self._matrix.right
         is_squared = self._kernel.family.inner_sum == PRODUCT
-        exponents = np.empty((len(X), right.n_rows))
-
-        def measure(span: slice) -> None:
-            vectors = right._replace(starts=right.starts[span.start : span.stop + 1])
-            for row, distances in zip(X, exponents, strict=True):
-                distances[span] = norms_of(vectors, row, is_squared)
-
-        pool.map(measure, list(row_chunks(right.n_rows, right.n_features)))
+        exponents = np.array([norms_of(right, row, is_squared, pool) for row in X])
         exponents *= -self._kernel.gamma
         is_normal = ~(exponents < _LEAST_EXPONENT)
         return np.exp(exponents, out=np.zeros(exponents.shape), where=is_normal)

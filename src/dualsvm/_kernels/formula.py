@@ -21,7 +21,7 @@ from dualsvm._runtime.types import Floats, Ints, Matrix
 # A sweep has enough columns to pay for packing each panel, and few enough to stay in cache.
 _FEWEST_COLUMNS = 256
 _MOST_COLUMNS = 2048
-_MOST_GATHERED_COST = 1 << 21
+_MOST_GATHERED_COST = 1 << 22
 _CENTRE_ENTRIES = 1 << 18  # The centre is the mean of a sample of about so many entries.
 _FEW_NEIGHBOURS = 2.0  # A row is isolated if its values against all the others add up to less.
 _NO_INDICES = np.empty(0, np.int64)
@@ -70,6 +70,11 @@ class FormulaMatrix(KernelMatrix):
     def left_norms(self) -> Floats:
         """s(x, x), measured from the centre."""
         return norms_of(self.left, self.formula.centre, self.kernel.family.inner_sum == PRODUCT)
+
+    def measure_left(self, pool: ThreadPool) -> None:
+        """Compute `left_norms` now, on threads."""
+        is_squared = self.kernel.family.inner_sum == PRODUCT
+        self.left_norms = norms_of(self.left, self.formula.centre, is_squared, pool)
 
     @cached_property
     def right_norms(self) -> Floats:

@@ -68,6 +68,11 @@ class Stored(NamedTuple):
     position_of: Ints1D
 
 
+NOTHING_STORED = Stored(
+    values=np.empty((0, 0)), slot_of=np.empty(0, np.int64), position_of=np.empty(0, np.int64)
+)
+
+
 class Accuracy(NamedTuple):
     """How a matrix's values are rounded, which the certificate must allow for."""
 

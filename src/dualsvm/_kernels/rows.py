@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from dualsvm._kernels.columns import is_mostly_unused
-from dualsvm._runtime.chunks import row_chunks
+from dualsvm._runtime.chunks import CHUNK_ENTRIES, row_chunks
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.ragged import entries_of
 from dualsvm._runtime.sums import distance
@@ -119,10 +119,19 @@ def share_few_features(rows: Rows) -> bool:
     return bool(n_meetings < _FEW_SHARED * len(features) * (len(sample) - 1))
 
 
-def norms_of(rows: Rows, centre: Floats, is_squared: bool) -> Floats:
+def norms_of(
+    rows: Rows, centre: Floats, is_squared: bool, pool: ThreadPool | None = None
+) -> Floats:
     """Each row's |x − centre|², or else |x − centre|₁. `centre` is empty for the origin."""
     norms = np.empty(rows.n_rows)
-    _norms(rows, centre, is_squared, norms)
+    if pool is None or len(rows.values) <= CHUNK_ENTRIES:
+        _norms(rows, centre, is_squared, norms)
+        return norms
+
+    def measure(span: slice) -> None:
+        _norms(rows._replace(starts=rows.starts[span.start :]), centre, is_squared, norms[span])
+
+    pool.map(measure, list(row_chunks(rows.n_rows, len(rows.values) // rows.n_rows)))
     return norms
 
 

@@ -93,7 +93,7 @@ class StoredMatrix(KernelMatrix):
         positions = positions[order]
         spans = row_chunks(len(columns), len(rows), int(SMALLEST_TASK / READING_COST))
         pool.map(
-            lambda span: _gather(
+            lambda span: gather_values(
                 held.values, source_slots[span], positions, order, out, slots[span]
             ),
             list(spans),
@@ -122,7 +122,7 @@ def cache_memory(
 
 
 @compiled
-def _gather(
+def gather_values(
     values: _StoredReals2D,
     source_slots: Ints1D,
     positions: Ints1D,
@@ -241,14 +241,17 @@ def _add_in_runs(
         while is_read[segment] and segment * SEGMENT < start + _LONGEST_RUN:
             is_read[segment] = False
             segment += 1
-        _sum_run(held, columns, weights, start, sums[start : segment * SEGMENT])
+        sum_run(held, columns, weights, start, sums[start : segment * SEGMENT])
     for i in range(len(rows)):
         out[i] += sums[held.position_of[rows[i]]]
 
 
 @helper
-def _sum_run(held: Stored, columns: Ints, weights: Floats, start: int, sums: Floats) -> None:
-    """Four columns at a time, so that each load and store of `sums` serves all four."""
+def sum_run(held: Stored, columns: Ints, weights: Floats, start: int, sums: Floats) -> None:
+    """Write the weighted sum of these columns' values, from position `start` on, to `sums`.
+
+    It takes four columns at a time, so that each load and store of `sums` serves all four.
+    """
     for i in range(len(sums)):
         sums[i] = 0.0
     for j in range(0, len(columns), 4):

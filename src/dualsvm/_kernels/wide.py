@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from dualsvm._kernels import sweep
-from dualsvm._kernels.costs import LARGEST_TASK
+from dualsvm._kernels.costs import LARGEST_TASK, SMALLEST_TASK
 from dualsvm._kernels.formula import FormulaMatrix, plain_sums
 from dualsvm._kernels.tiles import Gathered, InnerProducts, Sweep
 from dualsvm._runtime.buffers import padded, stride
@@ -18,6 +18,7 @@ from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats
 
 _BLOCK_ROWS = 512  # BLAS is near its best from this size.
+_MOST_PARTS = 8
 _FINISHED_ROWS = 256  # One task applies the outer function to so many rows.
 # Rows are not centred if the centre's squared norm is below this share of a typical row's.
 _NEGLIGIBLE_CENTRE = 1 / 16
@@ -29,38 +30,65 @@ def wide_gram(matrix: FormulaMatrix, pool: ThreadPool) -> Floats:
     n_rows = len(X)
     centre: Floats | None = matrix.formula.centre
     offset = float(np.square(matrix.formula.centre).sum())
-    if offset <= _NEGLIGIBLE_CENTRE * np.median(matrix.left_norms):
+    if offset == 0 or offset <= _NEGLIGIBLE_CENTRE * np.median(matrix.left_norms):
         centre = None
 
-    # The blocks do not depend on the threads, so neither does the rounding.
-    n_blocks = max(2, math.ceil(n_rows / _BLOCK_ROWS))
-    blocks = list(slices(n_rows, padded(math.ceil(n_rows / n_blocks))))
-    above_diagonal = [(top, left) for at, top in enumerate(blocks) for left in blocks[at + 1 :]]
-    on_diagonal = [(block, block) for block in blocks]  # They cost half as much, so they go last.
+    # Neither the blocks nor the parts depend on the threads, so the rounding does not.
     values = np.zeros((n_rows, stride(n_rows)))
     with serial_blas():
-        pool.map(
-            lambda block: _add_products(X, centre, block[0], block[1], values, pool),
-            above_diagonal + on_diagonal,
-        )
+        if n_rows <= 2 * _BLOCK_ROWS:
+            _add_by_features(X, centre, values, pool)
+        else:
+            _add_by_blocks(X, centre, values, pool)
     _apply_outer_function(matrix, values, pool)
     return values
 
 
-def _add_products(
-    X: Floats, centre: Floats | None, rows: slice, columns: slice, out: Floats, pool: ThreadPool
-) -> None:
-    """Add the inner products of X[rows] and X[columns] to that block of `out`."""
-    block = out[rows, columns]
+def _add_by_features(X: Floats, centre: Floats | None, out: Floats, pool: ThreadPool) -> None:
+    """With few rows, blocks would be too small for BLAS, so each task takes some features."""
+    n_rows, n_features = X.shape
+    rows = slice(n_rows)
+    n_parts = min(_MOST_PARTS, math.ceil(n_rows * X.size / (4 * SMALLEST_TASK)))
+
+    def products_of(features: slice) -> Floats:
+        own_centre = None if centre is None else centre[features]
+        return _products(X[:, features], own_centre, rows, rows, pool)
+
+    for part in pool.map(products_of, list(slices(n_features, math.ceil(n_features / n_parts)))):
+        out[:, rows] += part
+
+
+def _add_by_blocks(X: Floats, centre: Floats | None, out: Floats, pool: ThreadPool) -> None:
+    """Write the blocks of inner products on and above the diagonal."""
+    n_rows = len(X)
+    n_blocks = math.ceil(n_rows / _BLOCK_ROWS)
+    spans = list(slices(n_rows, padded(math.ceil(n_rows / n_blocks))))
+    above_diagonal = [(top, left) for at, top in enumerate(spans) for left in spans[at + 1 :]]
+    on_diagonal = [(span, span) for span in spans]  # They cost half as much, so they go last.
+
+    def fill(block: tuple[slice, slice]) -> None:
+        rows, columns = block
+        out[rows, columns] = _products(X, centre, rows, columns, pool)
+
+    pool.map(fill, above_diagonal + on_diagonal)
+
+
+def _products(
+    X: Floats, centre: Floats | None, rows: slice, columns: slice, pool: ThreadPool
+) -> Floats:
+    """The inner products of X[rows] and X[columns]."""
+    n_rows = len(X[rows])
+    block = np.zeros((n_rows, len(X[columns])))
     step = rows_per_chunk(block.size, int(LARGEST_TASK))
     if centre is not None:  # The centred copies must stay small.
-        step = min(step, rows_per_chunk(len(block)))
+        step = min(step, rows_per_chunk(n_rows))
     for features in slices(X.shape[1], step):
         pool.stop_if_cancelled()
         left = _centred(X, centre, rows, features)
         # NumPy sees that both sides are one array, and then computes only a triangle.
         right = left if rows == columns else _centred(X, centre, columns, features)
         block += left @ right.T
+    return block
 
 
 def _centred(X: Floats, centre: Floats | None, rows: slice, features: slice) -> Floats:

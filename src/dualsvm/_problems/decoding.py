@@ -15,6 +15,7 @@ from dualsvm._problems.model import Model
 from dualsvm._problems.one_against_one import ClassPairs
 from dualsvm._problems.weight_vectors import with_weight_vectors
 from dualsvm._qp.problems import MARGIN, NU_MARGIN, TUBE, Problems, ProblemSet
+from dualsvm._runtime.sums import largest_size
 from dualsvm._runtime.types import Floats, Ints
 from dualsvm._solvers.curvature import searched_convexity
 from dualsvm._solvers.solutions import Solutions, certificate_of
@@ -135,7 +136,8 @@ def model_of(
     solved_ws = {
         problem_id: w * scales[problem_id] for problem_id, w in solutions.weight_vectors.items()
     }
-    return with_weight_vectors(model, backend.origin, solved_ws)
+    largest_norm = largest_size(backend.round_off.norm_bounds)
+    return with_weight_vectors(model, backend.origin, solved_ws, largest_norm)
 
 
 def model_without_functions(backend: Backend, kernel: Kernel, shape: tuple[int, int]) -> Model:

@@ -33,6 +33,9 @@ def pair_sums(
     class_starts = starts_of(n_support)
     dual_coef = read_only(dual_coef, np.float64)
     sums = np.empty((n_rows, n_classes * (n_classes - 1) // 2))
+    if n_rows == 1 and dual_coef.size < SMALLEST_TASK:
+        _sum_pairs_at_one_row(kernel_values[:, 0].copy(), dual_coef, class_starts, sums[0])
+        return sums
 
     def sum_band(lowest_class: int) -> None:
         tile = np.empty(_TILE_CLASSES * _PANEL_ROWS)
@@ -41,6 +44,28 @@ def pair_sums(
     n_tasks = 1 + int(dual_coef.size * max(n_rows, _PANEL_ROWS) / SMALLEST_TASK)
     pool.limited(n_tasks).map(sum_band, range(0, n_classes - 1, _TILE_CLASSES))
     return sums
+
+
+@compiled
+def _sum_pairs_at_one_row(
+    kernel_values: Floats1D, dual_coef: Floats2D, class_starts: Ints1D, out: Writable[Floats1D]
+) -> None:
+    """Write `out` (n_pairs,), given the row's `kernel_values` (n_vectors,).
+
+    Unsigned indices spare the test for a negative one.
+    """
+    n_classes = len(class_starts) - 1
+    pair = 0
+    for first in range(n_classes):
+        first_vectors = range(np.uint64(class_starts[first]), np.uint64(class_starts[first + 1]))
+        for second in range(first + 1, n_classes):
+            total = 0.0
+            for v in first_vectors:
+                total += kernel_values[v] * dual_coef[np.uint64(second - 1), v]
+            for v in range(np.uint64(class_starts[second]), np.uint64(class_starts[second + 1])):
+                total += kernel_values[v] * dual_coef[np.uint64(first), v]
+            out[np.uint64(pair)] = total
+            pair += 1
 
 
 @compiled

@@ -50,6 +50,10 @@ def coefficients_by_function(dual_coef: Floats, n_support: Ints) -> Matrix:
 
 def votes(values: Floats, n_classes: int) -> Ints:
     """Each class's wins. A positive value is a win for the pair's first class."""
+    if len(values) == 1:  # This takes half the time of the sums below.
+        first, second = class_pairs(n_classes)
+        winning = second + (values[0] > 0) * (first - second)  # `np.where` would mispredict.
+        return np.bincount(winning, minlength=n_classes)[None]
     # Class c is second in c pairs, and wins each of those that the first class does not.
     times_second = np.arange(n_classes, dtype=np.int32)
     return _net_sums(values > 0, n_classes, np.int32) + times_second

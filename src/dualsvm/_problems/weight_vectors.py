@@ -1,5 +1,6 @@
 """The linear kernel's w, from the support vectors."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,13 +30,14 @@ _PROBES = 16  # Two ways of predicting are compared at about this many support v
 _NOTICEABLE = 1e-3  # This is a share of the margin, or of the range of the predictions.
 
 
-def weight_vectors(model: Model, origin: Matrix | None) -> Matrix:
+def weight_vectors(model: Model, origin: Matrix | None, largest_norm: float = math.inf) -> Matrix:
     """Each function's w = Σ β (x − origin), in a matrix of shape (n_functions, n_features).
 
     The sums are in double-double precision where the round-off of float64 would show in f.
+    `largest_norm` is a bound on the length of a row, if one is known.
     """
     vectors = moved_to(model.vectors, origin)
-    is_precise = origin is not None or _may_cancel(model)
+    is_precise = origin is not None or _may_cancel(model, largest_norm)
     if len(model.dual_coef) == 1 and not (is_precise or sp.issparse(vectors)):
         return np.einsum("pv,vf->pf", model.dual_coef, vectors)
     weights = coefficients_by_function(model.dual_coef, model.n_support).T.tocsr()
@@ -48,15 +50,18 @@ def weight_vectors(model: Model, origin: Matrix | None) -> Matrix:
     return type(vectors)(coef).sorted_indices() if sp.issparse(vectors) else coef
 
 
-def with_weight_vectors(model: Model, origin: Matrix | None, solved_ws: dict[int, Matrix]) -> Model:
+def with_weight_vectors(
+    model: Model, origin: Matrix | None, solved_ws: dict[int, Matrix], largest_norm: float
+) -> Model:
     """The model with its `coef`, as seen from the caller's origin and not the backend's.
 
     `solved_ws` has, as CSR rows, the w that the solver found for some of the functions. The `coef`
     of many functions is large, so it is left out if it can safely be summed later.
     """
-    if model.n_functions > MANY and not (origin is not None or solved_ws or _may_cancel(model)):
+    may_wait = model.n_functions > MANY and origin is None and not solved_ws
+    if may_wait and not _may_cancel(model, largest_norm):
         return model
-    coef = _with_rows(weight_vectors(model, origin), solved_ws)
+    coef = _with_rows(weight_vectors(model, origin, largest_norm), solved_ws)
     if origin is None:
         return model.with_fields(coef=coef)
     if model.squared_radius is None:
@@ -129,13 +134,15 @@ def _with_rows(coef: Matrix, rows: dict[int, Matrix]) -> Matrix:
     return coef
 
 
-def _may_cancel(model: Model) -> bool:
+def _may_cancel(model: Model, largest_norm: float) -> bool:
     """Whether the terms of w are so large that summing them in float64 would spoil f."""
+    # As a rule even this rough bound is harmless, and it needs no pass over the vectors.
+    if 2 * float(np.abs(model.dual_coef).sum()) * largest_norm * largest_norm <= _CANCELLING:
+        return False
+    if not len(model.support):
+        return False
     entries = model.vectors.data if sp.issparse(model.vectors) else model.vectors
     largest_entry = largest_size(read_only(entries, np.float64).ravel())
-    # As a rule even the sum over all the classes is harmless, and that is quicker to find.
-    if 2 * np.abs(model.dual_coef).sum() * largest_entry * largest_entry <= _CANCELLING:
-        return False
     class_starts = ragged.starts_of(model.n_support)[:-1][model.n_support > 0]
     class_totals = np.add.reduceat(np.abs(model.dual_coef), class_starts, axis=1)
     return bool(2 * class_totals.max() * largest_entry * largest_entry > _CANCELLING)

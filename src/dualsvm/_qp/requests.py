@@ -50,3 +50,12 @@ class Round(NamedTuple):
     # The history of a tiny problem shows every step. Steps that do not fit here are left out.
     trace: Writable[Floats2D]  # (capacity, TRACE_COLUMNS)
     n_traced: Writable[Ints1D]  # (1,)
+
+    @classmethod
+    def blank(cls, n_problems: int, trace_capacity: int = 0) -> "Round":
+        return cls(
+            requests=np.zeros(n_problems, REQUEST),
+            progress=np.zeros(n_problems, PROGRESS),
+            trace=np.empty((trace_capacity, TRACE_COLUMNS)),
+            n_traced=np.zeros(1, np.int64),
+        )

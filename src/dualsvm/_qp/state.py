@@ -13,9 +13,6 @@ from dualsvm._qp.kkt import EXTREMES_COLUMNS, extremes_of
 from dualsvm._qp.problems import Problems, Variables, variables_of, weight_of
 from dualsvm._qp.requests import (
     MOST_TRACED_STEPS,
-    PROGRESS,
-    REQUEST,
-    TRACE_COLUMNS,
     RequestRecords,
     Round,
 )
@@ -77,12 +74,7 @@ class State:
         self.deadline = deadline
         self.extremes = np.empty((n_problems, problems.form.n_groups, EXTREMES_COLUMNS))
         n_traceable = min(n_problems, _MOST_TRACED_PROBLEMS) if settings.polish else 0
-        self.round = Round(
-            requests=np.zeros(n_problems, REQUEST),
-            progress=np.zeros(n_problems, PROGRESS),
-            trace=np.empty((n_traceable * MOST_TRACED_STEPS, TRACE_COLUMNS)),
-            n_traced=np.zeros(1, np.int64),
-        )
+        self.round = Round.blank(n_problems, n_traceable * MOST_TRACED_STEPS)
         self.last_check = LastCheck(
             weights=np.zeros(n_rows),
             change=np.zeros(n_rows),

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualsvm._kernels.matrix import KernelMatrix, Precision, Stored
+from dualsvm._kernels.matrix import NOTHING_STORED, KernelMatrix, Precision, Stored
 from dualsvm._qp import newton, smo
 from dualsvm._qp.basis import factorise_by_lapack
+from dualsvm._qp.blocks import BlockSolver
 from dualsvm._qp.requests import Round
 from dualsvm._qp.subproblem import GramSource
 from dualsvm._qp.working_set import WorkingSets
@@ -17,9 +18,6 @@ from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _TINY = 100  # Working sets up to this size take their Newton steps without a look at the clock.
-_NOTHING_STORED = Stored(
-    values=np.empty((0, 0)), slot_of=np.empty(0, np.int64), position_of=np.empty(0, np.int64)
-)
 
 
 class SolverWork(NamedTuple):
@@ -61,11 +59,15 @@ def solver_work(size: int, buffers: Buffers) -> SolverWork:
 class SubproblemSolver:
     """It takes SMO steps, and then Newton steps where those fall short.
 
-    `room` is the number of bytes that the Gram submatrix may reserve to grow into.
+    `blocks_from` is the plan's `nearby_blocks_from`. `room` is the number of bytes that the Gram
+    submatrix may reserve to grow into.
     """
 
-    def __init__(self, deadline: float, buffers: Buffers, pool: ThreadPool, room: int = 0) -> None:
+    def __init__(
+        self, deadline: float, blocks_from: float, buffers: Buffers, pool: ThreadPool, room: int = 0
+    ) -> None:
         self._deadline = deadline
+        self._blocks_from = blocks_from
         self._buffers = buffers
         self._pool = pool
         self._room = room
@@ -88,7 +90,15 @@ class SubproblemSolver:
         for k, (first, size) in enumerate(spans.tolist()):
             gram = self._gram(size, precision)
             matrix.fill_gram(sets.ids[first : first + size], gram, self._pool)
-            self._solve(sets, indices[k : k + 1], round_, _NOTHING_STORED, gram)
+            p = int(indices[k])
+            # The last round shows whether SMO needs many steps, which is when blocks pay.
+            is_hard = round_.progress[p]["steps"] > size >= self._blocks_from
+            if is_hard and precision is np.float32:
+                BlockSolver(sets, p, gram, self._buffers, self._pool).solve(
+                    round_, p, self._deadline
+                )
+            else:
+                self._solve(sets, indices[k : k + 1], round_, NOTHING_STORED, gram)
 
     def _gram(self, size: int, precision: Precision) -> Floats:
         return self._buffers.matrix("gram", max(1, size), size, precision, self._room)

@@ -81,6 +81,16 @@ class WorkingSets(NamedTuple):
             group=np.empty(n_variables, np.int8),
         )
 
+    def only(self, p: int) -> "WorkingSets":
+        """A view in which problem p is the only one."""
+        own = slice(p, p + 1)
+        return self._replace(
+            starts=self.starts[p : p + 2],
+            sizes=self.sizes[own],
+            violations=self.violations[own],
+            goals=self.goals[own],
+        )
+
 
 @compiled
 def size_for(sizing: Sizing, extremes: Floats2D, n_active: int, precise: bool) -> int:

@@ -13,7 +13,7 @@ from dualsvm._backends.remote import RemoteRows
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._qp.problems import ProblemSet
 from dualsvm._qp.state import State
-from dualsvm._qp.working_set import LARGEST, Sizing
+from dualsvm._qp.working_set import LARGEST
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
@@ -84,8 +84,7 @@ class ClusterBackend(Backend):
         return CpuBackend(X, self.pool.size, self.memory, Workload())
 
     def _open_batch(self, state: State) -> ClusterBatch:
-        sizing = Sizing(self.plan.working_set, self.memory)
-        return ClusterBatch(self._workers, self.matrix, sizing, self.pool, state)
+        return ClusterBatch(self._workers, self.matrix, self.plan, self.memory, self.pool, state)
 
     def _matrix_for(self, kernel: Kernel, may_move: bool) -> ClusterMatrix:
         if may_move:

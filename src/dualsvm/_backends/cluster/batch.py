@@ -14,6 +14,7 @@ from dualsvm._backends.cluster.messages import Move
 from dualsvm._backends.cluster.problem_share import ShardVariables
 from dualsvm._backends.cluster.workers import Workers
 from dualsvm._kernels.matrix import Precision, Products
+from dualsvm._plan import Plan
 from dualsvm._qp.kkt import violation_of
 from dualsvm._qp.state import State
 from dualsvm._qp.subproblem_solver import SubproblemSolver
@@ -30,7 +31,8 @@ class ClusterBatch:
         self,
         workers: Workers,
         matrix: ClusterMatrix,
-        sizing: Sizing,
+        plan: Plan,
+        memory: int,
         pool: ThreadPool,
         state: State,
     ) -> None:
@@ -39,10 +41,11 @@ class ClusterBatch:
         self._pool = pool
         self._state = state
         n_problems = len(state.problems)
+        sizing = Sizing(plan.working_set, memory)
         self._coordinators = [Coordinator(state, index, sizing) for index in range(n_problems)]
         set_starts = LARGEST * np.arange(n_problems + 1)
         self._sets = WorkingSets.blank(set_starts, state.problems.form.n_groups)
-        self._solver = SubproblemSolver(state.deadline, Buffers(), pool)
+        self._solver = SubproblemSolver(state.deadline, plan.nearby_blocks_from, Buffers(), pool)
         self._moves: dict[int, Move] = {}  # The shards have yet to hear of these.
         # These problems have had a check whose result the shards have yet to get.
         self._is_checked = np.ones(n_problems, bool)

@@ -24,7 +24,7 @@ from dualsvm._kernels.rows import as_rows, narrowed
 from dualsvm._kernels.shared_rows import SharedRows
 from dualsvm._kernels.stored import StoredMatrix, bytes_for_all
 from dualsvm._kernels.wide import wide_gram
-from dualsvm._plan import MOST_WHOLE_ROWS, has_room_for_matrix, make_plan
+from dualsvm._plan import MOST_WHOLE_ROWS, has_room_for_matrix, make_plan, without_class_blocks
 from dualsvm._qp import pivoting
 from dualsvm._qp.problems import MARGIN, ProblemSet, count_problems
 from dualsvm._qp.state import State
@@ -67,13 +67,17 @@ class CpuBackend(Backend):
         sizes = np.diff(problems.starts)
         blocks = self._class_blocks(sizes)
         if blocks and self.plan.class_blocks_from > 0 and len(sizes) > _FIRST_PAIRS:
-            share = self._run_first_pairs(problems, blocks, drive)
+            plan_with_blocks = self.plan
+            self.plan = without_class_blocks(self.plan)
+            self._blocks = None
+            share = self._run_first_pairs(problems, drive)
             problem_ids = problem_ids[_FIRST_PAIRS:]
-            if share < self.plan.class_blocks_from:
-                blocks = self._blocks = None
-        self._run_batches(problems, problem_ids, blocks, drive)
+            if share >= plan_with_blocks.class_blocks_from:
+                self.plan = plan_with_blocks
+                self._blocks = blocks
+        self._run_batches(problems, problem_ids, self._blocks, drive)
 
-    def _run_first_pairs(self, problems: ProblemSet, blocks: ClassBlocks, drive: Drive) -> float:
+    def _run_first_pairs(self, problems: ProblemSet, drive: Drive) -> float:
         """Solve the first problems. Returns the share of their rows that are support vectors."""
         states: list[State] = []
 
@@ -84,7 +88,7 @@ class CpuBackend(Backend):
 
             drive(problem_ids, open_and_keep)
 
-        self._run_batches(problems, np.arange(_FIRST_PAIRS), blocks, drive_and_keep)
+        self._run_batches(problems, np.arange(_FIRST_PAIRS), None, drive_and_keep)
         return float(np.concatenate([state.variables.beta != 0 for state in states]).mean())
 
     def _run_batches(
@@ -156,7 +160,9 @@ class CpuBackend(Backend):
         if kernel.is_formula:
             rows = as_rows(X, self.pool)
             rows, _ = narrowed(rows, rows)
-            return FormulaMatrix(kernel, rows, rows)
+            matrix = FormulaMatrix(kernel, rows, rows)
+            matrix.measure_left(self.pool)
+            return matrix
         if kernel.function is None:
             return GivenMatrix(X.toarray() if sp.issparse(X) else X)
         if has_room_for_matrix(count_rows(X), self.memory):

@@ -71,7 +71,9 @@ class CpuBatch:
         self._sets = WorkingSets.blank(state.problems.variable_starts, state.variables.n_groups)
         self._taken = np.zeros(len(state.variables.beta), bool)
         self._keys = key_space()
-        self._solver = SubproblemSolver(state.deadline, buffers, pool, room=memory // 4)
+        self._solver = SubproblemSolver(
+            state.deadline, plan.nearby_blocks_from, buffers, pool, room=memory // 4
+        )
         self._moves = Moves.blank(self._active)
         self._cache: RecentRows | None = None
         self._screening: Screening | None = None
