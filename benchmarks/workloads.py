@@ -50,7 +50,6 @@ EVERYDAY = {
     "genes": Workload("genes", {"C": 10, "gamma": 1 / 5000}),
 }
 PROBABILITY = {
-    "splice-probability": Workload("splice", {"C": 10, "probability": True}, "standard columns"),
     "spam-probability": Workload("spam", {"C": 10, "probability": True}, "standard columns"),
     "soils-probability": Workload("soils", {"C": 10, "probability": True}),
     "usps-probability": Workload("usps", {"C": 10, "probability": True}),

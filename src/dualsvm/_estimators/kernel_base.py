@@ -169,9 +169,8 @@ class KernelEstimator(FittedKernelEstimator):
         if callable(self.kernel):
             return Kernel("callable", gamma=0.0, function=self.kernel)
         gamma = self.gamma
-        is_unused = "gamma" not in family_of(self.kernel).parameters
-        if self.kernel == "precomputed" or (is_unused and gamma == "scale"):
-            gamma = 0.0  # "scale" would cost a pass over the data.
+        if self.kernel == "precomputed":
+            gamma = 0.0
         elif gamma == "auto":
             gamma = 1 / n_features
         elif gamma == "scale":

@@ -26,6 +26,7 @@ _KINKED_STEPS = 40
 _ITERATIONS = 30  # Conjugate gradients take so many in a Newton step, where C |x|² is about 1.
 _FEWEST_SWEEPS = 12  # Coordinate descent usually takes so many under a squared loss,
 _KINK_FACTOR = 5  # and so many times more under the others.
+_EASY_STIFFNESS = 10  # Up to this C |x|², the sweeps hardly depend on it.
 
 
 def linear_shape(
@@ -42,6 +43,9 @@ def linear_shape(
         is_small_system = is_small(design)
         newton_cost = _newton_cost(design, problems)
         descent_cost = _descent_cost(design, problems.form, dual_entry_cost(design.rows))
+        if design.rows.n_rows > 10 * design.width:
+            # Only the loss's ridge then curves the dual, so the sweeps grow with C.
+            descent_cost *= max(1.0, _stiffness(design, problems) / _EASY_STIFFNESS)
         are_many = n_problems >= 3 and not problems.form.is_l1
         if are_many and not isinstance(problems, Regression) and suits_lanes(design, problems):
             group_cost = _descent_cost(design, problems.form, lane_entry_cost(design))
@@ -64,11 +68,16 @@ def lane_group_count(n_problems: int) -> int:
     return 1 if n_problems < 6 else 2 * math.ceil(n_problems / (2 * LANES))
 
 
+def _stiffness(design: Design, problems: ParallelProblems | Regression) -> float:
+    """1 + C |x|², for an average row."""
+    cost = problems.cost if isinstance(problems, Regression | ManyTargets) else problems.own.mean()
+    return float(1 + cost * (problems.weights @ design.squared_lengths) / design.rows.n_rows)
+
+
 def _newton_cost(design: Design, problems: ParallelProblems | Regression) -> float:
     """Roughly what Newton's method takes for one problem."""
     n_rows = design.rows.n_rows
-    cost = problems.cost if isinstance(problems, Regression | ManyTargets) else problems.own.mean()
-    stiffness = 1 + cost * (problems.weights @ design.squared_lengths) / n_rows
+    stiffness = _stiffness(design, problems)
     if problems.form.is_squared:
         n_steps = _SMOOTH_STEPS
         n_free = n_rows / 4

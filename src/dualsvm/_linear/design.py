@@ -101,8 +101,8 @@ class Design(NamedTuple):
         """A dense copy of these columns, which ascend. It has all rows, unless some are named."""
         features = columns[columns < self.rows.n_features]
         X = matrix_of(self.rows)
-        block = (X if rows is None else X[rows])[:, features]
-        block = block if self.rows.is_dense else block.toarray()
+        block = X if rows is None else X[rows]
+        block = block.take(features, axis=1) if self.rows.is_dense else block[:, features].toarray()
         constant = np.full((len(block), len(columns) - len(features)), self.constant)
         return np.hstack([block, constant])
 

@@ -223,8 +223,9 @@ def _iterate(equations: _Equations, pool: ThreadPool, most_steps: int) -> tuple[
         return np.asarray(vector + (X.T @ (weights * values)).ravel())
 
     diagonal = 1 + systems.DIAGONAL_SHARE * ((X * X).T @ curvature) / n_classes
+    by_entry = diagonal.repeat(n_classes)
     solution, n_steps = systems.conjugate_gradients(
-        product, diagonal.repeat(n_classes), right.ravel(), most_steps
+        product, lambda vector: vector / by_entry, right.ravel(), most_steps
     )
     return solution.reshape(right.shape), n_steps
 

@@ -133,7 +133,7 @@ def _iterated_directions(
 
     diagonal = 1 + systems.DIAGONAL_SHARE * chunks.hold_curvatures(problem_ids, w)
     direction, _ = systems.conjugate_gradients(
-        product, diagonal, downhill, systems.MOST_ITERATIONS, has_time
+        product, lambda vectors: vectors / diagonal, downhill, systems.MOST_ITERATIONS, has_time
     )
     return direction
 

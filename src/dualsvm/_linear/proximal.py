@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualsvm._linear import dense_lasso
 from dualsvm._linear.design import Design
 from dualsvm._linear.gap import Bounds, bounds_from
 from dualsvm._linear.problem import LinearProblem
 from dualsvm._qp.coordinate_descent import shrunk
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.native import compiled
 from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import (
@@ -29,6 +31,7 @@ _FEWEST_NEW = 100  # So many columns may join the working set, which otherwise a
 _FORCING = 0.1  # A step's lasso is solved until its violation has fallen to this share.
 _PASSES = 5  # The iterates are extrapolated after each round of so many passes.
 _MOST_ROUNDS = 40
+_PASSES_TO_SAVE = 40  # A lasso gets a Gram matrix if that costs less than so many passes.
 _ARMIJO = 0.01  # A step must gain this share of what its slope promises.
 _BACKTRACK = 0.6
 _MOST_BACKTRACKS = 40
@@ -98,9 +101,12 @@ class ProximalNewton:
         """These columns' weights that minimise the penalty plus the loss's quadratic model."""
         rows = np.flatnonzero(self._beta)
         roots = np.sqrt(2 * self._problem.cost[rows])
+        w: Floats = self.w[columns]
+        if (gram := self._gram_if_it_pays(rows, roots, columns)) is not None:
+            return self._solve_by_gram(gram, self._combined[columns], w, tolerance)
+
         matrix = self._transposed(rows, roots, columns)
         n_entries = (matrix.ends - matrix.starts).sum()
-        w: Floats = self.w[columns]
         residual: Floats = self._beta[rows] / roots
         iterates = np.empty((_PASSES + 1, len(w) + len(rows)))
         for _ in range(_MOST_ROUNDS):
@@ -109,6 +115,33 @@ class ProximalNewton:
             if _make_passes(matrix, w, residual, tolerance, iterates):
                 break
             w, residual = _extrapolated(iterates, len(w))
+        return w
+
+    def _gram_if_it_pays(self, rows: Ints, factors: Floats, columns: Ints) -> Floats | None:
+        """The Gram matrix of these columns, on these rows times their factors."""
+        order = len(columns)
+        n_entries = self._column_counts[columns].sum() * len(rows) / self._design.rows.n_rows
+        cost = len(rows) * order * (3 + order / 50) + order**3 / 80
+        if not (0 < order**2 < n_entries and cost < _PASSES_TO_SAVE * n_entries):
+            return None
+        self.cost += cost
+        gram = np.zeros((order, order))
+        for span in row_chunks(len(rows), int(self._design.row_entries) + order):
+            self._pool.stop_if_cancelled()
+            block = self._design.dense_columns(columns, rows[span])
+            block *= factors[span, None]
+            gram += block.T @ block
+        return gram
+
+    def _solve_by_gram(self, gram: Floats, slopes: Floats, w: Floats, tolerance: float) -> Floats:
+        """`slopes` is the loss's negative gradient at w. Both are overwritten."""
+        order = len(w)
+        for _ in range(_MOST_ROUNDS):
+            self._pool.stop_if_cancelled()
+            self.cost += _CALL_COST + _PASSES * order**2 + order**3 / 80
+            if dense_lasso.make_passes(gram, slopes, w, tolerance, _PASSES):
+                break
+            dense_lasso.solve_on_support(gram, slopes, w)
         return w
 
     def _transposed(self, rows: Ints, factors: Floats, columns: Ints) -> _Columns:

@@ -17,12 +17,17 @@ from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Wri
 
 LARGEST_ORDER = 4096  # No larger matrix is factorised.
 _DAMPING = 1e-14  # The diagonal is raised by this share, since the columns may be dependent.
-_FLOAT32_TRACE = 1e6  # Below this trace, float32's errors are small beside the identity.
+_FLOAT32_TRACE = 3e7  # Below this trace, float32's errors are small beside the identity.
 _CANCELLATION = 1e3  # A Gram matrix is summed afresh if amending it has shrunk it so many times.
 _AMENDMENTS = 4  # Under a squared loss, a first Gram matrix makes about so many steps cheap.
 _FORCING = 0.05  # Conjugate gradients reduce the residual to this share.
 _FEWEST_ITERATIONS = 12
 MOST_ITERATIONS = 2000
+_SAMPLED_ROWS = 6  # The first step's sample has so many rows for each column.
+_SAMPLED_STEPS = 3  # So many steps of conjugate gradients make up for the sample's errors.
+# Threads share a product in up to so many parts, of at least so many entries each.
+_MOST_PARTS = 4
+_PART_ENTRIES = 1 << 19
 # The preconditioner takes this share of the diagonal of Xᵀ H X. All of it would scatter the many
 # eigenvalues of wide data that equal 1 (Hsia, Chiang and Lin, ACML 2018).
 DIAGONAL_SHARE = 0.01
@@ -82,6 +87,7 @@ class System:
         self._is_smooth = is_smooth
         self._pool = pool
         self._choice = SolverChoice()
+        self._may_sample = is_smooth
         self._gram: Floats = np.empty((0, 0))
         self._gram_curvature: Floats = np.zeros(design.rows.n_rows)  # The H of that matrix.
         self._largest_diagonal: Floats = np.zeros(design.width)  # Since it was summed afresh.
@@ -96,11 +102,16 @@ class System:
         by_columns, _ = direct_costs(design, min(len(free), n_changed))
         _, by_rows = direct_costs(design, len(free))
         affordable = min(by_columns, by_rows) / iteration_cost(design, len(free))
-        if self._is_smooth and len(self._gram) == 0:
+        if self._is_smooth:
             affordable /= _AMENDMENTS
         solution = self._choice.iterated(partial(self._iterate, free, curvature, right), affordable)
         if solution is not None:
             return solution
+        # At w = 0 every row is free, and the step is rough however well it is solved.
+        is_tall_start = len(free) == len(curvature) > 2 * _SAMPLED_ROWS * design.width
+        if is_tall_start and self._may_sample:
+            self._may_sample = False
+            return self._solve_by_sample(curvature, right)
         if by_columns <= by_rows:
             self._update_gram(curvature, may_amend=n_changed < len(free))
             return factorised(self._gram.copy(), 1.0)(right)
@@ -126,30 +137,51 @@ class System:
     def _iterate(
         self, free: Ints, curvature: Floats, right: Floats, most_steps: int
     ) -> tuple[Floats, int]:
-        def product(vector: Floats) -> Floats:
-            self._pool.stop_if_cancelled()
-            image = vector.copy()
-            _add_product(self._design, free, curvature, vector, image)
+        diagonal = 1 + DIAGONAL_SHARE * diagonal_of(self._design, curvature)
+        product = partial(self._product, free, curvature)
+        return conjugate_gradients(product, lambda vector: vector / diagonal, right, most_steps)
+
+    def _solve_by_sample(self, curvature: Floats, right: Floats) -> Floats:
+        """A rough solution, from the matrix of a sample of the rows."""
+        design = self._design
+        n_rows = len(curvature)
+        rows = np.random.default_rng(0).choice(n_rows, _SAMPLED_ROWS * design.width, replace=False)
+        sampled = np.zeros(n_rows)
+        sampled[rows] = curvature[rows] * (n_rows / len(rows))
+        gram = gram_of(design, sampled, self._pool)
+        # A rare feature may be missing from the sample, but still has its own curvature.
+        missed = np.maximum(diagonal_of(design, curvature) - gram.diagonal(), 0)
+        solve = factorised(gram, 1 + missed)
+        product = partial(self._product, np.arange(n_rows), curvature)
+        return conjugate_gradients(product, solve, right, _SAMPLED_STEPS)[0]
+
+    def _product(self, free: Ints, curvature: Floats, vector: Floats) -> Floats:
+        """The matrix times `vector`. Its parts do not depend on the threads, nor does the sum."""
+        design = self._design
+        n_parts = min(_MOST_PARTS, 1 + int(len(free) * design.row_entries) // _PART_ENTRIES)
+
+        def part_of(rows: Ints) -> Floats:
+            image = np.zeros(len(vector))
+            _add_product(design, rows, curvature, vector, image)
             return image
 
-        diagonal = 1 + DIAGONAL_SHARE * diagonal_of(self._design, curvature)
-        return conjugate_gradients(product, diagonal, right, most_steps)
+        return np.asarray(sum(self._pool.map(part_of, np.array_split(free, n_parts)), vector))
 
 
 def conjugate_gradients(
     product: Callable[[Floats], Floats],
-    diagonal: Floats,
+    precondition: Callable[[Floats], Floats],
     right: Floats,
     most_steps: int,
     has_time: Callable[[], bool] = lambda: True,
 ) -> tuple[Floats, int]:
     """A rough solution and the steps taken. Each row of a matrix `right` is a system of its own.
 
-    `product` multiplies by the matrix, and `diagonal` is the preconditioner.
+    `product` multiplies by the matrix, and `precondition` by a rough inverse of it.
     """
     solution = np.zeros_like(right)
     residual = right.copy()
-    direction = residual / diagonal
+    direction = precondition(residual)
     size = np.vecdot(residual, direction)[..., None]
     enough = _FORCING**2 * size
     for step in range(most_steps):
@@ -161,7 +193,7 @@ def conjugate_gradients(
         length = np.where(is_unsolved & (curvature > 0), size / curvature, 0.0)
         solution += length * direction
         residual -= length * image
-        preconditioned = residual / diagonal
+        preconditioned = precondition(residual)
         size_before = size
         size = np.vecdot(residual, preconditioned)[..., None]
         direction = preconditioned + np.where(is_unsolved, size / size_before, 0.0) * direction

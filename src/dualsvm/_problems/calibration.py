@@ -20,6 +20,7 @@ from dualsvm._problems.sigmoid import sigmoids_of
 from dualsvm._qp.problems import Problems, ProblemSet
 from dualsvm._qp.state import Settings
 from dualsvm._runtime import ragged
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Bools, Floats, Ints
 from dualsvm._solvers.solutions import Solutions
 from dualsvm._solvers.solve import solve
@@ -125,9 +126,9 @@ def fit_sigmoids(
             is_small=is_small[pair_ids],
         )
         batch.solve(backend, solutions.take(pair_ids), settings)
-        sigmoids[pair_ids] = batch.sigmoids()
+        sigmoids[pair_ids] = batch.sigmoids(backend.pool)
         if sample is not None and batch.has_sampled_rows:
-            rows, pairs_in_batch, log_odds = batch.sampled_log_odds()
+            rows, pairs_in_batch, log_odds = batch.sampled_log_odds(backend.pool)
             sample.record(rows, pair_ids[pairs_in_batch], log_odds)
     return sigmoids.T.copy()
 
@@ -165,7 +166,7 @@ def fit_label_sigmoids(
             is_small=np.array(is_small),
         )
         batch.solve(backend, solutions.take(label_ids), settings)
-        sigmoids[label_ids] = batch.sigmoids()
+        sigmoids[label_ids] = batch.sigmoids(backend.pool)
     return sigmoids.T.copy()
 
 
@@ -224,10 +225,10 @@ class _Batch:
         holds_sample = self._holds_sample[self._is_solved]
         self._sampled_refit_values = values[ragged.repeated(holds_sample, refits.starts)]
 
-    def sigmoids(self) -> Floats:
-        return sigmoids_of(self._values, self._signs, self._weights, self._problems.starts)
+    def sigmoids(self, pool: ThreadPool) -> Floats:
+        return sigmoids_of(self._values, self._signs, self._weights, self._problems.starts, pool)
 
-    def sampled_log_odds(self) -> tuple[Ints, Ints, Floats]:
+    def sampled_log_odds(self, pool: ThreadPool) -> tuple[Ints, Ints, Floats]:
         """The sampled rows, their pairs in this batch, and A f + B for each.
 
         A and B are fitted again without the row's fold. A row nudges the sigmoids of all its pairs
@@ -238,7 +239,7 @@ class _Batch:
         is_own = refits.is_held_out | self._is_small[entries]
         values = np.where(is_own, self._sampled_refit_values, self._values[entries])
         weights = np.where(refits.is_held_out, 0.0, self._weights[entries])
-        slopes, shifts = sigmoids_of(values, self._signs[entries], weights, refits.starts).T
+        slopes, shifts = sigmoids_of(values, self._signs[entries], weights, refits.starts, pool).T
 
         wanted = np.flatnonzero(refits.is_held_out & self._is_sampled[entries])
         refit_of = np.searchsorted(refits.starts, wanted, side="right") - 1

@@ -5,15 +5,20 @@ import math
 import numpy as np
 
 from dualsvm._runtime import ragged
+from dualsvm._runtime.chunks import row_chunks
 from dualsvm._runtime.native import compiled, helper
+from dualsvm._runtime.threads import ThreadPool
 from dualsvm._runtime.types import Floats, Floats1D, Floats2D, Ints, Ints1D, Writable
 
 _MOST_NEWTON_STEPS = 200
 _LEAST_DECREASE = 1e-15  # A Newton step that promises less than this ends the search.
+_VALUES_PER_TASK = 1 << 12
 _RIDGE = 1e-14  # It keeps the Hessian invertible where all the values are equal.
 
 
-def sigmoids_of(values: Floats, signs: Floats, weights: Floats, starts: Ints) -> Floats:
+def sigmoids_of(
+    values: Floats, signs: Floats, weights: Floats, starts: Ints, pool: ThreadPool | None = None
+) -> Floats:
     """A and B of P(positive) = 1 / (1 + exp(A f + B)), in an array of shape (n_lists, 2).
 
     The lists of decision values f lie end to end. Each sigmoid has the greatest likelihood against
@@ -35,7 +40,14 @@ def sigmoids_of(values: Floats, signs: Floats, weights: Floats, starts: Ints) ->
     mean_targets = ragged.sums(weights * targets, starts)
     flat = np.column_stack([np.zeros(len(spreads)), np.log((1 - mean_targets) / mean_targets)])
     sigmoids = flat.copy()
-    _minimise_cross_entropy(standardised, targets, weights, starts, sigmoids)
+
+    def minimise(span: slice) -> None:
+        _minimise_cross_entropy(
+            standardised, targets, weights, starts[span.start :], sigmoids[span]
+        )
+
+    spans = row_chunks(len(sigmoids), len(values) // len(sigmoids), _VALUES_PER_TASK)
+    (pool or ThreadPool()).map(minimise, list(spans))
     # By chance the held-out values may point the wrong way. Such a list keeps its flat sigmoid.
     slopes, shifts = np.where(sigmoids[:, :1] > 0, flat, sigmoids).T
     return np.column_stack([slopes / spreads, shifts - slopes * centres / spreads])
