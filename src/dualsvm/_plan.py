@@ -171,7 +171,7 @@ def make_plan(shape: Shape) -> Plan:
             cache == "whole matrix" and shape.suits_blas and shape.n_features >= _BLAS_FEATURES
         ),
         inverted_index=shape.shares_few_features,
-        working_set=_working_set(shape),
+        working_set=_working_set(shape, cache),
         nearby_blocks_from=768 if kernel.is_convex and not kernel.is_linear else NEVER,
         # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
         batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),
@@ -323,9 +323,11 @@ def _class_blocks_from(shape: Shape) -> float:
     return 0.1 if has_choice and shape.value_cost >= VERY_EXPENSIVE else 0.0
 
 
-def _working_set(shape: Shape) -> int:
+def _working_set(shape: Shape, cache: Cache) -> int:
     if shape.device == "cluster":  # Each round pays for a trip to the workers.
         return 2048
+    if cache == "whole matrix":
+        return 512
     # Few members of a working set move, so much of its Gram submatrix is computed in vain.
     is_gram_costly = shape.value_cost >= VERY_EXPENSIVE and shape.largest_problem <= _LARGE
     return 256 if is_gram_costly and not shape.kernel.is_linear else 512

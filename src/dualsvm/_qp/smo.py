@@ -110,6 +110,7 @@ def solve_by_smo(
     need Newton steps next in `unsolved`, (len(indices),), and returns their count.
     """
     n_unsolved = 0
+    opened_ids = sets.ids[:0]
     for p in indices:
         request = round_.requests[p]
         progress = round_.progress[p]
@@ -120,7 +121,10 @@ def solve_by_smo(
         if size < 2:
             continue
         sub = subproblem_of(sets, p, gram, source)
-        open_gram(sub)
+        # Permutations of the labels have the same rows, so the gathered values serve again.
+        if not _are_equal(sub.ids, opened_ids):
+            open_gram(sub)
+            opened_ids = sub.ids
         table = as_matrix(table_memory, _TABLE_ROWS, vector_width(sub))
 
         goal = sets.goals[p]
@@ -133,6 +137,16 @@ def solve_by_smo(
             unsolved[n_unsolved] = p
             n_unsolved += 1
     return n_unsolved
+
+
+@helper
+def _are_equal(first: Ints, second: Ints) -> bool:
+    if len(first) != len(second):
+        return False
+    k = 0
+    while k < len(first) and first[k] == second[k]:
+        k += 1
+    return k == len(first)
 
 
 @helper

@@ -120,8 +120,29 @@ class PosedFold:
             return problems
         position_of = np.empty(self._rows.max() + 1, np.int64)
         position_of[self._rows] = np.arange(len(self._rows))
+        rows = train.take(position_of[problems.rows], axis=1)
+        if len(problems) == 1:
+            return _repeated_in_row_order(problems, rows)
         repeated = problems.take(np.tile(np.arange(len(problems)), len(train)))
-        return replace(repeated, rows=train.take(position_of[problems.rows], axis=1).ravel())
+        return replace(repeated, rows=rows.ravel())
+
+
+def _repeated_in_row_order(problem: Problems, rows: Ints) -> Problems:
+    """The problem on each line of `rows`, sorted so that all can share one Gram submatrix."""
+    n_replicas, n_rows = rows.shape
+    order = rows.argsort(axis=1)
+    variables = np.hstack([order + copy * n_rows for copy in range(problem.form.copies)]).ravel()
+    return Problems(
+        form=problem.form,
+        starts=n_rows * np.arange(n_replicas + 1),
+        rows=np.take_along_axis(rows, order, axis=1).ravel(),
+        target=problem.target[variables],
+        lower=problem.lower[variables],
+        upper=problem.upper[variables],
+        group=problem.group[variables],
+        start=problem.start[variables],
+        constants=problem.constants.repeat(n_replicas),
+    )
 
 
 class BatchSolver:
