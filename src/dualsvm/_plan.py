@@ -43,6 +43,7 @@ _LARGE = 5000  # Larger problems shrink so well that they ask for few of their v
 MOST_WHOLE_ROWS = 8000  # The whole matrix then takes 500 MB, and fresh memory is slow to touch.
 
 _BLAS_FEATURES = 1000
+_BLAS_ENTRIES = 80_000
 _TINY = 1 << 15  # With fewer entries in the data, threads cost a linear fit more than they save.
 _MOST_INTERIOR_FEATURES = 4096
 
@@ -167,9 +168,7 @@ def make_plan(shape: Shape) -> Plan:
         cache=cache,
         class_blocks_from=_class_blocks_from(shape) if cache == "class blocks" else 0.0,
         product_cache=cache == "shared rows" and _gains_from_product_cache(shape),
-        blas_products=(
-            cache == "whole matrix" and shape.suits_blas and shape.n_features >= _BLAS_FEATURES
-        ),
+        blas_products=cache == "whole matrix" and _gains_from_blas(shape),
         inverted_index=shape.shares_few_features,
         working_set=_working_set(shape, cache),
         nearby_blocks_from=768 if kernel.is_convex and not kernel.is_linear else NEVER,
@@ -331,6 +330,12 @@ def _working_set(shape: Shape, cache: Cache) -> int:
     # Few members of a working set move, so much of its Gram submatrix is computed in vain.
     is_gram_costly = shape.value_cost >= VERY_EXPENSIVE and shape.largest_problem <= _LARGE
     return 256 if is_gram_costly and not shape.kernel.is_linear else 512
+
+
+def _gains_from_blas(shape: Shape) -> bool:
+    """On little data, holding BLAS to one thread takes longer than BLAS saves."""
+    is_wide = shape.n_features >= _BLAS_FEATURES
+    return shape.suits_blas and is_wide and shape.n_rows * shape.n_features >= _BLAS_ENTRIES
 
 
 def _gains_from_product_cache(shape: Shape) -> bool:

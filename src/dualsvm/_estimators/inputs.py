@@ -1,7 +1,7 @@
 """Checking the caller's data, and putting them in the form that backends take."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -79,17 +79,23 @@ def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str =
     if isinstance(X, RemoteRows):
         validate_data(estimator, X.header, reset=reset, skip_check_array=True)
         return X
-    (X,) = computed(X)
+    if is_dask(X):
+        X = X.compute()
     kernel = estimator.kernel if reset else estimator._model.kernel.name
     if callable(kernel) or kernel == "callable":
         return _for_function(estimator, on_host(X), reset)
     if device == "cuda" and not family_of(kernel).on_gpu:
         raise ValueError(f"kernel={kernel!r} does not run on a GPU. Use device='cpu'.")
     for_device = _ready_for_device(X) if device == "cuda" else None
-    with _explaining_width(kernel):
+    try:
         if for_device is not None:
             return validate_data(estimator, for_device, reset=reset, skip_check_array=True)
         X = float_rows(estimator, X, reset=reset)
+    except ValueError as error:
+        if kernel == "precomputed" and "features as input" in str(error):
+            hint = "A precomputed kernel needs one column for each training row."
+            raise ValueError(f"{error} {hint}") from None
+        raise
     if family_of(kernel).needs_nonnegative and X.min() < 0:
         raise ValueError(
             f"Negative values in data: kernel={kernel!r} compares counts or shares, but X holds "
@@ -101,7 +107,7 @@ def checked_rows(estimator: BaseEstimator, X: Any, *, reset: bool, device: str =
 
 def float_rows(estimator: BaseEstimator, X: Any, *, reset: bool, as_given: bool = False) -> Matrix:
     """C-ordered float64 or canonical CSR. With `as_given`, dense X may be float32 or strided."""
-    X = on_host(X)
+    X = in_this_process(X)
     if _is_plain(X) and not as_given:
         X = np.ascontiguousarray(X, np.float64)
     if _is_ready(estimator, X, reset):
@@ -189,20 +195,10 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 
 def in_this_process(values: Any) -> Any:
     """The values, fetched from a Dask cluster or a GPU if they are there."""
+    if type(values) is np.ndarray:
+        return values
     (values,) = computed(values)
     return on_host(values)
-
-
-@contextmanager
-def _explaining_width(kernel: str) -> Iterator[None]:
-    """Add a hint to scikit-learn's error about a wrong number of features."""
-    try:
-        yield
-    except ValueError as error:
-        if kernel == "precomputed" and "features as input" in str(error):
-            hint = "A precomputed kernel needs one column for each training row."
-            raise ValueError(f"{error} {hint}") from None
-        raise
 
 
 def _ready_for_device(X: Any) -> Matrix | None:

@@ -80,19 +80,28 @@ class KernelEstimator(FittedKernelEstimator):
         return float(getattr(self, "C", 1.0))
 
     def _train(self, X: Any, y: Any, sample_weight: Any, started: float) -> Trained:
-        is_on_cluster = is_dask(X)
-        with ExitStack() as stack:
-            if is_on_cluster:
-                from dualsvm._estimators.on_dask import on_cluster  # Dask is optional.
-
-                X, y, sample_weight = stack.enter_context(on_cluster(self, X, y, sample_weight))
-            data = self._check_input(X, sample_weight)
-            model = self._fit_model(data, y, started)
-        if is_on_cluster and callable(self.kernel):
-            kernel = replace(model.kernel, function=partial(on_float_rows, self.kernel))
-            model = replace(model, kernel=kernel)
-        model = model.with_fields(feature_names=data.feature_names)
+        if is_dask(X):
+            model = self._fit_on_cluster(X, y, sample_weight, started)
+        else:
+            model = self._check_and_fit(X, y, sample_weight, started)
         return Trained(model, self._advice(model))
+
+    def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, started: float) -> Model:
+        from dualsvm._estimators.on_dask import on_cluster  # Dask is optional.
+
+        with on_cluster(self, X, y, sample_weight) as (rows, targets, weights):
+            model = self._check_and_fit(rows, targets, weights, started)
+        if not callable(self.kernel):
+            return model
+        kernel = replace(model.kernel, function=partial(on_float_rows, self.kernel))
+        return replace(model, kernel=kernel)
+
+    def _check_and_fit(self, X: Any, y: Any, sample_weight: Any, started: float) -> Model:
+        data = self._check_input(X, sample_weight)
+        model = self._fit_model(data, y, started)
+        if data.feature_names is None:
+            return model
+        return model.with_fields(feature_names=data.feature_names)
 
     def _check_input(self, X: Any, sample_weight: Any) -> TrainingData:
         self._check_parameters()
@@ -128,7 +137,16 @@ class KernelEstimator(FittedKernelEstimator):
         n_problems = len(problems.starts) - 1
         previous = self._model_to_resume(fit, n_problems, outputs)
         started_problems = problems if previous is None else warm_started(problems, previous, cost)
-        with ExitStack() as stack, explaining_unbounded(classes, outputs=outputs):
+        with explaining_unbounded(classes, outputs=outputs):
+            if self.checkpoint is None and not self.verbose:
+                return solve(fit.backend, started_problems, fit.settings)
+            return self._solve_observed(fit, problems, started_problems)
+
+    def _solve_observed(
+        self, fit: Fit, problems: ProblemSet, started_problems: ProblemSet
+    ) -> Solutions:
+        """Solve with a checkpoint, a progress bar or both."""
+        with ExitStack() as stack:
             observers: list[Observer] = []
             if self.checkpoint is not None:
                 checkpoint = Checkpoint(
@@ -139,7 +157,7 @@ class KernelEstimator(FittedKernelEstimator):
             if not self.verbose:
                 return solve(fit.backend, started_problems, fit.settings, observers)
 
-            bar = stack.enter_context(fit_bar(self, n_problems))
+            bar = stack.enter_context(fit_bar(self, len(problems.starts) - 1))
             observers.append(bar.observe_kernel)
             solutions = solve(fit.backend, started_problems, fit.settings, observers)
             bar.finish(certificate_of(solutions.results, searched_convexity(fit.backend)))

@@ -25,6 +25,7 @@ _MOST_GATHERED_COST = 1 << 22
 _CENTRE_ENTRIES = 1 << 18  # The centre is the mean of a sample of about so many entries.
 _FEW_NEIGHBOURS = 2.0  # A row is isolated if its values against all the others add up to less.
 _NO_INDICES = np.empty(0, np.int64)
+_NO_VECTORS: Ints = np.empty(0, np.int32)
 _NO_VALUES = np.empty((0, 0))
 
 
@@ -214,13 +215,16 @@ class FormulaMatrix(KernelMatrix):
             n_vectors = 1 + min(self.left.n_features, PADDING * self._longest_left)
         tile_end = (1 + tiles.TILE_COLUMNS) * PADDING
         values = self._buffers.take("tiles", tile_end + n_vectors * PADDING, precision)
+        vector_of = _NO_VECTORS
+        if not self.left.is_dense:
+            vector_of = self._buffers.take("vectors", self.left.n_features, np.int32)
         return tiles.Scratch(
             panel=values[tile_end:],
             half_norms=values[:PADDING],
-            norms=self._buffers.take("norms", PADDING, np.float64),
+            norms=np.zeros(PADDING),
             tile=values[PADDING:tile_end],
-            totals=self._buffers.take("totals", n_outputs * PADDING, np.float64),
-            vector_of=self._buffers.take("vectors", self.left.n_features, np.int32),
+            totals=np.zeros(n_outputs * PADDING),
+            vector_of=vector_of,
         )
 
     def _roundings(self, columns: Ints) -> Ints:

@@ -48,7 +48,10 @@ def _add_by_features(X: Floats, centre: Floats | None, out: Floats, pool: Thread
     """With few rows, blocks would be too small for BLAS, so each task takes some features."""
     n_rows, n_features = X.shape
     rows = slice(n_rows)
-    n_parts = min(_MOST_PARTS, math.ceil(n_rows * X.size / (4 * SMALLEST_TASK)))
+    n_parts = 1
+    if n_rows * X.size > 2 * SMALLEST_TASK:
+        # Each part has a matrix of its own to add, so it needs many features for each row.
+        n_parts = min(_MOST_PARTS, 2 * max(1, n_features // (32 * n_rows)))
 
     def products_of(features: slice) -> Floats:
         own_centre = None if centre is None else centre[features]
@@ -78,16 +81,21 @@ def _products(
 ) -> Floats:
     """The inner products of X[rows] and X[columns]."""
     n_rows = len(X[rows])
-    block = np.zeros((n_rows, len(X[columns])))
-    step = rows_per_chunk(block.size, int(LARGEST_TASK))
+    step = rows_per_chunk(n_rows * len(X[columns]), int(LARGEST_TASK))
     if centre is not None:  # The centred copies must stay small.
         step = min(step, rows_per_chunk(n_rows))
-    for features in slices(X.shape[1], step):
+
+    def products_in(features: slice) -> Floats:
         pool.stop_if_cancelled()
         left = _centred(X, centre, rows, features)
         # NumPy sees that both sides are one array, and then computes only a triangle.
         right = left if rows == columns else _centred(X, centre, columns, features)
-        block += left @ right.T
+        return left @ right.T
+
+    first, *later = slices(X.shape[1], step)
+    block = products_in(first)
+    for features in later:
+        block += products_in(features)
     return block
 
 

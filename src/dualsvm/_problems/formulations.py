@@ -155,11 +155,12 @@ def _median(values: Floats) -> float:
 
 def _typical_size(values: Floats) -> float:
     """The median size of the values that are not 0, or 1 if there are none."""
-    sizes = np.abs(values[values != 0])
-    if not len(sizes):
+    sizes = np.abs(values)
+    sizes.sort()
+    n_zeros = len(sizes) - np.count_nonzero(sizes)
+    if n_zeros == len(sizes):
         return 1.0
-    middle = (len(sizes) - 1) // 2
-    return float(np.partition(sizes, middle)[middle])
+    return float(sizes[(n_zeros + len(sizes) - 1) // 2])
 
 
 def _capped(bounds: Floats, total: Floats | float) -> Floats:

@@ -211,9 +211,9 @@ class Run:
         self._raise_if_unbounded()
 
     def _raise_if_unbounded(self) -> None:
-        unbounded = (self.monitors["status"] == UNBOUNDED).nonzero()[0]
-        if len(unbounded):
-            raise UnboundedError(int(self.problem_ids[unbounded[0]]))
+        statuses = self.monitors["status"]
+        if np.count_nonzero(statuses) and UNBOUNDED in statuses:  # The first test is quicker.
+            raise UnboundedError(int(self.problem_ids[(statuses == UNBOUNDED).argmax()]))
 
     def _log(self, indices: Ints) -> None:
         self._logged_seconds = time.perf_counter() - self.settings.started

@@ -48,7 +48,7 @@ def _solve_for_multipliers(
         seconds_each = (settings.deadline - time.perf_counter()) / n_problems
     solutions = run_loop(backend, problems, settings, observers, seconds_each=seconds_each)
     status = solutions.results["status"]
-    if not np.count_nonzero(status != OPTIMAL):
+    if not np.count_nonzero(status):  # OPTIMAL is 0.
         return solutions
 
     late = np.flatnonzero(status == MAX_TIME)

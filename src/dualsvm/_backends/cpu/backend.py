@@ -12,7 +12,7 @@ from dualsvm._backends.moments import Moments, distant_origin, moments, moved_to
 from dualsvm._backends.protocol import Backend, Batch, Drive, Workload
 from dualsvm._kernels.choice import formula_matrix
 from dualsvm._kernels.class_blocks import ClassBlocks
-from dualsvm._kernels.costs import SMALL
+from dualsvm._kernels.costs import MANY, SMALL
 from dualsvm._kernels.formula import FormulaMatrix
 from dualsvm._kernels.given import CalledMatrix, GivenMatrix, call_kernel, count_rows, take_rows
 from dualsvm._kernels.kernel import Kernel
@@ -61,7 +61,7 @@ class CpuBackend(Backend):
         shares_stored_values = self.plan.batching and self.plan.cache == "whole matrix"
         is_little_work = shares_stored_values and problems.starts[-1] < batching.FEWEST_ROWS
         if len(problem_ids) == 1 or is_little_work:
-            may_pivot = self.plan.pivoting and len(problem_ids) >= pivoting.LANES
+            may_pivot = self._may_pivot(len(problem_ids))
             drive(problem_ids, partial(self._open, self.matrix, n_at_once=1, may_pivot=may_pivot))
             return
         sizes = np.diff(problems.starts)
@@ -108,7 +108,7 @@ class CpuBackend(Backend):
         # a batch that dwarfs the others needs all the threads. The batches of outputs are alike.
         if not isinstance(self.matrix, StoredMatrix) and self.workload.n_outputs == 1:
             n_at_once = min(n_at_once, max(1, sum(loads) // max(loads) // 2))
-        may_pivot = self.plan.pivoting and len(sizes) >= pivoting.LANES
+        may_pivot = self._may_pivot(len(sizes))
 
         def solve(batch: Ints) -> None:
             matrix = self.matrix
@@ -203,6 +203,10 @@ class CpuBackend(Backend):
             memory //= 2
         pool = self.pool.split(n_at_once)
         return open_batch(state, matrix, self.plan, memory, self._buffers, pool)
+
+    def _may_pivot(self, n_problems: int) -> bool:
+        """The compiled loop solves a few tiny problems sooner than pivoting is set up."""
+        return self.plan.pivoting and n_problems > MANY
 
     def _pivot(self, matrix: KernelMatrix, state: State) -> None:
         """Move the batch's tiny problems to the start that block principal pivoting finds."""
