@@ -2,8 +2,8 @@
 
 Each is timed against a plan without it, on data made to suit it. With a folder of LIBSVM files it
 is also timed on the workloads that reach it. The two plans alternate, and the least time counts.
-Times are CPU seconds on one thread. Only "spinning" uses all cores and the wall clock, so it needs
-an idle machine, and runs only when it is named.
+Times are CPU seconds on one thread. "nearby blocks" and "spinning" use all cores and the wall
+clock, so they need an idle machine, and run only when they are named.
 
 It prints Markdown, and exits with 1 if a fit is not optimal. A shortcut that gains under 20%
 everywhere is not worth its code.
@@ -31,6 +31,7 @@ from dualsvm._plan import NEVER, forced_plan
 
 SECONDS = 2.0  # A comparison is repeated until it has taken so long,
 MOST_REPEATS = 5  # or has run so many times.
+THREADED = "nearby blocks", "spinning"
 
 Data = tuple[Any, Any]
 
@@ -145,6 +146,9 @@ SHORTCUTS = {
         {"first_stage": "none"},
         [case(LinearSVC(multi_class="crammer_singer"), text, 3000, 5000, 6)],
     ),
+    "nearby blocks": Shortcut(
+        {"nearby_blocks_from": NEVER}, [case(SVR(C=30, gamma=0.5), curve, 6000)], ("cpusmall",)
+    ),
     "spinning": Shortcut(
         {"spinning": False},
         [
@@ -177,7 +181,7 @@ def compare(work: Callable[[], Any], switch_off: Callable[[], Any], clock: Any) 
 
 def time_fits(name: str, case: Case, statuses: set[str]) -> list[float]:
     X, y = case.make_data()
-    is_threaded = name == "spinning"
+    is_threaded = name in THREADED
     model = case.model.set_params(n_jobs=None if is_threaded else 1)
 
     def fit() -> None:
@@ -218,7 +222,7 @@ def print_row(name: str, title: str, seconds: list[float]) -> None:
 def main() -> None:
     names = [*SHORTCUTS, "few rows"]
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Names: {', '.join(names)}")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="the default is all but spinning")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="by default, those on one thread")
     parser.add_argument("--folder", type=Path, help="LIBSVM files for the workloads")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
@@ -226,7 +230,7 @@ def main() -> None:
 
     statuses: set[str] = set()
     print("| Shortcut | Case | With, s | Without, s | Gain |\n|---|---|---|---|---|")
-    for name in options.names or [name for name in names if name != "spinning"]:
+    for name in options.names or [name for name in names if name not in THREADED]:
         if name == "few rows":
             print_row(name, "100 calls of `predict` on one row", time_few_rows())
             continue

@@ -48,6 +48,16 @@ def test_pivoting_finds_what_smo_finds(settings, width, share, monkeypatch):
         assert_allclose(found, model.fit(X, y).decision_function(X), atol=1e-7)
 
 
+def test_one_row_alone_gets_the_values_and_the_vote_that_it_gets_among_others():
+    X, y = clouds(50, 4, 5)
+    model = SVC(decision_function_shape="ovo", device="cpu").fit(X, y)
+    rows = np.random.default_rng(0).normal(size=(20, 5))
+    theirs = model.to_sklearn()
+    alone = np.vstack([model.decision_function(row) for row in rows[:, None]])
+    assert_allclose(alone, theirs.decision_function(rows), atol=1e-10)
+    assert [model.predict(row)[0] for row in rows[:, None]] == theirs.predict(rows).tolist()
+
+
 def test_a_limit_on_steps_and_an_audit_leave_the_start_alone():
     X, y = clouds(12, 6, 40)
     with pytest.warns(sklearn.exceptions.ConvergenceWarning):

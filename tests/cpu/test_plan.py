@@ -88,8 +88,8 @@ def test_every_plan_gives_libsvms_model_and_the_same_probabilities(plan):
     np.testing.assert_allclose(model.predict_proba(X), usual, atol=2e-3)
 
 
-@pytest.mark.parametrize(("apart", "n_blocks"), [(1, 6), (100, 2)])
-def test_class_blocks_are_given_up_if_support_vectors_are_few(apart, n_blocks, monkeypatch):
+@pytest.mark.parametrize(("apart", "n_blocks"), [(1, 4), (100, 0)])
+def test_class_blocks_are_used_only_if_support_vectors_are_many(apart, n_blocks, monkeypatch):
     X, y = clouds(2200, 4, n_classes=4, apart=apart)
     calls = []
     between = ClassBlocks.between

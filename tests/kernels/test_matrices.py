@@ -126,9 +126,9 @@ def test_symmetric_sweeps_match_the_definition(dense, kind, count, width, monkey
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize(("count", "shift"), [(1, 0), (70, 0), (70, 50), (600, 0)])
+@pytest.mark.parametrize(("count", "shift"), [(1, 0), (70, 0), (70, 50), (900, 50), (1100, 0)])
 def test_the_whole_matrix_from_blas_matches_the_definition(kernel, count, shift):
-    X = np.random.default_rng(count).normal(size=(count, 9)) + shift
+    X = np.random.default_rng(count).normal(size=(count, 13)) + shift
     X = np.abs(X) if kernel.family.needs_nonnegative else X
     X[-1] = X[0]
     matrix = matrix_of(kernel, X, X, True, FormulaMatrix)

@@ -135,6 +135,38 @@ def test_an_amended_matrix_solves_as_a_fresh_one(form, monkeypatch):
         assert_allclose(system.solve(curvature, right), expected, atol=1e-4 * abs(expected).max())
 
 
+def test_a_tall_problems_first_step_is_roughly_solved_from_a_sample(monkeypatch):
+    monkeypatch.setattr(systems, "direct_costs", lambda *_: (0, np.inf))
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 20)).cumsum(axis=1)
+    X[3:, 0] = 0  # The sample may well miss this column.
+    rows = np.c_[X, np.ones(2000)]
+    matrix = np.eye(21) + rows.T @ rows
+    right = rows.T @ random.normal(size=2000)
+    expected = np.linalg.solve(matrix, right)
+    system = systems.System(design_of(X, 1, ThreadPool()), True, ThreadPool())
+    first, second = (system.solve(np.ones(2000), right) - expected for _ in range(2))
+    size = expected @ matrix @ expected
+    assert 1e-8 * size < first @ matrix @ first < 0.02 * size
+    assert second @ matrix @ second < 1e-8 * size
+
+
+def test_threads_share_a_product_without_changing_a_bit(monkeypatch):
+    monkeypatch.setattr(systems, "direct_costs", lambda *_: (np.inf, np.inf))
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 100))
+    curvature = random.integers(0, 20, 12_000) / 20
+    right = random.normal(size=101)
+    design = design_of(X, 1, ThreadPool())
+    one, three = (
+        systems.System(design, True, ThreadPool(size)).solve(curvature, right) for size in (1, 3)
+    )
+    assert_array_equal(one, three)
+    rows = np.c_[X, np.ones(12_000)]
+    residual = one + rows.T @ (curvature * (rows @ one)) - right
+    assert np.linalg.norm(residual) < 0.06 * np.linalg.norm(right)
+
+
 def test_exact_answers():
     X, y = np.array([[1.0], [-1.0]]), np.array([1, -1])
     # By symmetry the intercept is 0, and w minimises its penalty plus 2C × the loss at 1 − w.

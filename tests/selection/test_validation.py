@@ -6,10 +6,12 @@ import tracemalloc
 import joblib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import sklearn
 from devices import open_device
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as theirs
+from sklearn.datasets import make_multilabel_classification
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
@@ -277,3 +279,33 @@ def test_an_unbounded_fit_spoils_no_other(blobs):
     with pytest.warns(FitFailedWarning, match="finite C"):
         scores = search.fit(X, y).cv_results_["mean_test_score"]
     assert_allclose(scores, [-1, theirs.cross_val_score(model, X, y).mean()])
+
+
+def test_a_sparse_matrix_of_labels_is_taken_as_a_dense_one():
+    X, Y = make_multilabel_classification(60, n_classes=3, random_state=0)
+    model = SVC(tol=TOL)
+    calls = [
+        lambda module, y: module.cross_val_score(model, X, y),
+        lambda module, y: module.cross_validate(model, X, y)["test_score"],
+        lambda module, y: module.cross_val_predict(model, X, y),
+        lambda module, y: module.permutation_test_score(model, X, y, n_permutations=2)[1],
+    ]
+    for call in calls:
+        assert_allclose(call(ours, sp.csr_array(Y)), call(theirs, Y))
+
+
+@pytest.mark.parametrize("method", ["decision_function", "predict_proba"])
+def test_held_out_values_have_a_column_for_each_label(method):
+    X, Y = make_multilabel_classification(60, n_classes=3, random_state=0)
+    model = SVC(tol=TOL, probability=True)
+    found = ours.cross_val_predict(model, X, sp.csr_array(Y), cv=SHUFFLED, method=method)
+    for train, test in SHUFFLED.split(X):
+        assert_allclose(found[test], getattr(model.fit(X[train], Y[train]), method)(X[test]))
+
+
+def test_an_inner_splitter_without_its_groups_is_named():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    rows = np.arange(40)
+    search = ours.GridSearchCV(SVC(), {"C": [1, 2]}, cv=theirs.GroupKFold(2))
+    with pytest.raises(ValueError, match=r"own GroupKFold.*params="):
+        ours.cross_val_score(search, X, rows % 2, groups=rows // 10, cv=theirs.LeaveOneGroupOut())

@@ -238,12 +238,13 @@ def test_any_layout_of_the_users_arrays_gives_the_same_model(model, form, tmp_pa
     rows = rows @ rows.T if is_precomputed else rows
     weights = np.linspace(1, 2, len(y))
     method = "predict" if is_regressor(model) else "decision_function"
+    if form == "unaligned sparse" and not is_precomputed:
+        rows = sp.csr_array(rows)
     want = getattr(clone(model).fit(rows, y, sample_weight=weights), method)(rows)
 
     change = {"read-only": read_only, "mapped": lambda array: memory_mapped(array, tmp_path)}
     change = change.get(form, unaligned)
-    if form == "unaligned sparse" and not is_precomputed:
-        rows = sp.csr_array(rows)
+    if sp.issparse(rows):
         rows.data = change(rows.data)
     else:
         rows = change(rows)

@@ -130,6 +130,14 @@ def test_a_transformed_target(settings, shape):
     assert_equal_on_new_rows(model, X, (500 + 30 * X[:, 0]).reshape(shape))
 
 
+@pytest.mark.parametrize("kind", [SVR, LinearSVR])
+@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, RobustScaler])
+def test_many_targets_come_back_each_in_its_own_units(kind, scaler):
+    X, _ = labelled(2)
+    Y = np.column_stack([500 + 30 * X[:, 0], 1e-3 * X[:, 1], X[:, 0] - X[:, 1]])
+    assert_equal_on_new_rows(TransformedTargetRegressor(kind(), transformer=scaler()), X, Y)
+
+
 def test_wrappers_inside_a_search_and_a_pipeline():
     X, y = labelled(3)
     rows = pd.DataFrame({"size": X[:, 0], "kind": np.where(X[:, 1] > 0, "p", "q")})

@@ -14,7 +14,7 @@ from oracles import blobs
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -29,7 +29,18 @@ from sklearn.preprocessing import (
 )
 from typer.testing import CliRunner
 
-from dualsvm import SVC, SVCCV, SVR, LinearSVC, OneClassSVM, certify, load, load_predictor, save
+from dualsvm import (
+    SVC,
+    SVCCV,
+    SVR,
+    LinearSVC,
+    OneClassSVM,
+    certify,
+    compress,
+    load,
+    load_predictor,
+    save,
+)
 from dualsvm._tables.commands.app import app
 
 X, Y = blobs(120, classes=3)
@@ -254,3 +265,18 @@ def test_certify_refuses_a_step_whose_training_rows_cannot_be_made_again():
     model = make_pipeline(columns, LinearSVC()).fit(X.round(), Y)
     with pytest.raises(ValueError, match="TargetEncoder"):
         certify(model, X.round(), Y)
+
+
+def test_a_wrapper_is_refused_with_the_place_of_its_model(tmp_path):
+    X, _ = blobs(40)
+    model = TransformedTargetRegressor(SVR(), transformer=StandardScaler()).fit(X, X[:, 0])
+    refusals = [
+        lambda: save(model, tmp_path / "model.dsvm"),
+        lambda: certify(model, X, X[:, 0]),
+        lambda: compress(model, 5, X),
+    ]
+    for refusal in refusals:
+        with pytest.raises(TypeError, match=r"TransformedTargetRegressor.*`regressor_`"):
+            refusal()
+    with pytest.raises(TypeError, match="first, and then the path"):
+        save(tmp_path / "model.dsvm", model)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from oracles import assert_certified
 
 from dualsvm import SVR, NuSVR
-from dualsvm._plan import forced_plan
+from dualsvm._plan import NEVER, forced_plan
 from dualsvm._qp import smo
 
 pytestmark = pytest.mark.usefixtures("on_the_cpu")
@@ -50,7 +50,7 @@ def test_steps_keep_the_constraints_the_gradient_and_the_gain(kind, kernel, coun
         return unsolved
 
     monkeypatch.setattr(smo, "solve_by_smo", checked)
-    with forced_plan(compiled_loop=False):
+    with forced_plan(compiled_loop=False, nearby_blocks_from=NEVER):
         kind(kernel=kernel, C=10, gamma=0.25, coef0=1).fit(X, y)
     assert max(moved) > smo.MOST_MOVERS
 

@@ -98,7 +98,7 @@ def test_a_unit_without_a_number_is_no_value():
 def test_a_currency_may_be_spelt_otherwise_but_may_not_change():
     examples = learn([f"€{rent}" for rent in RENTS])
     assert read_new(examples, ["EUR 500", "600 €", "700"]) == [500, 600, 700]
-    with pytest.raises(ValueError, match=r"'\$500' is not a finite number in '€'"):
+    with pytest.raises(ValueError, match=r"'\$500' is not a finite number with the unit '€'"):
         read_new(examples, ["$500"])
 
 

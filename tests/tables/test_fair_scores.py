@@ -20,6 +20,7 @@ import dualsvm
 from dualsvm._tables.columns.cells import Cells, Notation
 from dualsvm._tables.columns.examples import Choices, examples_from_cells
 from dualsvm._tables.learning.leaks import giveaway_columns
+from dualsvm._tables.learning.related_rows import find_identifiers
 from dualsvm._tables.learning.spare_columns import find_timeline, with_text_and_dates
 from dualsvm._tables.learning.split_choice import choose_splits, find_relations
 
@@ -184,6 +185,23 @@ def test_a_trend_is_extended_to_later_rows(run):
     run("fit t.csv -t y --folds 3 -o m.dsvm")
     errors = dualsvm.load("m.dsvm").predict(table[200:]) - table["y"][200:]
     assert np.abs(errors).mean() < 1
+
+
+def test_dates_with_a_bad_cell_still_order_the_rows_and_identify_nobody():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(240) * 7 % 150, "D")
+    table = visits(noise=3).assign(filed=days.strftime("%Y-%m-%d"))
+    table.loc[5, "filed"] = "unknown"
+    examples = examples_of(table)
+    assert "'unknown' is not a date" in examples.roles["filed"].reason
+    assert find_timeline(examples).name == "filed"
+    assert "filed" not in find_identifiers(examples)
+
+
+def test_a_class_of_one_row_that_looks_like_a_slip_is_named(run):
+    table = visits(noise=3, labels=("denied", "paid"))
+    table.loc[3, "y"] = "denid"
+    table.to_csv("t.csv", index=False)
+    assert "If 'denid' is a slip for 'denied'" in " ".join(run("fit t.csv -t y").output.split())
 
 
 def test_which_column_orders_the_rows():

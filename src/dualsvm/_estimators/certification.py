@@ -18,7 +18,7 @@ from dualsvm._estimators.many_outputs import (
     has_many_columns,
 )
 from dualsvm._estimators.one_class import SVDD, OneClassSVM
-from dualsvm._estimators.pipelines import split_model, training_rows
+from dualsvm._estimators.pipelines import split_model, training_rows, where_wrapped
 from dualsvm._estimators.regressors import SVR, NuSVR
 from dualsvm._problems.outputs import constant_certificate, joined_certificates
 from dualsvm._solvers.certificate import Certificate
@@ -134,7 +134,7 @@ def _kind_of(model: Any) -> Any:
     if not names:
         raise TypeError(
             f"certify takes a fitted {', '.join(_KINDS)}, but got {type(model).__name__}. It may "
-            "be alone, or the last step of a Pipeline."
+            f"be alone, or the last step of a Pipeline.{where_wrapped(model)}"
         )
     check_is_fitted(model)
     return _KINDS[names[0]]

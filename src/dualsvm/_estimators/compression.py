@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from dualsvm._backends.digest import row_hashes
 from dualsvm._estimators.kernel_base import KernelEstimator
 from dualsvm._estimators.linear_base import LinearEstimator
-from dualsvm._estimators.pipelines import unwrapped
+from dualsvm._estimators.pipelines import unwrapped, where_wrapped
 from dualsvm._kernels.reference import pieces
 from dualsvm._problems.compression import Sample, candidates_of, reduced, without_certificate
 from dualsvm._problems.decision import decider_of
@@ -114,10 +114,12 @@ def _check_arguments(model: Any, n_vectors: int) -> None:
     if isinstance(model, LinearEstimator):
         raise TypeError(f"{type(model).__name__} holds no support vectors, so none can be dropped.")
     if not isinstance(model, KernelEstimator):
+        cure = " Of a table's model, give it `model.estimator` and rows from `model.transform`."
+        if inside := where_wrapped(model):
+            cure = f"{inside} Compress that, and then tune any threshold or calibration again."
         raise TypeError(
             "compress takes a fitted dualsvm estimator, or a Pipeline that ends in one, but got a "
-            f"{type(model).__name__}. Of a table's model, give it `model.estimator` and rows from "
-            "`model.transform`."
+            f"{type(model).__name__}.{cure}"
         )
     require_one_output(model._fitted(), "compress")
     kernel = model._fitted().kernel

@@ -10,6 +10,25 @@ from sklearn.utils.validation import check_is_fitted
 Steps = list[tuple[str, Any]]
 
 
+# These wrappers change the answers of the model in this attribute, so it cannot stand for them.
+_WRAPPED_IN = {
+    "TransformedTargetRegressor": "regressor_",
+    "TunedThresholdClassifierCV": "estimator_",
+    "FixedThresholdClassifier": "estimator_",
+    "CalibratedClassifierCV": "calibrated_classifiers_[k].estimator",
+    "OneVsRestClassifier": "estimators_[k]",
+    "MultiOutputRegressor": "estimators_[k]",
+}
+
+
+def where_wrapped(model: Any) -> str:
+    """For an error message: a sentence on where a wrapper holds its model, or "" for any other."""
+    attribute = _WRAPPED_IN.get(type(model).__name__)
+    if attribute is None:
+        return ""
+    return f" The model inside is its `{attribute}`, which lacks what the wrapper does to answers."
+
+
 def unwrapped(model: Any) -> Any:
     """The model that predicts for a search or a FrozenEstimator. Any other model is returned."""
     if isinstance(model, FrozenEstimator):

@@ -113,8 +113,9 @@ def data_mismatch(model: Model, X: Matrix, y: Any, is_regression: bool) -> str |
         )
     if count_rows(X) != n_rows or not _holds_the_vectors(model, X):
         return (
-            f"X must be the {n_rows} rows that the model was fitted on, in the same order. For "
-            "other rows, use decision_function or explain."
+            f"X must be the {n_rows} rows that the model was fitted on, in the same order, and "
+            "after any earlier steps of its Pipeline. For other rows, use decision_function or "
+            "explain."
         )
     if model.classes is None and not is_regression:
         return None

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
 import dualsvm
 from dualsvm._estimators.parameters import check_parameters
+from dualsvm._estimators.pipelines import where_wrapped
 from dualsvm._io import limits
 from dualsvm._io.archive import DAMAGE, explain_failure, read_archive, write_archive
 from dualsvm._io.model_record import ESTIMATORS, SEARCHES, from_record, to_record
@@ -85,9 +87,12 @@ def fitted_type(estimator: Any) -> str:
         if kind.__module__.startswith("dualsvm.") and kind.__name__ in ESTIMATORS:
             check_is_fitted(estimator)
             return kind.__name__
+    if isinstance(estimator, str | PathLike):
+        raise TypeError("Give the fitted dualsvm estimator first, and then the path.")
     raise TypeError(
-        f"Expected a fitted dualsvm estimator and then a path, but got a "
-        f"{type(estimator).__module__}.{type(estimator).__name__} first"
+        f"The file can hold only a fitted dualsvm estimator, and this is a "
+        f"{type(estimator).__module__}.{type(estimator).__name__}.{where_wrapped(estimator)} "
+        "To keep the whole, use skops or dualsvm.to_onnx."
     )
 
 

@@ -174,18 +174,19 @@ def _responses(g: Graph, estimator: Any, outputs_of: OutputsOf) -> tuple[str, st
 def add_transformed_target(g: Graph, model: Any, outputs_of: OutputsOf) -> None:
     """TransformedTargetRegressor: the prediction, brought back to the target's own units."""
     prediction = outputs_of(model.regressor_)["variable"]
-    transformed = Block(g("Identity", _as_matrix(g, prediction)), FLOAT64, 1)
+    (n_targets,) = prediction.shape or (1,)
+    transformed = Block(g("Identity", _as_matrix(g, prediction)), FLOAT64, n_targets)
     result = transformed
     for _, transformer in reversed(steps_of(model.transformer_)):
         result = _inverse(g, transformer, result)
 
-    probe_values = np.linspace(-3, 3, 13)[:, None]
+    probe_values = np.linspace(-3, 3, 13)[:, None].repeat(n_targets, axis=1)
     expected = in_python(model.transformer_.inverse_transform, probe_values)
     require_same_columns(g, [transformed.tensor], [probe_values], [result], expected)
     if model._training_dim == 1:
         g.output("variable", g.columns(result.name, 0), float)
     else:
-        g.output("variable", result.name, float, (1,))
+        g.output("variable", result.name, float, (n_targets,))
 
 
 def _inverse(g: Graph, transformer: Any, values: Block) -> Block:
@@ -195,9 +196,9 @@ def _inverse(g: Graph, transformer: Any, values: Block) -> Block:
         if transformer.inverse_func is None:
             return values
         if transformer.inverse_func is np.exp:
-            return Block(g("Exp", values.name), FLOAT64, 1)
+            return Block(g("Exp", values.name), FLOAT64, values.width)
         if transformer.inverse_func is np.expm1:
-            return Block(expm1(g, values.name), FLOAT64, 1)
+            return Block(expm1(g, values.name), FLOAT64, values.width)
     raise Unsupported(
         f"its {type(transformer).__name__} is neither a scaler nor has NumPy's exp or expm1 as "
         "its inverse_func"

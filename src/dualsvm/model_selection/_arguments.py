@@ -8,6 +8,7 @@ import warnings
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import scipy.sparse as sp
 from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -44,6 +45,11 @@ class Metadata(NamedTuple):
     fit: dict[str, Any]
     split: dict[str, Any]
     score: dict[str, Any]
+
+
+def dense_labels(y: Any) -> Any:
+    """scikit-learn's validation functions fail on a sparse matrix of labels, which `fit` takes."""
+    return y.toarray() if sp.issparse(y) else y
 
 
 def are_plain(**arguments: Any) -> bool:

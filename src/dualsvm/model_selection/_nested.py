@@ -77,6 +77,7 @@ class SplitRunner:
         if self.is_nested:
             search = self._estimator
             self._inner = routed_by_search(search, fit_params)
+            _require_inner_groups(search.cv, self._inner.split)
             fit_params = self._inner.fit
             options = options | {"n_jobs": options["n_jobs"] or search.n_jobs}
         self.engine = Engine(self.candidates, X, y, fit_params, **options)
@@ -158,6 +159,16 @@ class SplitRunner:
             return None
         deciding = scores.get(_deciding_metric(self._estimator) or SINGLE)
         return None if deciding is None else int(deciding.mean(axis=1).argmax())
+
+
+def _require_inner_groups(cv: Any, split_params: dict[str, Any]) -> None:
+    """scikit-learn's own error would puzzle a user who has given the outer splitter its groups."""
+    is_by_group = type(cv).__module__.startswith("sklearn.") and "Group" in type(cv).__name__
+    if is_by_group and split_params.get("groups") is None:
+        raise ValueError(
+            f"The 'groups' parameter should not be None for the search's own {type(cv).__name__}. "
+            "`groups=` reaches only the outer splitter, so pass params={'groups': groups} too."
+        )
 
 
 def _deciding_metric(search: Any) -> str | None:

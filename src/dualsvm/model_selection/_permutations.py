@@ -15,7 +15,7 @@ from sklearn.utils import check_random_state, indexable
 from dualsvm._estimators.progress import counting_bar
 from dualsvm._kernels.given import count_rows, take_rows
 from dualsvm._runtime.types import Floats, Ints
-from dualsvm.model_selection._arguments import are_plain, routed
+from dualsvm.model_selection._arguments import are_plain, dense_labels, routed
 from dualsvm.model_selection._nested import SplitRunner
 from dualsvm.model_selection._scoring import SINGLE
 from dualsvm.model_selection._splits import Request, Split, Trial, checked_splits, plain_labels
@@ -112,6 +112,7 @@ def permutation_test_score(
     >>> print(f"{score:.3f} {pvalue}")
     0.967 0.01
     """
+    y = dense_labels(y)
     options = {
         "groups": groups,
         "cv": cv,

@@ -12,7 +12,7 @@ from sklearn.utils import indexable
 
 from dualsvm._estimators.progress import counting_bar
 from dualsvm._kernels.given import count_rows
-from dualsvm.model_selection._arguments import are_plain, routed
+from dualsvm.model_selection._arguments import are_plain, dense_labels, routed
 from dualsvm.model_selection._nested import SplitRunner
 from dualsvm.model_selection._predictions import PredictionReader, in_row_order
 from dualsvm.model_selection._results import Scores, report_failures
@@ -91,6 +91,7 @@ def cross_validate(
     >>> results["test_accuracy"]
     array([0.96, 0.98, 0.94])
     """
+    y = dense_labels(y)
     options = {
         "groups": groups,
         "cv": cv,
@@ -201,6 +202,7 @@ def cross_val_score(
     >>> cross_val_score(GridSearchCV(SVC(), {"C": [1, 10]}), X, y, cv=3)
     array([0.98, 0.98, 0.94])
     """
+    y = dense_labels(y)
     options = {
         "groups": groups,
         "cv": cv,
@@ -275,6 +277,7 @@ default="predict"
     >>> int((cross_val_predict(SVC(), X, y) != y).sum())
     5
     """
+    y = dense_labels(y)
     options = {
         "groups": groups,
         "n_jobs": n_jobs,

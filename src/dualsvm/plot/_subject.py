@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from dualsvm._estimators.kernel_base import KernelEstimator
+from dualsvm._estimators.pipelines import where_wrapped
 from dualsvm._estimators.width import at_one_width
 from dualsvm._explain.diagnosis import names_of_pairs
 from dualsvm._explain.shapley import has_kernel
@@ -96,7 +97,7 @@ def subject_of(model: Any) -> Subject:
         return Subject(last.estimator, lambda X: last.prepared(model[:-1].transform(X)))
     raise TypeError(
         "Expected a fitted dualsvm estimator, or a pipeline or search that ends in one, but got "
-        f"a {type(model).__module__}.{type(model).__name__}."
+        f"a {type(model).__module__}.{type(model).__name__}.{where_wrapped(model)}"
     )
 
 

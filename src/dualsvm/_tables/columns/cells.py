@@ -87,7 +87,7 @@ class Cells:
         faults = reading.unreadable | np.isinf(reading.values)
         if faults.any():
             unit = self.notation.units.get(name_key(column))
-            in_unit = f" in {quote(unit)}" if unit else ""
+            in_unit = f" with the unit {quote(unit)}" if unit else ""
             others = f" (nor are {faults.sum() - 1:,} more)" if faults.sum() > 1 else ""
             raise self.fault(
                 column,

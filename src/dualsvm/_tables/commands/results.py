@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -147,10 +148,7 @@ def warnings_about(results: Results) -> list[str]:
         return found
     counts = scores.confusion.sum(axis=1)
     if (is_rare := counts < results.folds).any():
-        found.append(
-            f"Too few rows to be in every fold, so scored unreliably: "
-            f"{quoted(scores.classes[is_rare])}."
-        )
+        found.append(_about_rare_classes(scores.classes[is_rare], scores.classes[~is_rare]))
     is_missed = (np.diag(scores.confusion) < counts / 2) & (counts < counts.max() / 2) & ~is_rare
     if is_missed.any() and results.model.estimator.class_weight is None:
         found.append(
@@ -253,3 +251,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _about_rare_classes(rare: np.ndarray, common: np.ndarray) -> str:
+    warning = f"Too few rows to be in every fold, so scored unreliably: {quoted(rare)}."
+    words = [label for label in common.tolist() if isinstance(label, str)]
+    for label in rare.tolist():
+        if alike := get_close_matches(str(label), words, n=1, cutoff=0.8):
+            return f"{warning} If {quote(label)} is a slip for {quote(alike[0])}, correct it."
+    return f"{warning} Add rows of such a class, or merge it with another."

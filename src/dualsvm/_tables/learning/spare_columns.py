@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from dualsvm._tables.columns.dates import read_dates
 from dualsvm._tables.columns.examples import TableExamples
 from dualsvm._tables.columns.roles import Role, infer_role
 from dualsvm._tables.columns.text import read_text
+from dualsvm._tables.columns.unreadable import read_despite_faults
 from dualsvm._tables.names import name_key, words_of_name
 
 _NAME_OF_BIRTH_DATE = re.compile(r".*(birth|\bborn\b|\bdob\b).*")
@@ -87,7 +89,7 @@ def with_text_and_dates(examples: TableExamples) -> TableExamples:
         try:
             dates = read_dates(examples.cells, name)
         except ValueError as error:
-            roles[name] = Role("left out", f"dates that cannot be read. {error}")
+            roles[name] = Role("left out", f"dates that cannot be read. {error}", "date")
             continue
         added[name] = dates.clock
         if dates.order is not None:
@@ -128,9 +130,13 @@ def _moments(examples: TableExamples, name: str) -> pd.Series | None:
         role = natural_role(examples, name) or role
     if "date" in (role.kind, role.could_be):
         try:
-            instants = pd.Series(read_dates(examples.cells, name).instants)
+            # A few bad cells must not take away the check on later rows.
+            dates, _, _ = read_despite_faults(
+                partial(read_dates, column=name), examples.cells, "empty"
+            )
         except ValueError:
             return None
+        instants = pd.Series(dates.instants)
         is_time_of_day = (instants.dropna().dt.floor("D") == pd.Timestamp(0)).all()
         return None if is_time_of_day else instants
     if _NAME_OF_PERIOD.fullmatch(spelt_name):
