@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import psutil
 import scipy.sparse as sp
-from workloads import GENERATED, WORKLOADS, Workload, generated
+from workloads import OF_ANY_SIZE, WORKLOADS, Workload
 
 MODULES = {
     "dualsvm": "dualsvm",
@@ -118,10 +118,12 @@ def make_model(library: str, workload: Workload, extra: dict[str, Any]) -> Any:
 
 
 def main(job: dict[str, Any]) -> None:
-    library, workload = job["library"], WORKLOADS.get(job["workload"], GENERATED)
-    if workload is GENERATED:
-        X, y = generated(int(job["data"]))
+    library = job["library"]
+    if job["workload"] in OF_ANY_SIZE:
+        workload, make = OF_ANY_SIZE[job["workload"]]
+        X, y = make(int(job["data"]))
     else:
+        workload = WORKLOADS[job["workload"]]
         with Path(job["data"]).open("rb") as file:
             X, y = pickle.load(file)
     given = X.astype(np.float32) if library.endswith("float32") else X

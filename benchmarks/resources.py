@@ -13,7 +13,7 @@ from pathlib import Path
 
 from measure import measure, timed
 from peers import print_header, print_row
-from workloads import KERNEL, WORKLOADS, prepared_file
+from workloads import EVERYDAY, KERNEL, WORKLOADS, prepared_file
 
 Locate = Callable[[str], Path]
 CAP = 200
@@ -24,17 +24,20 @@ def threads(locate: Locate) -> None:
     names = "One thread", "Two threads", "Ratio", "Serial share", "Memory added"
     print_header("Workload", *names, f"Time at {CAP} MB", f"Memory added at {CAP} MB")
     ratios = []
-    for name in KERNEL:
+    for name in KERNEL | EVERYDAY:
         one, two, capped = (
             measure("dualsvm", name, locate(name), extra=extra, fit_only=True, budget=2)
             for extra in ({"n_jobs": 1}, {"n_jobs": 2}, {"n_jobs": 2, "cache_size": CAP})
         )
         times = [f"{found['fit']:.2f} s" for found in (one, two, capped)]
         added = [f"{found['peak'] - found['before']:.0f} MB" for found in (two, capped)]
-        ratios.append(one["fit"] / two["fit"])
+        ratio = one["fit"] / two["fit"]
+        if one["fit"] > 0.5:
+            ratios.append(ratio)
         serial = f"{two['serial'] / one['fit']:.0%}"
-        print_row(name, *times[:2], f"{ratios[-1]:.2f}", serial, added[0], times[2], added[1])
-    print(f"\nTwo threads against one: {statistics.geometric_mean(ratios):.2f}×.")
+        print_row(name, *times[:2], f"{ratio:.2f}", serial, added[0], times[2], added[1])
+    mean = statistics.geometric_mean(ratios)
+    print(f"\nTwo threads against one, where one takes over half a second: {mean:.2f}×.")
 
 
 def many_classes(locate: Locate) -> None:
@@ -65,14 +68,15 @@ def many_classes(locate: Locate) -> None:
 
 
 def growth(_: Locate) -> None:
-    print_header("Rows", "Support vectors", "Time", "Per row × vector", f"Memory added at {CAP} MB")
-    for rows in (50_000, 150_000, 500_000):
-        found = measure(
-            "dualsvm", "generated", rows, extra={"cache_size": CAP}, fit_only=True, budget=3
-        )
-        each = f"{found['fit'] / rows / found['vectors'] * 1e9:.2f} ns"
+    print_header("Data", "Rows", "Support vectors", "Time", "Per row × vector", "Memory added")
+    cases = [("generated", 100_000), ("generated", 1_000_000), ("moons", 1_000_000)]
+    for name, n_rows in cases:
+        found = measure("dualsvm", f"any {name}", n_rows, fit_only=True, budget=3)
+        assert found["status"] == "optimal"
+        each = f"{found['fit'] / n_rows / found['vectors'] * 1e9:.2f} ns"
         added = f"{found['peak'] - found['before']:.0f} MB"
-        print_row(f"{rows:,}", f"{found['vectors']:,}", f"{found['fit']:.3g} s", each, added)
+        counts = f"{n_rows:,}", f"{found['vectors']:,}"
+        print_row(name, *counts, f"{found['fit']:.3g} s", each, added)
 
 
 def grid_search(locate: Locate) -> None:

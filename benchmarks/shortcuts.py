@@ -20,10 +20,9 @@ from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.datasets import make_moons
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
-from workloads import WORKLOADS, faces, generated, load, wide
+from workloads import WORKLOADS, faces, generated, load, moons, wide
 
 import dualsvm
 from dualsvm import SVC, SVCCV, SVR, LinearSVC
@@ -86,10 +85,6 @@ def many_targets(n_rows: int, n_features: int, n_targets: int) -> Data:
 def case(model: Any, make: Callable[..., Data], *arguments: Any) -> Case:
     title = f"`{model!r}` on {make.__name__}({', '.join(map(str, arguments))})"
     return Case(" ".join(title.split()), model, lambda: make(*arguments))
-
-
-def moons(n_rows: int) -> Data:
-    return make_moons(n_rows, noise=0.3, random_state=0)
 
 
 UNCACHED = {"cache": "nothing", "product_cache": False, "blas_products": False, "batching": True}

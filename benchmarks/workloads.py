@@ -80,6 +80,10 @@ def generated(n_rows: int) -> tuple[Any, Any]:
     return X, y
 
 
+def moons(n_rows: int) -> tuple[Any, Any]:
+    return make_moons(n_rows, noise=0.3, random_state=0)
+
+
 def clouds(n_rows: int, n_classes: int, centre: float, noise: float) -> tuple[Any, Any]:
     """Each class is normal around its own centre, in 128 dimensions."""
     random, y = np.random.default_rng(0), np.arange(n_rows) % n_classes
@@ -114,10 +118,11 @@ MADE = {
     "genes": lambda: wide(2000, 5000),
     "soils": soils,
     "classes-1000": lambda: clouds(10_000, 1000, 0.6, 1),
-    "moons": lambda: make_moons(200_000, noise=0.3, random_state=0),
+    "moons": lambda: moons(200_000),
     "faces-60": lambda: faces(60, 10),
     "faces-200": lambda: faces(200, 3),
 }
+OF_ANY_SIZE = {"any generated": (GENERATED, generated), "any moons": (KERNEL["moons"], moons)}
 
 
 def prepared_file(workload: Workload, folder: Path, scratch: Path) -> Path:
