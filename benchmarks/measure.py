@@ -93,12 +93,12 @@ def clock_shared_work() -> list[float]:
 
     plain, seconds, is_inside = ThreadPool.map, [], threading.Lock()
 
-    def clocked(pool: ThreadPool, function: Any, tasks: Any) -> Any:
+    def clocked(pool: ThreadPool, function: Any, tasks: Any, brief: bool = False) -> Any:
         if min(pool.size, len(tasks)) < 2 or not is_inside.acquire(blocking=False):
-            return plain(pool, function, tasks)
+            return plain(pool, function, tasks, brief)
         started = time.perf_counter()
         try:
-            return plain(pool, function, tasks)
+            return plain(pool, function, tasks, brief)
         finally:
             seconds.append(time.perf_counter() - started)
             is_inside.release()

@@ -99,6 +99,7 @@ SHORTCUTS = {
         ],
         ("narrow",),
     ),
+    "small working sets": Shortcut({"working_set_follows_steps": False}, [], ("narrow",)),
     "shared rows": Shortcut(UNCACHED, [case(SEARCH, clouds, 3000, 200)]),
     "rounded rows": Shortcut(UNCACHED, [case(SVR(), many_targets, 4000, 100, 10)]),
     "product cache": Shortcut({"product_cache": False}, [case(SEARCH, clouds, 3000, 1000)]),

@@ -87,6 +87,7 @@ class Plan:
 
     # Rounds.
     working_set: int  # The least size. It grows with the active and the free variables.
+    working_set_follows_steps: bool  # It has no more variables than the last round had steps.
     nearby_blocks_from: float  # A hard working set of this size is solved in blocks, on threads.
     batching: bool  # Several problems go through the loop together.
     compiled_loop: bool  # Small problems with stored values run the whole loop in compiled code.
@@ -171,6 +172,8 @@ def make_plan(shape: Shape) -> Plan:
         blas_products=cache == "whole matrix" and _gains_from_blas(shape),
         inverted_index=shape.shares_few_features,
         working_set=_working_set(shape, cache),
+        # The kernel rows that a small set has read are still in the CPU's cache for the update.
+        working_set_follows_steps=cache == "whole matrix" and shape.isolated_share > 0.5,
         nearby_blocks_from=768 if kernel.is_convex and not kernel.is_linear else NEVER,
         # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
         batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),

@@ -64,6 +64,7 @@ PLANS = [
     {"cache": "nothing", "batching": False, "screening_from": 0, "working_set": 64},
     {"cache": "nothing", "float32_rounds": False, "spinning": False},
     {"cache": "whole matrix"},
+    {"cache": "whole matrix", "working_set": 64, "working_set_follows_steps": True},
     {"cache": "whole matrix", "blas_products": True},
     {"cache": "shared rows", "product_cache": True},
     {"cache": "rounded rows"},

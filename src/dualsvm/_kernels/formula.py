@@ -319,7 +319,7 @@ class FormulaMatrix(KernelMatrix):
             start = max(first_row, (stop - size) // unit * unit)
             tasks.append(range(start, stop))
             stop = start
-        pool.map(lambda task: self.sweep_rows(job, task.start, task.stop), tasks)
+        pool.map(lambda task: self.sweep_rows(job, task.start, task.stop), tasks, brief=True)
 
     def sweep_rows(self, job: Sweep, first: int, last: int) -> None:
         """Do the job for job.rows[first:last], on this thread."""

@@ -63,7 +63,7 @@ class LinearMatrix(KernelMatrix):
         spans = list(row_chunks(len(rows), int(self.value_cost)))
         try:
             add_rows(self.right, columns, weights, w)
-            pool.map(lambda span: dot_rows(self.left, rows[span], w, out[span]), spans)
+            pool.map(lambda span: dot_rows(self.left, rows[span], w, out[span]), spans, brief=True)
         finally:
             _clear(self.right, columns, w)
         return out

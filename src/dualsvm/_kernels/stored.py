@@ -83,7 +83,7 @@ class StoredMatrix(KernelMatrix):
                 held.values, held.slot_of, held.position_of, products, task, n_tasks, sums, is_read
             )
 
-        pool.map(add, range(n_tasks))
+        pool.map(add, range(n_tasks), brief=True)
 
     def fill(self, rows: Ints, columns: Ints, out: Floats, slots: Ints, pool: ThreadPool) -> None:
         held = self.held
@@ -97,6 +97,7 @@ class StoredMatrix(KernelMatrix):
                 held.values, source_slots[span], positions, order, out, slots[span]
             ),
             list(spans),
+            brief=True,
         )
 
     def diagonal(self) -> Floats:

@@ -165,7 +165,8 @@ class System:
             _add_product(design, rows, curvature, vector, image)
             return image
 
-        return np.asarray(sum(self._pool.map(part_of, np.array_split(free, n_parts)), vector))
+        parts = self._pool.map(part_of, np.array_split(free, n_parts), brief=True)
+        return np.asarray(sum(parts, vector))
 
 
 def conjugate_gradients(

@@ -86,7 +86,7 @@ class BlockSolver:
                 _divide(self._gram, self._order, _HALVINGS, generator)
             most_steps = min(steps_left, _BLOCK_STEPS * self._size) // _N_BLOCKS
             self._block_round.requests["max_steps"] = most_steps
-            self._pool.map(partial(self._solve_block, is_new=is_new), range(_N_BLOCKS))
+            self._pool.map(partial(self._solve_block, is_new=is_new), range(_N_BLOCKS), brief=True)
             gain += _take_moves(self._whole, self._blocks, self._order, self._changes)
             n_steps = int(self._block_round.progress["steps"].sum())
             steps_left -= n_steps

@@ -10,7 +10,7 @@ import numpy as np
 from dualsvm._kernels.costs import SMALL
 from dualsvm._qp.kkt import FREE_COUNT, violation_of
 from dualsvm._qp.problems import Variables, gradient_of, is_free, row_of, variables_of
-from dualsvm._qp.requests import RequestRecords
+from dualsvm._qp.requests import Round
 from dualsvm._qp.shrinking import Active, active_span
 from dualsvm._qp.violators import most_violating
 from dualsvm._runtime.buffers import PADDING
@@ -43,6 +43,7 @@ _LARGEST_IN_FLOAT32 = 2048
 class Sizing(NamedTuple):
     least: int  # The plan's `working_set`.
     memory: int  # In bytes.
+    follows_steps: bool = False  # The plan's `working_set_follows_steps`.
 
 
 class WorkingSets(NamedTuple):
@@ -129,7 +130,7 @@ def select(
     indices: Ints1D,
     active: Active,
     extremes: Floats3D,
-    requests: RequestRecords,
+    round_: Round,
     sizing: Sizing,
     sets: WorkingSets,
     taken: Writable[Bools1D],
@@ -142,10 +143,12 @@ def select(
     """
     for p in indices:
         variables = variables_of(all_variables, p)
-        request = requests[p]
+        request = round_.requests[p]
         among = active.variables[active_span(active, variables, p)]
         members = sets.members[sets.starts[p] :]
         size = size_for(sizing, extremes[p], len(among), request.precise)
+        if sizing.follows_steps and size < len(among) and not request.precise:
+            size = min(size, max(sizing.least, round_.progress[p].steps // PADDING * PADDING))
         if size == len(among):
             for k in range(size):
                 members[k] = among[k]

@@ -5,6 +5,7 @@ They release the GIL, so a plain thread pool serves, which is safe after a fork 
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from dualsvm._runtime.accelerate import serial_accelerate
+from dualsvm._runtime.crowding import Crowding
 from dualsvm._runtime.executor import SpinningExecutor
 
 Task = TypeVar("Task")
@@ -47,8 +49,13 @@ class ThreadPool:
         if self._cancelled:
             raise CancelledError
 
-    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Results in the tasks' order. An error or Ctrl-C stops every thread at its next task."""
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], brief: bool = False
+    ) -> list[Result]:
+        """Results in the tasks' order. An error or Ctrl-C stops every thread at its next task.
+
+        `brief` tasks take milliseconds. They are not shared while other processes have the cores.
+        """
         if len(tasks) == 1:
             self.stop_if_cancelled()
             return [function(tasks[0])]
@@ -62,26 +69,42 @@ class ThreadPool:
             except IndexError:
                 return None
 
-        def work() -> None:
+        def work(goes_on: Callable[[], bool] = lambda: True) -> None:
             try:
-                for index in iter(next_index, None):
+                while goes_on() and (index := next_index()) is not None:
                     self.stop_if_cancelled()
                     results[index] = function(tasks[index])
             except BaseException as error:
                 errors.append(error)
                 self._cancelled.append(True)
 
-        n_helpers = min(self.size, len(tasks)) - 1
-        helpers = [_shared.executor.submit(work, self.spins) for _ in range(n_helpers)]
-        work()
-        # A helper that has not started by now is not waited for, as when the cores are busy.
-        started = [helper for helper in helpers if not helper.cancel()]
-        if started:
-            self._wait(started)
+        work(lambda: self.size == 1 or (brief and _shared.crowding.is_crowded))
+        if waiting and not errors:
+            began = time.perf_counter()
+            cpu_seconds = self._share(work, n_helpers=min(self.size, len(waiting)) - 1)
+            if brief:
+                _shared.crowding.record(time.perf_counter() - began, cpu_seconds)
         if errors:
             # The first error made the other threads raise CancelledError. Report the first.
             raise min(errors, key=lambda error: isinstance(error, CancelledError))
         return results
+
+    def _share(self, work: Callable[[], None], n_helpers: int) -> list[float]:
+        """Run `work` here and on the helpers at once. Returns each thread's processor time."""
+        cpu_seconds: list[float] = []
+
+        def clocked_work() -> None:
+            before = time.thread_time()
+            work()
+            cpu_seconds.append(time.thread_time() - before)
+
+        helpers = [_shared.executor.submit(clocked_work, self.spins) for _ in range(n_helpers)]
+        clocked_work()
+        # A helper that has not started by now is not waited for, as when the cores are busy.
+        started = [helper for helper in helpers if not helper.cancel()]
+        if started:
+            self._wait(started)
+        return cpu_seconds
 
     def _wait(self, helpers: Sequence[Future[None]]) -> None:
         """After Ctrl-C the helpers must still end, since they write to the caller's arrays."""
@@ -103,6 +126,7 @@ class _Shared:
     def renew(self) -> None:
         """A forked child has the parent's executor and locks, but none of its threads."""
         self.executor = SpinningExecutor()
+        self.crowding = Crowding()
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
 

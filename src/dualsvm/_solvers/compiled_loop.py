@@ -110,7 +110,7 @@ def _solve_working_set(loop: LoopArrays, work: Workspace, cursor: Cursor) -> int
             indices,
             work.active,
             loop.extremes,
-            round_.requests,
+            round_,
             work.sizing,
             sets,
             work.taken,

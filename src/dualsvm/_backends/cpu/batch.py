@@ -67,7 +67,7 @@ class CpuBatch:
         self._is_alone = len(state.problems) == 1
         self._precise = state.round.requests["precise"]  # A view, which follows the requests.
         self._active = Active.blank(state.variables)
-        self._sizing = Sizing(plan.working_set, memory)
+        self._sizing = Sizing(plan.working_set, memory, plan.working_set_follows_steps)
         self._sets = WorkingSets.blank(state.problems.variable_starts, state.variables.n_groups)
         self._taken = np.zeros(len(state.variables.beta), bool)
         self._keys = key_space()
@@ -85,7 +85,7 @@ class CpuBatch:
             indices,
             self._active,
             state.extremes,
-            state.round.requests,
+            state.round,
             self._sizing,
             self._sets,
             self._taken,
