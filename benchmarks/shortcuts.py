@@ -2,8 +2,8 @@
 
 Each is timed against a plan without it, on data made to suit it. With a folder of LIBSVM files it
 is also timed on the workloads that reach it. The two plans alternate, and the least time counts.
-Times are CPU seconds on one thread. "nearby blocks" and "spinning" use all cores and the wall
-clock, so they need an idle machine, and run only when they are named.
+Times are CPU seconds on one thread. Only "nearby blocks" uses all cores and the wall clock, so it
+needs an idle machine, and runs only when it is named.
 
 It prints Markdown, and exits with 1 if a fit is not optimal. A shortcut that gains under 20%
 everywhere is not worth its code.
@@ -30,7 +30,7 @@ from dualsvm._plan import NEVER, forced_plan
 
 SECONDS = 2.0  # A comparison is repeated until it has taken so long,
 MOST_REPEATS = 5  # or has run so many times.
-THREADED = "nearby blocks", "spinning"
+THREADED = ("nearby blocks",)
 
 Data = tuple[Any, Any]
 
@@ -144,16 +144,6 @@ SHORTCUTS = {
     ),
     "nearby blocks": Shortcut(
         {"nearby_blocks_from": NEVER}, [case(SVR(C=30, gamma=0.5), curve, 6000)], ("cpusmall",)
-    ),
-    "spinning": Shortcut(
-        {"spinning": False},
-        [
-            case(SVC(C=10), clouds, 3000, 20),
-            case(SVC(C=10), clouds, 12_000, 20),
-            case(SVC(C=10, gamma=2), moons, 30_000),
-            case(SVR(C=10), curve, 5000),
-            case(SVC(C=10), clouds, 5000, 300),
-        ],
     ),
 }
 

@@ -46,12 +46,12 @@ TEXT_ACCURACY = 0.87
 TEXT_SECONDS = 15
 MOST_SLOWDOWN = 2
 
-# This runs the command of whichever checkout is first on the path.
+# This runs the command of whichever checkout is first on the path. The second place is 0.1.0's.
 COMMAND = """
 try:
     from dualsvm._tables.commands.app import app
 except ImportError:
-    from dualsvm._tables.commands.app import app
+    from dualsvm._cli.tables.app import app
 app()
 """
 

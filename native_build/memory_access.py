@@ -36,15 +36,6 @@ defines(memory_access.prefetch_row)(lambda array, offset: _prefetch(8 * _CACHE_L
 defines(memory_access.prefetch_panel)(lambda array, offset: _prefetch(PANEL_BYTES, _WRITE))
 
 
-@defines(memory_access.read_shared)
-def _read_shared(counter: Any) -> Any:
-    def emit(call: Emitter) -> Any:
-        address = call.address(0, INT32(0), ir.IntType(64))
-        return call.builder.load_atomic(address, "monotonic", 8)
-
-    return types.int64, emit
-
-
 def contiguous_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """An array value over `data`. Its item size is a constant, which LLVM can fold."""
     element = context.get_data_type(kind.dtype)

@@ -91,7 +91,6 @@ class Plan:
     nearby_blocks_from: float  # A hard working set of this size is solved in blocks, on threads.
     batching: bool  # Several problems go through the loop together.
     compiled_loop: bool  # Small problems with stored values run the whole loop in compiled code.
-    spinning: bool  # Threads stay awake between jobs.
 
     # Starts.
     sampled_start_from: float  # Problems of so many rows start from the answer on a sample.
@@ -178,7 +177,6 @@ def make_plan(shape: Shape) -> Plan:
         # A problem with a cache of its own, or with the linear kernel's methods, goes alone.
         batching=cache != "recent rows" and not (goes_through_w and cache == "nothing"),
         compiled_loop=is_local,
-        spinning=True,
         sampled_start_from=8000 if may_round and kernel.is_convex else NEVER,
         pivoting=is_local and kernel.is_convex,
         screening_from=1e8 if may_round else NEVER,

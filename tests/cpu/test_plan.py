@@ -62,7 +62,7 @@ def test_the_cache_of_many_outputs(n_features, megabytes, cache):
 PLANS = [
     {"cache": "nothing", "batching": True},
     {"cache": "nothing", "batching": False, "screening_from": 0, "working_set": 64},
-    {"cache": "nothing", "float32_rounds": False, "spinning": False},
+    {"cache": "nothing", "float32_rounds": False},
     {"cache": "whole matrix"},
     {"cache": "whole matrix", "working_set": 64, "working_set_follows_steps": True},
     {"cache": "whole matrix", "blas_products": True},

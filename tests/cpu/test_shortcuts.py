@@ -141,12 +141,11 @@ def test_the_default_thread_count_heeds_joblibs_limit(monkeypatch):
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -5, 3)] == [1, 1, 1, 3]
 
 
-def test_nested_maps_lose_no_task_whether_threads_are_awake_or_asleep():
+def test_nested_maps_lose_no_task():
     pool = ThreadPool(4)
-    for pause in [0.0] * 60 + [0.05] * 3:
+    for _ in range(60):
         sums = pool.map(lambda n: sum(pool.split(2).map(abs, range(n))), range(9))
         assert sums == [n * (n - 1) // 2 for n in range(9)]
-        time.sleep(pause)
 
 
 def test_labels_follow_float64_values_right_up_to_the_boundary():

@@ -21,9 +21,8 @@ from oracles import dense
 import dualsvm
 from dualsvm._libsvm.commands import predict as libsvm_predict
 from dualsvm._libsvm.commands.shell import Command, failing_as
-from dualsvm._runtime import accelerate, machine
+from dualsvm._runtime import accelerate, machine, threads
 from dualsvm._runtime.containers import take
-from dualsvm._runtime.executor import SpinningExecutor
 from dualsvm._runtime.threads import serial_blas
 
 
@@ -121,7 +120,9 @@ def test_accelerate_is_serial_on_the_callers_thread_and_on_ours(monkeypatch):
     assert framework.BLASGetThreading() == before
 
     modes = []
-    SpinningExecutor().submit(lambda: modes.append(framework.BLASGetThreading())).result(timeout=60)
+    threads._Shared().executor.submit(lambda: modes.append(framework.BLASGetThreading())).result(
+        timeout=60
+    )
     assert modes == [1]
 
 

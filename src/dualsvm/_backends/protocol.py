@@ -147,5 +147,4 @@ class Backend(ABC):
             n_outputs=self.workload.n_outputs,
         )
         self.plan = make_plan(self.shape)
-        self.pool.spins = self.plan.spinning
         self.matrix = self._as_planned(matrix)

@@ -8,7 +8,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from dualsvm._runtime.native import intrinsic
-from dualsvm._runtime.types import Ints
 
 
 @intrinsic
@@ -24,11 +23,6 @@ def prefetch_row(array: NDArray[Any], offset: int) -> None:
 @intrinsic
 def prefetch_panel(array: NDArray[Any], offset: int) -> None:
     """Announce a write of one panel's width."""
-
-
-@intrinsic
-def read_shared(counter: Ints) -> int:
-    """Read `counter[0]`, which another thread writes, so the load may not leave a loop."""
 
 
 @intrinsic

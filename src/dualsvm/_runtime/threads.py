@@ -8,32 +8,25 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from dualsvm._runtime.accelerate import serial_accelerate
+from dualsvm._runtime.accelerate import keep_accelerate_serial, serial_accelerate
 from dualsvm._runtime.crowding import Crowding
-from dualsvm._runtime.executor import SpinningExecutor
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
 class ThreadPool:
-    """One fit's share of the process's threads. The caller's thread is one of them.
+    """One fit's share of the process's threads. The caller's thread is one of them."""
 
-    With `spins`, threads stay awake for a few milliseconds between jobs.
-    """
-
-    def __init__(
-        self, size: int = 1, cancelled: list[bool] | None = None, spins: bool = True
-    ) -> None:
+    def __init__(self, size: int = 1, cancelled: list[bool] | None = None) -> None:
         self.size = size
-        self.spins = spins
         # Pools that are derived from one another share this list. Any entry cancels them all.
         self._cancelled = [] if cancelled is None else cancelled
 
@@ -43,7 +36,7 @@ class ThreadPool:
 
     def limited(self, size: int) -> "ThreadPool":
         """A pool of at most `size` threads, which is cancelled with this one."""
-        return ThreadPool(min(size, self.size), self._cancelled, self.spins)
+        return ThreadPool(min(size, self.size), self._cancelled)
 
     def stop_if_cancelled(self) -> None:
         if self._cancelled:
@@ -98,7 +91,7 @@ class ThreadPool:
             work()
             cpu_seconds.append(time.thread_time() - before)
 
-        helpers = [_shared.executor.submit(clocked_work, self.spins) for _ in range(n_helpers)]
+        helpers = [_shared.executor.submit(clocked_work) for _ in range(n_helpers)]
         clocked_work()
         # A helper that has not started by now is not waited for, as when the cores are busy.
         started = [helper for helper in helpers if not helper.cancel()]
@@ -109,10 +102,10 @@ class ThreadPool:
     def _wait(self, helpers: Sequence[Future[None]]) -> None:
         """After Ctrl-C the helpers must still end, since they write to the caller's arrays."""
         try:
-            _shared.executor.wait(helpers, self.spins)
+            wait(helpers)
         except KeyboardInterrupt:
             self._cancelled.append(True)
-            _shared.executor.wait(helpers, self.spins)
+            wait(helpers)
             raise
 
 
@@ -125,7 +118,9 @@ class _Shared:
 
     def renew(self) -> None:
         """A forked child has the parent's executor and locks, but none of its threads."""
-        self.executor = SpinningExecutor()
+        self.executor = ThreadPoolExecutor(
+            os.cpu_count(), thread_name_prefix="dualsvm", initializer=keep_accelerate_serial
+        )
         self.crowding = Crowding()
         self.blas_lock = threading.Lock()
         self.blas_holders = 0
