@@ -120,7 +120,7 @@ def _as_table(model: Model, columns: dict[str, Any]) -> pd.DataFrame:
     """Replace each term's `vector` by its training row and its label. The index -1 has neither."""
     vectors = columns.pop("vector")
     columns["row"] = pd.array(model.support, dtype="Int64").take(vectors, allow_fill=True)
-    labels = np.append(_labels(model), np.nan)[vectors]
+    labels = np.concatenate([_labels(model), [np.nan]])[vectors]
     columns["label"] = pd.Series(labels, dtype=labels.dtype)
     if model.classes is not None:
         columns["alpha"] = np.abs(columns["alpha"])

@@ -167,7 +167,7 @@ class Shapley:
             if is_sparse:
                 # A feature that is 0 on both sides has the value 0, and is left out. Feature 0
                 # always stays, so that there is at least one.
-                features = np.union1d(np.append(x.indices, 0), background.indices)
+                features = np.union1d(np.concatenate([x.indices, [0]]), background.indices)
                 x = x[:, features]
                 background = background[:, features]
             x = dense(x)

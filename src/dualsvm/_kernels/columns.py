@@ -36,7 +36,7 @@ def select_columns(matrix: Matrix, columns: Ints) -> Matrix:
     if not is_wide(matrix):
         return matrix[:, columns]
     positions = np.searchsorted(columns, matrix.indices)
-    is_kept = np.append(columns, -1)[positions] == matrix.indices
+    is_kept = np.concatenate([columns, [-1]])[positions] == matrix.indices
     starts = np.append(0, is_kept.cumsum())[matrix.indptr]
     return csr(
         (matrix.data[is_kept], positions[is_kept], starts), shape=(matrix.shape[0], len(columns))

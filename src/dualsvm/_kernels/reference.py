@@ -103,7 +103,7 @@ class Vectors:
         if is_compressed(X):
             owners = np.arange(X.shape[0]).repeat(np.diff(X.indptr))
             positions = np.searchsorted(self.columns, X.indices)
-            is_inside = np.append(self.columns, -1)[positions] == X.indices
+            is_inside = np.concatenate([self.columns, [-1]])[positions] == X.indices
             inside[owners[is_inside], positions[is_inside]] = X.data[is_inside]
             return inside, _row_sums(np.where(is_inside, 0.0, self._norm_terms(X.data)), X.indptr)
         shared = self.columns[: np.searchsorted(self.columns, X.shape[1])]
