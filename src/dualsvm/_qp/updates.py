@@ -141,7 +141,11 @@ def end_round(
         find_extremes(variables, active.variables[active_span(active, variables, p)], extremes[p])
         violation = violation_of(extremes[p])
         round_.progress[p].violation = violation
-        if shrinking and violation > round_.requests[p].goal:
+        # A problem that one float32 round has solved whole often gets a second, to a finer goal.
+        # Shrinking spares that round most of its Gram submatrix.
+        request = round_.requests[p]
+        is_solved_at_once = request.rounds == 0 and moves.n_others[p] == 0 and not request.precise
+        if shrinking and (violation > request.goal or (is_solved_at_once and violation > 0)):
             _shrink_if_it_pays(active, variables, p, extremes[p])
 
 
