@@ -2,7 +2,7 @@
 
     python benchmarks/cluster.py
 
-It prints the cluster tables of docs/benchmarks.md, and needs two idle cores for four to eight minutes.
+It prints the cluster tables of docs/benchmarks.md, and needs two idle cores for a few minutes.
 """
 
 import argparse

@@ -69,7 +69,7 @@ def _encodings(encoder: Any) -> list[Any]:
     n_rows = max(len(categories) for categories in encoder.categories_)
     known = [np.resize(categories, n_rows) for categories in encoder.categories_]
     if not refuses_unseen(encoder):
-        known = [np.concatenate([column, [unseen_category(column)]]) for column in known]
+        known = [np.append(column, unseen_category(column)) for column in known]
     encoded = in_python(_as_matrices(encoder).transform, as_rows(encoder, known))
 
     tables = []
