@@ -39,6 +39,7 @@ def any_gpu(request, monkeypatch):
     return open_device(name, monkeypatch, request.config, architecture)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "roughly", "error"), [(3, True, 3e-6), (201, False, 3e-6), (201, True, 1e-3)]
 )
@@ -234,6 +235,7 @@ def test_arrays_on_the_gpu_are_used_where_they_lie(gpu, library):
     assert_array_equal(model.set_params(device="cpu").predict(rows), expected.predict(X))
 
 
+@pytest.mark.slow
 def test_only_the_support_vectors_of_rows_on_the_device_reach_the_host(monkeypatch, request):
     gpu = open_device("emulated", monkeypatch, request.config)
     wide = np.random.default_rng(0).normal(size=(2600, 300)) + 2 * (np.arange(2600) % 2)[:, None]

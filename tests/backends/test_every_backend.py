@@ -75,7 +75,7 @@ def assert_optimal(problem, solution, K, tol):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("width", [1, 8, 37, "thin"])
+@pytest.mark.parametrize("width", [1, pytest.param(8, marks=pytest.mark.slow), 37, "thin"])
 def test_products_and_diagonal_are_exact(opened, kernel, width):
     X = thin(301)[0] if width == "thin" else data(301, max(2, width))[0][:, :width].copy()
     backend, K = opened(X, KERNELS[kernel]), in_full(KERNELS[kernel], X, X)
@@ -109,7 +109,7 @@ def test_variance_counts_a_row_as_often_as_its_weight(opened, form):
     )
 
 
-@pytest.mark.parametrize("tol", [1e-3, 1e-9])
+@pytest.mark.parametrize("tol", [1e-3, pytest.param(1e-9, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("formulation", FORMULATIONS)
 def test_every_formulation_meets_its_conditions(opened, n_rows, formulation, tol):
     X, y = data(n_rows)
@@ -198,6 +198,7 @@ def test_a_fit_repeats_bit_for_bit_and_heeds_max_iter(device, n_rows):
     assert (model.certificate_.status, model.n_iter_[0]) == ("max_iter", 37)
 
 
+@pytest.mark.slow
 def test_a_search_scores_as_on_the_cpu(device, n_rows):
     X, y = data(n_rows + 200, 60)
     settings = {"Cs": [0.1, 0.3, 1], "gammas": ["scale"], "cv": 3}

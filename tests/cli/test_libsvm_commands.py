@@ -289,6 +289,7 @@ def test_usage_needs_no_heavy_import(program):
 
 
 @pytest.mark.skipif(not shutil.which("svm-grid"), reason="needs LIBSVM's grid.py")
+@pytest.mark.slow
 def test_grid_py_drives_it():
     write_data("train", *make_data([1, -1]))
     rate = NUMBER.search(succeed(ours("train", "-c 2 -g 0.25 -v 5 train")))[0]

@@ -72,6 +72,7 @@ def test_a_loss_at_every_kind_of_step_among_many_classes(client, before):
         assert abs(ours.dual - theirs.dual) <= max(ours.gap, theirs.gap)
 
 
+@pytest.mark.slow
 def test_endless_losses_end_the_fit(client, before):
     for count in range(1, 6):
         before("use", count, lose_a_worker)

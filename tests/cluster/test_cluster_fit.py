@@ -62,6 +62,7 @@ def assert_same_optimum(model, alone):
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
+@pytest.mark.slow
 def test_weighted_rows_sorted_by_target_in_ragged_chunks(client, estimator):
     X, y = data_for(estimator, 1200)
     X, y = X[np.argsort(y)], np.sort(y)

@@ -76,6 +76,7 @@ def test_mistakes(run, birds, options, message):
 
 
 @pytest.mark.parametrize("kernel", ["laplacian", "chi2", "tanimoto"])
+@pytest.mark.slow
 def test_the_kernels_that_libsvm_lacks_tune_predict_and_report(run, birds, kernel):
     run(f"tune birds.csv --target kind --kernel {kernel} --C 1,30 -o birds.dsvm")
     run("predict birds.dsvm birds.csv -o out.csv")
