@@ -213,7 +213,7 @@ def test_a_few_rows_keep_their_digits_or_decline(name, monkeypatch):
 def test_stored_and_called_matrices_give_their_values(rows):
     X, columns = np.random.default_rng(2).normal(size=(60, 3)), np.array([7, 3, 59])
     K, weights = X @ X.T, np.array([1.0, -2.0, 0.5])
-    for matrix in GivenMatrix(K), CalledMatrix(lambda A, B: A @ B.T, X, X):
+    for matrix in GivenMatrix(K, ThreadPool()), CalledMatrix(lambda A, B: A @ B.T, X, X):
         np.testing.assert_allclose(filled(matrix, rows, columns), K[rows][:, columns])
         sums = matrix.matvec(rows, columns, weights, np.float64, ThreadPool())
         np.testing.assert_allclose(sums, K[rows][:, columns] @ weights)

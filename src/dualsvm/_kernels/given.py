@@ -1,7 +1,6 @@
 """Kernel matrices whose values come from elsewhere: a stored matrix, or the user's function."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,15 +8,13 @@ from scipy.linalg.blas import dsymv
 
 from dualsvm._kernels.costs import CALLING_COST
 from dualsvm._kernels.matrix import Accuracy, KernelMatrix, Precision, Stored
-from dualsvm._kernels.rows import read_only
 from dualsvm._kernels.stored import StoredMatrix
+from dualsvm._kernels.symmetry import symmetric
 from dualsvm._runtime.chunks import row_chunks, slices
 from dualsvm._runtime.containers import take
 from dualsvm._runtime.threads import ThreadPool, serial_blas
 from dualsvm._runtime.types import Floats, Ints, Matrix
 
-# A kernel that was computed in float32 can be asymmetric by this share of its largest value.
-_ASYMMETRY = 1e-5
 _BLOCK = 512  # The rows of a square block that is compared with its mirror image.
 _DIAGONAL_BLOCK = 64  # The diagonal alone is wanted of these blocks, so they are small.
 
@@ -27,10 +24,10 @@ class GivenMatrix(StoredMatrix):
 
     is_convex = False
 
-    def __init__(self, K: Floats) -> None:
-        K, self._asymmetry = symmetric(K)
+    def __init__(self, K: Floats, pool: ThreadPool) -> None:
+        self._checked = symmetric(K, pool)
         rows = np.arange(len(K))
-        self.held = Stored(read_only(K, np.float64), rows, rows)
+        self.held = Stored(self._checked.values, rows, rows)
 
     def diagonal(self) -> Floats:
         return self.held.values.diagonal().copy()
@@ -45,10 +42,10 @@ class GivenMatrix(StoredMatrix):
             return np.asarray(dsymv(1.0, K.T, all_weights)[rows])
 
     def norm_bounds(self) -> Floats:
-        return norm_bounds_of(self.held.values)
+        return self._checked.norm_bounds
 
     def accuracy(self) -> Accuracy:
-        return Accuracy(asymmetry=self._asymmetry)
+        return Accuracy(asymmetry=self._checked.asymmetry)
 
 
 class CalledMatrix(KernelMatrix):
@@ -88,9 +85,9 @@ class CalledMatrix(KernelMatrix):
         """They come from the blocks along the diagonal, which also show any asymmetry."""
         bounds = []
         for given in self._diagonal_blocks(_BLOCK):
-            block, asymmetry = symmetric(given)
-            bounds.append(norm_bounds_of(block))
-            self._asymmetry = max(self._asymmetry, asymmetry)
+            block = symmetric(given, ThreadPool())
+            bounds.append(block.norm_bounds)
+            self._asymmetry = max(self._asymmetry, block.asymmetry)
         return np.concatenate(bounds)
 
     def accuracy(self) -> Accuracy:
@@ -144,41 +141,3 @@ def call_kernel(function: Callable[..., Matrix], left: Matrix, right: Matrix) ->
     if not np.isfinite(values).all():
         raise ValueError("The kernel function returned NaN or infinity. Its values must be finite.")
     return values
-
-
-def norm_bounds_of(K: Matrix, xp: Any = np) -> Matrix:
-    """√k(x, x) if K is positive semidefinite, and otherwise raised as far as its rows need.
-
-    `xp` is the array library that holds K.
-    """
-    lengths = xp.sqrt(xp.abs(K.diagonal()))
-    stand_in_for_zero = 1e-8 * float(lengths.max()) or 1.0
-    lengths = xp.where(lengths > 0, lengths, stand_in_for_zero)
-    largest = [(xp.abs(K[span]) / lengths).max(axis=1) for span in row_chunks(len(K), len(K))]
-    return xp.sqrt(lengths * xp.concatenate(largest))
-
-
-def symmetric(K: Floats) -> tuple[Floats, float]:
-    """`K` without the asymmetry of rounding, and how large that was. More is refused."""
-    spans = list(slices(len(K), _BLOCK))
-    asymmetry = max(
-        np.abs(K[rows, columns] - K[columns, rows].T).max()
-        for index, rows in enumerate(spans)
-        for columns in spans[index:]
-    )
-    largest = max(K.max(), -K.min())
-    require_symmetric(asymmetry, largest)
-    if asymmetry <= 8 * np.finfo(np.float64).eps * largest:
-        return K, float(asymmetry)
-    mean = K + K.T
-    mean /= 2
-    return mean, float(asymmetry)
-
-
-def require_symmetric(asymmetry: float, largest: float) -> None:
-    if asymmetry > _ASYMMETRY * largest:
-        raise ValueError(
-            f"The kernel matrix is not symmetric: K[i, j] and K[j, i] differ by {asymmetry:.3g}. "
-            "An SVM needs a symmetric kernel. Check that rows and columns are in the same order, "
-            "or use (K + K.T) / 2."
-        )

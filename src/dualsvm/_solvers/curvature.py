@@ -8,11 +8,12 @@ import math
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.blas import dsyr2
 from scipy.linalg.lapack import dpotrf
 
 from dualsvm._backends.protocol import Backend
 from dualsvm._kernels.costs import SMALL
-from dualsvm._kernels.given import norm_bounds_of
+from dualsvm._kernels.symmetry import symmetric
 from dualsvm._runtime.buffers import stride
 from dualsvm._runtime.threads import serial_blas
 from dualsvm._runtime.types import Floats, Ints
@@ -58,8 +59,8 @@ def _is_semidefinite(backend: Backend, rows: Ints) -> bool:
     n_rows = len(rows)
     padded = np.empty((n_rows, stride(n_rows)))
     backend.matrix.fill_gram(rows, padded, backend.pool)
-    gram = padded[:, :n_rows]
-    scales = _scales(norm_bounds_of(gram))
+    gram = np.ascontiguousarray(padded[:, :n_rows])
+    scales = _scales(symmetric(gram, backend.pool).norm_bounds)
     gram *= scales
     gram *= scales[:, None]
 
@@ -68,10 +69,10 @@ def _is_semidefinite(backend: Backend, rows: Ints) -> bool:
     with serial_blas():
         image = gram @ normal
         image -= (image @ normal) / 2 * normal
-        for row, own_normal, own_image in zip(gram, normal, image, strict=True):
-            row -= own_normal * image + own_image * normal
-        gram[np.diag_indices(n_rows)] += _allowance(backend, n_rows)
-        _, failed_at = dpotrf(gram.T, lower=True, clean=False)
+        # BLAS and LAPACK work in place on the transpose, which has Fortran's layout.
+        projected = dsyr2(-1.0, normal, image, a=gram.T, lower=True, overwrite_a=True)
+        projected[np.diag_indices(n_rows)] += _allowance(backend, n_rows)
+        _, failed_at = dpotrf(projected, lower=True, clean=False, overwrite_a=True)
     return bool(failed_at == 0)
 
 

@@ -164,9 +164,9 @@ class CpuBackend(Backend):
             matrix.measure_left(self.pool)
             return matrix
         if kernel.function is None:
-            return GivenMatrix(X.toarray() if sp.issparse(X) else X)
+            return GivenMatrix(X.toarray() if sp.issparse(X) else X, self.pool)
         if has_room_for_matrix(count_rows(X), self.memory):
-            return GivenMatrix(call_kernel(kernel.function, X, X))
+            return GivenMatrix(call_kernel(kernel.function, X, X), self.pool)
         return CalledMatrix(kernel.function, X, X)
 
     def _isolated_share(self, matrix: KernelMatrix, n_rows: int) -> float:

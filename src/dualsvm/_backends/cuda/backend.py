@@ -19,17 +19,11 @@ from dualsvm._backends.cuda.sparse import DeviceCsr, SparseValues, squared_norms
 from dualsvm._backends.cuda.values import KernelValues, StoredValues
 from dualsvm._backends.moments import Moments, distant_origin, moments, moved_to
 from dualsvm._backends.protocol import Backend, Drive, Workload
-from dualsvm._kernels.given import (
-    call_kernel,
-    count_rows,
-    norm_bounds_of,
-    require_symmetric,
-    symmetric,
-    take_rows,
-)
+from dualsvm._kernels.given import call_kernel, count_rows, take_rows
 from dualsvm._kernels.kernel import Kernel
 from dualsvm._kernels.matrix import Accuracy
 from dualsvm._kernels.rounding import accuracy_of
+from dualsvm._kernels.symmetry import norm_bounds_of, require_symmetric, symmetric
 from dualsvm._qp.problems import ProblemSet
 from dualsvm._qp.state import State
 from dualsvm._runtime.buffers import Buffers
@@ -190,8 +184,8 @@ class CudaBackend(Backend):
         """A given kernel's values without the asymmetry of rounding, and how large that was."""
         gpu = self._gpu
         if kernel.function is not None:
-            on_host, asymmetry = symmetric(call_kernel(kernel.function, self._X, self._X))
-            return gpu.upload(on_host, np.float64, self.pool), asymmetry
+            checked = symmetric(call_kernel(kernel.function, self._X, self._X), self.pool)
+            return gpu.upload(checked.values, np.float64, self.pool), checked.asymmetry
         K = dense_on(gpu, self._X, self.pool)
         require_finite(gpu, K)
         asymmetry = float((K - K.T).max())
