@@ -67,3 +67,14 @@ def test_leaving_one_out_equals_separate_fits():
 def test_a_quantile_outside_the_range_is_refused(quantile):
     with pytest.raises(ValueError, match="'quantile' parameter"):
         SVR(quantile=quantile).fit(*data_for(SVR, 10))
+
+
+@pytest.mark.parametrize("has_two_targets", [False, True])
+def test_a_tube_that_hides_the_quantile_is_named_with_its_cure(has_two_targets):
+    X, y = data_for(SVR, 200)
+    small = 0.02 * y / y.std()
+    targets = np.column_stack([y, small]) if has_two_targets else small
+    with pytest.warns(UserWarning, match="Use epsilon=0"):
+        SVR(quantile=0.9).fit(X, targets)
+    predicted = SVR(quantile=0.9, epsilon=0, C=1e-3).fit(X, targets).predict(X)
+    assert np.mean(targets < predicted) == pytest.approx(0.9, abs=0.05)

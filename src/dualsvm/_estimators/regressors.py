@@ -39,6 +39,11 @@ _QUANTILE = {
         2 C `quantile` for each unit, and one below it 2 C (1 - `quantile`). Use `epsilon=0` with
         it. None is the same as 0.5, the median.""",
 }
+_WIDE_TUBE = (
+    "Nearly all the targets lie within epsilon={epsilon:g} of the fit, where they cost nothing, so "
+    "the fit is not their {quantile:g} quantile. Use epsilon=0 with quantile."
+)
+_FEWEST_OUTSIDE = 0.1  # With a smaller share of support vectors, the tube hides the quantile.
 _NU_PARAMETERS = {
     "nu": """float
         In (0, 1]. At most this share of the rows lie outside the tube, and at least this share are
@@ -149,6 +154,15 @@ class SVR(ManyOutputs, BaseSVR):
 
     def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
         return super()._fit_model(data, y, started).with_fields(quantile=self._quantile)
+
+    def _advice(self, model: Model) -> Warning | None:
+        if self._quantile in (None, 0.5) or self.epsilon == 0:
+            return None
+        weights = model.sample_weight
+        n_rows = model.shape_fit[0] if weights is None else np.count_nonzero(weights)
+        if np.count_nonzero(model.dual_coef, axis=1).min() >= _FEWEST_OUTSIDE * n_rows:
+            return None
+        return UserWarning(_WIDE_TUBE.format(epsilon=self.epsilon, quantile=self._quantile))
 
     @property
     def _quantile(self) -> float | None:
