@@ -20,6 +20,7 @@ from fuzzer.cases import (
     targets_for,
 )
 from fuzzer.extended import LONG, dense
+from fuzzer.linear_optimum import optimum_of
 
 FORMS = {
     "squared hinge": (LinearSVC, {}),
@@ -111,7 +112,10 @@ def _fault_in(model, X, y, weights):
     told = model.certificate_
     if told.status in ("max_time", "max_iter"):
         return "ran on"
-    for part, (primal, dual) in zip(told.parts, objectives(model, X, y, weights), strict=True):
+    for index, (primal, dual) in enumerate(objectives(model, X, y, weights)):
+        part = told.parts[index]
+        if part.status == "stalled" and part.dual > dual * (1 + 1e-11):
+            dual = max(dual, _least_loss(model, X, y, weights, index))
         if part.status == "optimal" and not max(part.primal - part.dual, primal - dual) <= (
             model.tol * primal * (1 + 1e-3)
         ):
@@ -123,13 +127,25 @@ def _fault_in(model, X, y, weights):
     return ""
 
 
+def _least_loss(model, X, y, weights, index):
+    """A second lower bound, since a stalled fit's may rest on other multipliers than the model's.
+
+    The columns are made orthogonal, and so long that the penalty does not count.
+    """
+    rows, problems = problems_of(model, X, y, weights)
+    w, target, cost = problems[index]
+    basis, _ = np.linalg.qr(rows.astype(float))
+    w = w[: basis.shape[1]]
+    return cost.mean() * optimum_of(model, 1e5 * basis, w, target, cost / cost.mean())
+
+
 def _fault_beside_outliers(model, X, y, weights):
     """A finer fit must not gain much beside the objective of the ordinary rows."""
     rows, problems = problems_of(model, X, y, weights)
     rivals = None
     for index, (w, target, cost) in enumerate(problems):
         losses = cost * losses_of(model, rows @ w, target)
-        is_far = np.abs(target) > 1e5 * np.median(np.abs(target)) if w.ndim == 1 else False
+        is_far = _is_far(target) if w.ndim == 1 else False
         is_outlier = is_far | (cost > 1e4 * np.median(cost))
         ordinary = penalty_of(model, w) + losses[~is_outlier].sum()
         if not losses.sum() > 100 * ordinary > 0:
@@ -144,6 +160,12 @@ def _fault_beside_outliers(model, X, y, weights):
         if gain > 100 * max(model.tol, 1e-4) * ordinary + 1e-17 * losses.sum():
             return f"outliers hid the gap: a finer fit gains {gain:.3g} beside {ordinary:.3g}"
     return ""
+
+
+def _is_far(target):
+    """Zeros are left out of the median, or else most rows being 0 would make all the rest far."""
+    sizes = np.abs(target)
+    return sizes > 1e5 * np.median(sizes[sizes > 0]) if sizes.any() else False
 
 
 def problems_of(model, X, y, weights):

@@ -186,6 +186,11 @@ def test_a_path_of_warm_starts_ends_where_cold_fits_do(form):
         assert warm.certificate_.primal == pytest.approx(cold.certificate_.primal, rel=1e-4)
 
 
+@pytest.mark.parametrize("seed", [4327, 6919, 7609, 7738])
+def test_a_descent_goes_on_after_a_gap_of_zero_that_a_check_denies(seed):
+    assert not verdict_on(seed).fault
+
+
 @pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 120), marks=pytest.mark.slow)])
 def test_a_slice_of_the_fuzzer_finds_no_fault(seeds):
     verdicts = [verdict_on(seed) for seed in seeds]

@@ -78,7 +78,8 @@ def descend(
 
         whole_gap = gap
         whole_step = step
-        least_gaps[-1] = min(least_gaps[-1], gap)
+        # A sweep's own gap can round to 0 or below. Under the goal, only a check can be trusted.
+        least_gaps[-1] = min(least_gaps[-1], max(gap, goal))
         if gap > goal:
             is_stepping = is_open & (gaps > goal / 4)
             rival_steps = newton_cost * np.count_nonzero(gaps > goal) / step_cost
