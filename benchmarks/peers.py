@@ -166,7 +166,8 @@ def plot(results: Results, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the data sets are, as NAME.libsvm[.xz]")
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    published = list(KERNEL | EVERYDAY | PROBABILITY)
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=published)
     parser.add_argument("--limit", type=int, default=60, help="seconds allowed for one fit")
     parser.add_argument("--patient", action="store_true", help="give every peer the whole limit")
     parser.add_argument("--plot", type=Path, help="write the plot of fit times here")
