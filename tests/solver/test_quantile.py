@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import clarabel_dual, data_for
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -78,3 +79,10 @@ def test_a_tube_that_hides_the_quantile_is_named_with_its_cure(has_two_targets):
         SVR(quantile=0.9).fit(X, targets)
     predicted = SVR(quantile=0.9, epsilon=0, C=1e-3).fit(X, targets).predict(X)
     assert np.mean(targets < predicted) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_constant_target_is_its_own_quantile_and_gets_no_warning(form):
+    X, y = data_for(SVR, 60)
+    model = SVR(quantile=0.9).fit(X, form(np.column_stack([y, np.full(60, 3.0)])))
+    assert model.predict(X)[:, 1] == pytest.approx(3.0)

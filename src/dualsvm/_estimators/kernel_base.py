@@ -70,7 +70,7 @@ class KernelEstimator(FittedKernelEstimator):
         """Check y, solve, and decode the solution."""
         raise NotImplementedError
 
-    def _advice(self, model: Model) -> Warning | None:
+    def _advice(self, model: Model, y: Any) -> Warning | None:
         """A warning about a model that may be optimal and still of no use."""
         return None
 
@@ -84,7 +84,7 @@ class KernelEstimator(FittedKernelEstimator):
             model = self._fit_on_cluster(X, y, sample_weight, started)
         else:
             model = self._check_and_fit(X, y, sample_weight, started)
-        return Trained(model, self._advice(model))
+        return Trained(model, self._advice(model, y))
 
     def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, started: float) -> Model:
         from dualsvm._estimators.on_dask import on_cluster  # Dask is optional.

@@ -174,7 +174,7 @@ class OneClassSVM(BaseOneClass):
     def _formulate(self, examples: Examples) -> Problems:
         return one_class(examples, float(self.nu))
 
-    def _advice(self, model: Model) -> Warning | None:
+    def _advice(self, model: Model, y: Any) -> Warning | None:
         is_constant = model.coef is not None and abs(model.coef).sum() == 0
         return UserWarning(_NO_BOUNDARY) if is_constant else None
 

@@ -155,12 +155,20 @@ class SVR(ManyOutputs, BaseSVR):
     def _fit_model(self, data: TrainingData, y: Any, started: float) -> Model:
         return super()._fit_model(data, y, started).with_fields(quantile=self._quantile)
 
-    def _advice(self, model: Model) -> Warning | None:
+    def _advice(self, model: Model, y: Any) -> Warning | None:
         if self._quantile in (None, 0.5) or self.epsilon == 0:
             return None
         weights = model.sample_weight
         n_rows = model.shape_fit[0] if weights is None else np.count_nonzero(weights)
-        if np.count_nonzero(model.dual_coef, axis=1).min() >= _FEWEST_OUTSIDE * n_rows:
+        is_hidden = np.count_nonzero(model.dual_coef, axis=1) < _FEWEST_OUTSIDE * n_rows
+        if not is_hidden.any():
+            return None
+        # A constant target is its own quantile, so there the tube hides nothing.
+        if model.n_outputs is None:
+            spreads = np.ptp(np.asarray(y, np.float64))
+        else:
+            spreads = np.ptp(checked_target_matrix(self, y, model.shape_fit[0]), axis=1)
+        if not (is_hidden & (spreads > 0)).any():
             return None
         return UserWarning(_WIDE_TUBE.format(epsilon=self.epsilon, quantile=self._quantile))
 
