@@ -1,6 +1,7 @@
 """LinearSVC and LinearSVR on Dask collections, against the same fit in one process."""
 
 import os
+import pickle
 import tracemalloc
 
 import dask.array as da
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask import delayed
 from fuzzer.linear import model_of
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import blobs, data_for
@@ -16,6 +18,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from dualsvm import LinearSVC
+from dualsvm._linear import chunks
 from dualsvm._linear.chunks import Chunks
 
 
@@ -41,6 +44,30 @@ def test_chunks_need_not_line_up(form, settings, client, leftovers):
     assert_allclose(model.predict(rows).compute(), model.predict(X))
     assert model.set_params(warm_start=True).fit(rows, y, weights).n_iter_ == 0
     assert not leftovers()
+
+
+@pytest.mark.parametrize(("form", "width"), [("squared tube", 4), ("squared hinge", 1100)])
+def test_arrays_that_dask_has_moved_may_be_unaligned(form, width, client, monkeypatch):
+    def moved(value):
+        """As Dask delivers it: each array is a read-only view of a message, at any offset."""
+        buffers = []
+        header = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+        views = [memoryview(b"\0" + each.raw().tobytes())[1:] for each in buffers]
+        return pickle.loads(header, buffers=views)
+
+    def tasks_with_moves(function, items, *shared):
+        found = tasks(function, [delayed(moved)(item) for item in items], *shared)
+        return [delayed(moved)(task) for task in found]
+
+    tasks = chunks._tasks
+    monkeypatch.setattr(chunks, "_tasks", tasks_with_moves)
+    model = model_of(form, C=0.01, tol=1e-2)
+    X, y = data_for(model, 30, features=width)
+    model.fit(da.from_array(X, -1), y)
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.primal == pytest.approx(
+        clone(model).fit(X, y).certificate_.primal, rel=2 * model.tol
+    )
 
 
 @pytest.mark.slow

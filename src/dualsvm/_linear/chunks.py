@@ -12,6 +12,7 @@ import numpy as np
 from dask.delayed import delayed
 from distributed import Client, Future
 
+from dualsvm._kernels.rows import Rows
 from dualsvm._linear import gap, systems
 from dualsvm._linear.design import Design
 from dualsvm._linear.fine_check import Combination, fine_combination
@@ -53,8 +54,7 @@ class Chunks:
     def linearise(self, problem_ids: Ints, w: Floats) -> Linearisation:
         sums, combined, *summary_fields = self._total(_linearise, self._chunks, problem_ids, w)
         summaries = [LossSummary._make(fields) for fields in zip(*summary_fields, strict=True)]
-        # Arrays that come off the network may be unaligned, which compiled code does not accept.
-        return Linearisation(sums.copy(), combined.copy(), summaries)
+        return Linearisation(sums, combined, summaries)
 
     def grams(self, problem_ids: Ints, w: Floats) -> Floats:
         """The lower halves of Xᵀ H X."""
@@ -101,7 +101,7 @@ class Chunks:
             tasks = [delayed(merge)(tasks[start : start + _FAN_IN]) for start in starts]
         (future,) = self._submit(tasks)
         try:
-            return future.result()
+            return _received(future.result())
         finally:
             future.release()
 
@@ -115,7 +115,29 @@ class Chunks:
 def _tasks(function: Callable[..., Any], items: Sequence[Any], *shared: Any) -> list[Any]:
     """A call for each item. The shared arguments stand in the graph only once."""
     arguments = [delayed(each, traverse=False) for each in shared]
-    return [delayed(function)(item, *arguments) for item in items]
+    return [delayed(_call)(function, item, *arguments) for item in items]
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*_received(arguments))
+
+
+def _received(value: Any, is_only_read: bool = False) -> Any:
+    """`value` with each array in it contiguous, aligned and writable, as compiled code needs.
+
+    An array that comes off the network may be unaligned or read-only, and Dask may move the
+    arguments of any task.
+    """
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        is_usable = flags.aligned and flags.c_contiguous and (is_only_read or flags.writeable)
+        return value if is_usable else value.copy()
+    if isinstance(value, list | tuple):
+        # The data are large and never written, so they are not copied just to be writable.
+        is_data = isinstance(value, Rows)
+        make = getattr(value, "_make", type(value))  # A NamedTuple keeps its class.
+        return make(_received(each, is_only_read=is_data) for each in value)
+    return value
 
 
 def _add(results: list[Sequence[Floats]]) -> list[Any]:
@@ -143,7 +165,7 @@ def _problems_at(
 
 def _multipliers_at(chunk: Chunk, problem_id: int, w: Floats) -> Floats:
     problem = chunk.problems.one(problem_id)
-    return _multipliers(problem, problem.target - chunk.design.values(w.copy()))
+    return _multipliers(problem, problem.target - chunk.design.values(w))
 
 
 def _measure(chunk: Chunk) -> list[Any]:

@@ -4,7 +4,7 @@ A weight vector has an entry for each column of the rows, and a last one for the
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,9 +32,6 @@ class Design(NamedTuple):
     squared_lengths: Writable[Floats1D]
     column_norms: Writable[Floats1D]
     error_norms: Writable[Floats1D]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (tuple(self),)
 
     @property
     def width(self) -> int:
@@ -113,18 +110,6 @@ class Design(NamedTuple):
         if self.rows.is_dense:
             return np.hstack([features, constant])
         return sp.hstack([features, sp.csr_array(constant)], format="csr")
-
-
-def _received(fields: tuple[Any, ...]) -> Design:
-    """Arrays that Dask moves between workers may arrive unaligned or read-only."""
-    rows, constant, *norms = fields
-    rows = rows._replace(
-        values=np.require(rows.values, requirements="A"),
-        indices=np.require(rows.indices, requirements="A"),
-        starts=np.require(rows.starts, requirements="A"),
-    )
-    squared_lengths, column_norms, error_norms = (np.array(each) for each in norms)
-    return Design(rows, constant, squared_lengths, column_norms, error_norms)
 
 
 def matrix_of(rows: Rows) -> Matrix:
